@@ -1,0 +1,39 @@
+"""What a user's mistake raises."""
+
+
+class Error(ValueError):
+    """A mistake in what was given to tcgen."""
+
+
+class NotationError(Error):
+    """The text of an expression is malformed, or means nothing."""
+
+
+class FormatError(Error):
+    """A format is malformed, or cannot hold its tensor."""
+
+
+class ShapeError(Error):
+    """Sizes disagree, are unknown, or let a subscript leave its tensor."""
+
+
+class ArgumentError(Error):
+    """An argument is missing, surplus, or of a kind or type that does not fit."""
+
+
+class FileError(Error):
+    """A file cannot be read or written."""
+
+
+class CompilerError(Error):
+    """The C compiler is missing, or failed."""
+
+
+class PerformanceWarning(UserWarning):
+    """The answer is right, but could be had faster."""
+
+
+def quoted(thing: object, limit: int = 60) -> str:
+    """`repr(thing)`, short enough for a message."""
+    text = repr(thing)
+    return text if len(text) <= limit else text[: limit - 3] + "..."

@@ -1,0 +1,39 @@
+"""The arrays of one tensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from tcgen.storage.dtypes import Array, Number
+from tcgen.storage.format import Format
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """Whoever makes one vouches for it, because generated code trusts these arrays.
+
+    They are one-dimensional, contiguous, aligned, native in byte order, and exactly as long as the format needs.
+    Entries are sorted in level order, unique and in range. All positions have one dtype, and so have all coordinates.
+    A level without positions or coordinates has None in their place. Index arrays that another tensor owns are
+    read-only.
+    """
+
+    shape: tuple[int, ...]
+    format: Format  # spelled out for this order; its index types are None unless the user declared them
+    positions: tuple[Array | None, ...]
+    coordinates: tuple[Array | None, ...]
+    values: Array
+    fill_value: Number
+
+    @cached_property
+    def layout(self) -> Format:
+        """The format, with the index types that the arrays really have."""
+        types = (next((a.dtype for a in kind if a is not None), None) for kind in (self.positions, self.coordinates))
+        return Format(str(self.format), *types)
+
+    @property
+    def arrays(self) -> list[Array]:
+        """In the order of the generated C's structs: positions and coordinates level by level, then the values."""
+        indices = (array for level in zip(self.positions, self.coordinates) for array in level)
+        return [*(array for array in indices if array is not None), self.values]
