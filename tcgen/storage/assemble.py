@@ -1,0 +1,118 @@
+"""Builds the arrays of any format from coordinates, or from a dense array."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tcgen.storage.blocks import in_blocks
+from tcgen.storage.dtypes import Array, DType, Number
+from tcgen.storage.format import Format, is_dense, letters_of, modes_of
+from tcgen.storage.layout import coordinate_type, filled, index_type, plain, require_addressable, runs_of
+from tcgen.storage.ordering import firsts, tidied
+from tcgen.storage.stored import Stored
+
+
+def from_coordinates(
+    coords: Sequence[Array],
+    values: Array,
+    shape: tuple[int, ...],
+    format: Format,
+    fill_value: Number,
+    owner: str,
+    *,
+    borrow: bool = False,
+) -> Stored:
+    """Entries in any order, with one integer array for each mode, already known to be in range.
+
+    `format` has been through `for_order`. Repeats are summed. Only with `borrow` may the result keep the given arrays.
+    """
+    if not shape:
+        total = values.sum(dtype=values.dtype, keepdims=True) if len(values) > 1 else values.copy()
+        return Stored((), format, (), (), total if len(total) else filled(1, fill_value, values.dtype), fill_value)
+    given = [coords[mode] for mode in modes_of(format)]
+    keys, tidy_values = tidied(given, values)
+    copy = tidy_values is values and not borrow
+    positions, coordinates, places, count = _levels(keys, len(keys), shape, format, owner, copy)
+    if places is None:
+        held = _cast(tidy_values, values.dtype, copy)
+    else:
+        held = filled(count, fill_value, values.dtype)
+        held[places] = tidy_values
+    return Stored(shape, format, positions, coordinates, held, fill_value)
+
+
+def from_dense(array: Array, format: Format, fill_value: Number, owner: str) -> Stored:
+    """A copy of the entries that differ from the fill value, and of all that share a dense block with one of them."""
+    by_level = array.transpose(modes_of(format))
+    if is_dense(format):
+        nothing = (None,) * array.ndim
+        return Stored(array.shape, format, nothing, nothing, by_level.flatten(), fill_value)
+    depth = len(letters_of(format).rstrip("d"))
+    differs = by_level != fill_value if fill_value == fill_value else by_level == by_level
+    if depth < array.ndim:
+        differs = differs.any(axis=tuple(range(depth, array.ndim)))
+    keys = differs.nonzero()
+    positions, coordinates, _, _ = _levels(keys, depth, array.shape, format, owner, copy=False)
+    return Stored(array.shape, format, positions, coordinates, plain(by_level[keys]), fill_value)
+
+
+def _levels(
+    keys: Sequence[Array], depth: int, shape: tuple[int, ...], format: Format, owner: str, copy: bool
+) -> tuple[tuple[Array | None, ...], tuple[Array | None, ...], Array | None, int]:
+    """The positions and coordinates of the first `depth` levels, for sorted and unique keys.
+
+    Also each entry's place in the last of these levels, None if they lie side by side, and that level's length.
+    """
+    sizes = [shape[mode] for mode in modes_of(format)]
+    dtype = coordinate_type(shape, format, owner)
+    positions: list[Array | None] = [None] * len(shape)
+    coordinates: list[Array | None] = [None] * len(shape)
+    places: Array | None = None  # at first, every entry hangs from the root
+    count, longest = 1, 0
+    for dense, run in runs_of(format):
+        if run.start >= depth:
+            break
+        if dense:
+            size, key = sizes[run.start], keys[run.start]
+            require_addressable([count * size], owner)
+            places = key if places is None else places.astype(np.int64) * size + key.astype(np.int64)
+            count *= size
+            continue
+        own, parents = [keys[level] for level in run], places
+        if run.stop == depth:
+            places = None
+        else:
+            first = firsts(own if parents is None else [parents, *own])
+            own, parents = [key[first] for key in own], None if parents is None else parents[first]
+            places = np.cumsum(first, dtype=index_type(len(first)))
+            places -= 1
+        for level, key in zip(run, own):
+            coordinates[level] = _cast(key, dtype, copy and key is keys[level])
+        length = len(own[0])
+        positions[run.start] = np.array([0, length]) if parents is None else _offsets(parents, count)
+        count, longest = length, max(longest, length)
+    dtype = index_type(longest, format.positions, "positions", owner)
+    typed = tuple(None if array is None else array.astype(dtype, copy=False) for array in positions)
+    return typed, tuple(coordinates), places, count
+
+
+def _offsets(parents: Array, count: int) -> Array:
+    """Where the children of each of `count` parents begin, given each child's parent in ascending order."""
+    offsets = np.zeros(count + 1, index_type(len(parents)))
+    ends = offsets[1:]
+
+    def mark(block: slice) -> None:
+        lasts = np.flatnonzero(parents[block] != parents[block.start + 1 : block.stop + 1])
+        ends[parents[block][lasts]] = lasts + (block.start + 1)
+
+    in_blocks(mark, len(parents) - 1)
+    ends[parents[-1:]] = len(parents)
+    return np.maximum.accumulate(offsets, out=offsets)
+
+
+def _cast(array: Array, dtype: DType, copy: bool) -> Array:
+    if not copy and array.dtype == dtype:
+        return plain(array)
+    cast = np.empty(len(array), dtype)
+    in_blocks(lambda block: np.copyto(cast[block], array[block], casting="unsafe"), len(array))
+    return cast

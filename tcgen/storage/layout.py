@@ -1,0 +1,92 @@
+"""What the arrays of a tensor must be like: their sizes, their index types and their place in memory."""
+
+import math
+import operator
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tcgen.errors import FormatError, ShapeError, quoted
+from tcgen.storage.dtypes import INT32, INT64, Array, DType, Number
+from tcgen.storage.format import Format, levels_of
+from tcgen.storage.stored import Stored
+
+MAX_SIZE = 1 << 62
+_MAX_ELEMENTS = 1 << 56  # beyond any memory, and safe to multiply by an item's size
+
+
+def shape_of(sizes: Any, owner: str) -> tuple[int, ...]:
+    try:
+        shape = tuple(map(operator.index, sizes if isinstance(sizes, Iterable) else [sizes]))
+    except TypeError:
+        raise ShapeError(f"the shape of {owner} must be a sequence of integers, not {quoted(sizes)}") from None
+    if shape and not 0 <= min(shape) <= max(shape) <= MAX_SIZE:
+        raise ShapeError(f"the shape of {owner} is {quoted(shape)}; each size must be from 0 to 2**62")
+    return shape
+
+
+@lru_cache(maxsize=1024)
+def runs_of(format: Format) -> tuple[tuple[bool, range], ...]:
+    """Whether each run of levels is dense, and its levels: a dense one, or a compressed one with its singletons."""
+    levels = levels_of(format)
+    starts = [n for n, level in enumerate(levels) if not level.is_singleton]
+    return tuple((levels[a].is_dense, range(a, b)) for a, b in zip(starts, [*starts[1:], len(levels)]))
+
+
+def index_type(largest: int, declared: DType | None = None, role: str = "", owner: str = "") -> DType:
+    """The type for indices up to `largest`: the declared one, which must fit, else the narrower of int32 and int64."""
+    if declared is None:
+        return INT32 if largest < 1 << 31 else INT64
+    if largest > np.iinfo(declared).max:
+        raise FormatError(
+            f"the {role} of {owner} reach {largest}, which does not fit the declared {declared}; "
+            "declare a wider type, or none"
+        )
+    return declared
+
+
+def coordinate_type(shape: tuple[int, ...], format: Format, owner: str) -> DType:
+    sizes = [shape[level.mode] for level in levels_of(format) if level.has_coordinates]
+    return index_type(max(sizes, default=0) - 1, format.coordinates, "coordinates", owner)
+
+
+def require_addressable(sizes: Iterable[int], owner: str) -> None:
+    count = math.prod(size for size in sizes if size)  # NumPy refuses such a shape even beside a zero
+    if count > _MAX_ELEMENTS:
+        raise FormatError(f"{owner} would need {quoted(count)} dense elements; its large modes need compressed levels")
+
+
+def filled(count: int, fill_value: Number, dtype: DType) -> Array:
+    fill = np.array(fill_value, dtype)
+    return np.full(count, fill) if any(fill.tobytes()) else np.zeros(count, dtype)  # zeros cost no page until used
+
+
+def zero_of(dtype: DType) -> Number:
+    zeros: dict[str, Number] = {"b": False, "f": 0.0, "c": 0j}
+    return zeros.get(dtype.kind, 0)
+
+
+def plain(array: Array) -> Array:
+    """A flat view that C can read, of `array` if its layout allows and else of a copy."""
+    flags = array.flags
+    if not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
+        array = array.astype(array.dtype.newbyteorder("="), order="C")
+    return array.ravel()
+
+
+def share_pattern(stored: Stored, values: Array, fill_value: Number) -> Stored:
+    """Other values on the same index arrays. These become read-only in both, so that no export of one harms the other.
+
+    The flag is set on a `Stored`'s own views, never on an array object that a user holds.
+    """
+    for array in stored.arrays[:-1]:
+        array.flags.writeable = False
+    return Stored(stored.shape, stored.format, stored.positions, stored.coordinates, values, fill_value)
+
+
+def exported(indices: Array | None, dtype: DType) -> Array:
+    """An index array for another library, which may edit it: a copy if it is shared or of another type."""
+    assert indices is not None
+    return indices.astype(dtype, copy=not indices.flags.writeable).view()
