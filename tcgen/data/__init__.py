@@ -1,0 +1,1 @@
+"""The public `Tensor`, and the way in from and out to other libraries' arrays."""

@@ -1,0 +1,48 @@
+"""SciPy's sparse arrays and matrices, in and out."""
+
+from typing import Any
+
+from tcgen.data.layouts import from_compressed, from_listed, is_compressed, require_zero_fill, to_compressed
+from tcgen.errors import ShapeError
+from tcgen.storage.dtypes import value_type
+from tcgen.storage.expand import to_coordinates
+from tcgen.storage.format import modes_of
+from tcgen.storage.layout import index_type
+from tcgen.storage.stored import Stored
+from tcgen.storage.validate import coordinates_of, positions_of
+
+
+def from_scipy(x: Any, owner: str) -> Stored:
+    if x.format not in ("csr", "csc", "coo"):
+        value_type(x.dtype, owner)
+        if x.format == "bsr":
+            _check_blocks(x, owner)
+        x = x.tocoo() if x.format == "dok" else x.tocsr()
+    if x.format == "coo":
+        return from_listed(x.shape, x.coords, x.data, owner)
+    if len(x.shape) == 1:
+        count = positions_of(x.indptr, 1, owner)[-1]
+        return from_listed(x.shape, [x.indices[:count]], x.data[:count], owner)
+    return from_compressed(x.shape, int(x.format == "csc"), x.indptr, x.indices, x.data, owner)
+
+
+def to_scipy(stored: Stored) -> Any:
+    import scipy.sparse
+
+    require_zero_fill(stored, "SciPy")
+    if not stored.shape:
+        raise ShapeError("SciPy has no sparse scalars; use to_numpy()")
+    if is_compressed(stored):
+        kind = scipy.sparse.csc_array if modes_of(stored.format)[0] else scipy.sparse.csr_array
+        return kind(to_compressed(stored), shape=stored.shape)
+    coords = tuple(key.astype(index_type(max(stored.shape))) for key in to_coordinates(stored))
+    return scipy.sparse.coo_array((stored.values.copy(), coords), shape=stored.shape)
+
+
+def _check_blocks(x: Any, owner: str) -> None:
+    """SciPy's own conversion trusts the indices."""
+    rows, columns = (size // block for size, block in zip(x.shape, x.blocksize))
+    count = int(positions_of(x.indptr, rows, owner)[-1])
+    if count > len(x.data):
+        raise ShapeError(f"{owner} has {len(x.data)} blocks, where its positions (indptr) call for {count}")
+    coordinates_of([x.indices[:count]], count, (columns,), f"the blocks of {owner}")

@@ -1,0 +1,221 @@
+"""The public tensor."""
+
+from __future__ import annotations
+
+import html
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tcgen.data.foreign import stored_of
+from tcgen.data.pickling import from_state, state_of
+from tcgen.data.picture import pattern_svg
+from tcgen.data.pydata_arrays import to_pydata
+from tcgen.data.scipy_arrays import to_scipy
+from tcgen.data.torch_tensors import to_torch
+from tcgen.errors import ArgumentError, FormatError, ShapeError, quoted
+from tcgen.storage.assemble import from_coordinates, from_dense
+from tcgen.storage.dtypes import Array, DType, Number, fill_value_of, same_number, value_type
+from tcgen.storage.expand import to_coordinate_matrix, to_dense
+from tcgen.storage.format import Format, for_order, is_dense
+from tcgen.storage.layout import shape_of, share_pattern
+from tcgen.storage.stored import Stored
+from tcgen.storage.validate import coordinates_of, numbers_of, values_of
+
+_OWNER = "the tensor"
+
+
+class Tensor:
+    """A dense or sparse tensor, whose stored entries are sorted in level order, unique and in range.
+
+    Make one with `tcgen.asarray`, `tcgen.read`, `Tensor.from_numpy` or `Tensor.from_coo`.
+    """
+
+    __module__ = "tcgen"  # pickles hold this name, so it must outlive any move of the file
+    __slots__ = ("__weakref__", "_stored")
+    _stored: Stored
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise ArgumentError(
+            "a Tensor is made by tcgen.asarray(x), tcgen.read(path), Tensor.from_numpy(array, format) "
+            "or Tensor.from_coo(coords, values, shape, format)"
+        )
+
+    @classmethod
+    def _of(cls, stored: Stored) -> Tensor:
+        tensor = object.__new__(cls)
+        tensor._stored = stored
+        return tensor
+
+    @classmethod
+    def from_numpy(cls, array: Any, format: Format | str, fill_value: Number = 0) -> Tensor:
+        """A copy of the entries of `array` that differ from the fill value."""
+        array = numbers_of(array, "the array")
+        format = for_order(format, array.ndim, "the array")
+        return cls._of(from_dense(array, format, fill_value_of(fill_value, array.dtype, _OWNER), _OWNER))
+
+    @classmethod
+    def from_coo(cls, coords: Any, values: Any, shape: Any, format: Format | str, fill_value: Number = 0) -> Tensor:
+        """A copy of entries in any order, with a row of `coords` for each mode. Repeats are summed; zeros stay."""
+        shape, values = shape_of(shape, _OWNER), values_of(values, _OWNER)
+        format, fill_value = for_order(format, len(shape), _OWNER), fill_value_of(fill_value, values.dtype, _OWNER)
+        coords = coordinates_of(coords, len(values), shape, _OWNER)
+        return cls._of(from_coordinates(coords, values, shape, format, fill_value, _OWNER))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._stored.shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self._stored.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self._stored.values.dtype
+
+    @property
+    def format(self) -> Format:
+        return self._stored.format
+
+    @property
+    def fill_value(self) -> Number:
+        """The value of every entry that is not stored."""
+        return self._stored.fill_value
+
+    @property
+    def nnz(self) -> int:
+        """The number of stored entries, whatever their values."""
+        return len(self._stored.values)
+
+    @property
+    def values(self) -> Array:
+        """The stored values themselves, in storage order. Writing to them changes the tensor."""
+        return self._stored.values.view()
+
+    @values.setter
+    def values(self, values: Any) -> None:  # `tensor.values *= 2` ends by assigning
+        try:
+            np.copyto(self._stored.values, values)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ArgumentError(f"the tensor's values cannot be assigned ({error}); use with_values") from None
+
+    def positions(self, level: int) -> Array:
+        """Where the children of each parent begin in a compressed level, as a read-only view."""
+        return self._indices(self._stored.positions, level, "positions")
+
+    def coordinates(self, level: int) -> Array:
+        """The coordinates of a compressed or singleton level, as a read-only view."""
+        return self._indices(self._stored.coordinates, level, "coordinates")
+
+    def _indices(self, arrays: tuple[Array | None, ...], level: int, role: str) -> Array:
+        if not isinstance(level, int | np.integer) or not -self.ndim <= level < self.ndim:
+            raise ArgumentError(f"the tensor has {self.ndim} levels, counted from 0, and no level {quoted(level)}")
+        array = arrays[level]
+        if array is None:
+            raise FormatError(f"level {level} of the format {self.format} has no {role}")
+        view = array.view()
+        view.flags.writeable = False
+        return view
+
+    def with_values(self, values: Any) -> Tensor:
+        """A tensor that shares this one's pattern, and borrows `values`: one for each stored entry."""
+        values = values_of(values, "the new tensor")
+        if len(values) != self.nnz:
+            raise ShapeError(f"the tensor stores {self.nnz} entries, but {len(values)} values were given")
+        return Tensor._of(share_pattern(self._stored, values, fill_value_of(self.fill_value, values.dtype, _OWNER)))
+
+    def astype(self, dtype: Any) -> Tensor:
+        """The same pattern, with a copy of the values cast as NumPy casts them."""
+        dtype = value_type(dtype, "the new tensor")
+        fill = np.array(self.fill_value, self.dtype)
+        if np.isfinite(fill) or dtype.kind not in "iu":  # no integer stands for inf or NaN
+            fill = fill.astype(dtype)
+        fill_value = fill_value_of(fill, dtype, _OWNER)
+        return Tensor._of(share_pattern(self._stored, self._stored.values.astype(dtype), fill_value))
+
+    def asformat(self, format: Format | str) -> Tensor:
+        """The tensor in another format, or itself if it has that format already."""
+        from tcgen.runtime.convert import converted
+
+        format = for_order(format, self.ndim, _OWNER)
+        return self if format == self.format else Tensor._of(converted(self._stored, format))
+
+    def prune(self) -> Tensor:
+        """A copy without the entries that equal the fill value, as far as the format can leave them out."""
+        from tcgen.runtime.convert import converted
+
+        return Tensor._of(converted(self._stored, self.format, prune=True))
+
+    def to_numpy(self) -> Array:
+        """Every value. For a dense format this is a view; for any other, a new array."""
+        return to_dense(self._stored, _OWNER)
+
+    def to_coo(self) -> tuple[Array, Array]:
+        """Copies of the stored entries in storage order: int64 coordinates with a row for each mode, and values."""
+        return to_coordinate_matrix(self._stored), self._stored.values.copy()
+
+    def to_scipy(self) -> Any:
+        """A `csr_array` or `csc_array` on the same memory for those formats, and a new `coo_array` for any other."""
+        return to_scipy(self._stored)
+
+    def to_sparse(self) -> Any:
+        """A pydata/sparse array: `GCXS` on the same memory for CSR and CSC, and a new `COO` for any other format."""
+        return to_pydata(self._stored)
+
+    def to_torch(self) -> Any:
+        """A PyTorch tensor: on the same memory for dense formats, CSR and CSC, and a new COO tensor for any other."""
+        return to_torch(self._stored)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if is_dense(self.format):
+            return np.array(self.to_numpy(), dtype, copy=copy)
+        if copy is False:
+            raise ArgumentError(f"a tensor in the format {self.format} cannot become a NumPy array without a copy")
+        return np.asarray(self.to_numpy(), dtype)
+
+    def __repr__(self) -> str:
+        fill = f", fill_value={self.fill_value}" if self.fill_value != 0 else ""
+        return f"<Tensor shape={self.shape}, dtype={self.dtype}, format={str(self.format)!r}, nnz={self.nnz}{fill}>"
+
+    def _repr_svg_(self) -> str | None:
+        return pattern_svg(self._stored) if self.ndim == 2 else None
+
+    def _repr_html_(self) -> str:
+        return f"<div><pre>{html.escape(repr(self))}</pre>{self._repr_svg_() or ''}</div>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return state_of(self._stored)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._stored = from_state(state)
+
+
+def asarray(x: Any, format: Format | str | None = None, fill_value: Number | None = None) -> Tensor:
+    """`x` as a `Tensor`, from NumPy, a number, nested lists, SciPy, pydata/sparse or PyTorch.
+
+    It borrows what is tidy and already in `format`, and never changes `x`. `fill_value` says what the unstored entries
+    stand for; a dense `x` that becomes sparse keeps the entries that differ from it.
+    """
+    owner = "the array"
+    stored = x._stored if isinstance(x, Tensor) else stored_of(x, owner)
+    format = stored.format if format is None else for_order(format, len(stored.shape), owner)
+    fill_value = stored.fill_value if fill_value is None else fill_value_of(fill_value, stored.values.dtype, owner)
+    if isinstance(x, Tensor) and format == stored.format and same_number(fill_value, stored.fill_value):
+        return x
+    if _lies_in(stored, format):
+        if isinstance(x, Tensor):
+            stored = share_pattern(stored, stored.values, fill_value)
+        return Tensor._of(replace(stored, format=format, fill_value=fill_value))
+    if is_dense(stored.format):
+        return Tensor._of(from_dense(to_dense(stored, owner), format, fill_value, owner))
+    return Tensor._of(replace(stored, fill_value=fill_value)).asformat(format)
+
+
+def _lies_in(stored: Stored, format: Format) -> bool:
+    """Whether the arrays are already as `format` asks. An index type that it leaves open may be any."""
+    if format == stored.format:
+        return True
+    layout = stored.layout
+    return str(format) == str(layout) and Format(layout, format.positions, format.coordinates) == layout

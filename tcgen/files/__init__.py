@@ -1,0 +1,1 @@
+"""Matrix Market and FROSTT files, plain or compressed."""
