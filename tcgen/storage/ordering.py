@@ -40,18 +40,29 @@ def tidied(keys: Sequence[Array], values: Array) -> tuple[list[Array], Array]:
     unproven = next((n for n, block in enumerate(pairs) if not rises(keys, block).all()), None)
     if unproven is None:
         return list(keys), values
-    if not all(rises(keys, block, strictly=False).all() for block in pairs[unproven:]):
+    shuffled = not all(rises(keys, block, strictly=False).all() for block in pairs[unproven:])
+    if shuffled:
         keys, values = _sorted(keys, values)
     keep = firsts(keys)
     repeats = np.flatnonzero(~keep)
     if not len(repeats):
         return list(keys), values
     addends = values[repeats]
-    *unique_keys, values = mapped(lambda array: array[keep], [*keys, values], len(keep))
+    in_place = shuffled and len(repeats) < len(keep) // 8  # the arrays are ours, and little of them would lie idle
+    *unique_keys, values = mapped(lambda a: _compacted(a, keep) if in_place else a[keep], [*keys, values], len(keep))
     repeats -= np.arange(1, len(repeats) + 1)
     with np.errstate(all="ignore"):
         np.add.at(values, repeats, addends)
     return unique_keys, values
+
+
+def _compacted(array: Array, keep: Array) -> Array:
+    end = 0
+    for block in blocks(len(array)):
+        kept = array[block][keep[block]]
+        array[end : end + len(kept)] = kept
+        end += len(kept)
+    return array[:end]
 
 
 class _Field(NamedTuple):
