@@ -15,6 +15,7 @@ from tcgen.data.pydata_arrays import to_pydata
 from tcgen.data.scipy_arrays import to_scipy
 from tcgen.data.torch_tensors import to_torch
 from tcgen.errors import ArgumentError, FormatError, ShapeError, quoted
+from tcgen.runtime.convert import converted
 from tcgen.storage.assemble import from_coordinates, from_dense
 from tcgen.storage.dtypes import Array, DType, Number, fill_value_of, same_number, value_type
 from tcgen.storage.expand import to_coordinate_matrix, to_dense
@@ -137,15 +138,11 @@ class Tensor:
 
     def asformat(self, format: Format | str) -> Tensor:
         """The tensor in another format, or itself if it has that format already."""
-        from tcgen.runtime.convert import converted
-
         format = for_order(format, self.ndim, _OWNER)
         return self if format == self.format else Tensor._of(converted(self._stored, format))
 
     def prune(self) -> Tensor:
         """A copy without the entries that equal the fill value, as far as the format can leave them out."""
-        from tcgen.runtime.convert import converted
-
         return Tensor._of(converted(self._stored, self.format, prune=True))
 
     def to_numpy(self) -> Array:

@@ -147,4 +147,5 @@ def _index_type(spelling: Any, role: str) -> DType | None:
         dtype = np.dtype(object)
     if dtype.kind not in "iu":
         raise FormatError(f"{role} must be an integer type of 8 to 64 bits, not {quoted(spelling)}")
-    return np.dtype(dtype.name)
+    native: DType = np.dtype(dtype.name)
+    return native

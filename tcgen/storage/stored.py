@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+from tcgen.storage.buffers import pointer_to
 from tcgen.storage.dtypes import Array, Number
-from tcgen.storage.format import Format
+from tcgen.storage.format import Format, is_dense
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +33,20 @@ class Stored:
         """The format, with the index types that the arrays really have."""
         types = (next((a.dtype for a in kind if a is not None), None) for kind in (self.positions, self.coordinates))
         return Format(str(self.format), *types)
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        return not is_dense(self.format)
+
+    @cached_property
+    def kind(self) -> str:
+        """All that the choice and the checks of a kernel depend on, as one key that is quick to hash."""
+        widths = [array.dtype.char for array in self.arrays]
+        return f"{self.shape} {self.format!r} {widths} {self.fill_value}"
+
+    @cached_property
+    def pointers(self) -> tuple[Any, ...]:
+        return tuple([pointer_to(array) for array in self.arrays])
 
     @property
     def arrays(self) -> list[Array]:

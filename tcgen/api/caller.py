@@ -1,0 +1,171 @@
+"""Takes a call's arguments to a launch. Calls whose arguments are alike in type and shape are checked only once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tcgen.api import outputs
+from tcgen.api.operands import check_names, conformed, number_array
+from tcgen.api.recipe import Recipe
+from tcgen.data.tensor import Tensor
+from tcgen.errors import ArgumentError
+from tcgen.notation.sizes import checked_sizes, infer_sizes
+from tcgen.notation.types import WEAK_TYPES
+from tcgen.runtime.launch import Launch, Operand, traits_of
+from tcgen.runtime.threads import checked_threads
+from tcgen.runtime.variant import Variants
+from tcgen.storage.buffers import pointer_to
+from tcgen.storage.dtypes import VALUE_TYPES, Array, DType
+from tcgen.storage.format import modes_of
+
+REMEMBERED = 256  # combinations of types and shapes
+_PLAIN = 0x101  # NumPy's flags for C order and alignment
+_NUMBERS: dict[type, DType] = {
+    **WEAK_TYPES,
+    bool: np.dtype(bool),
+    **{dtype.type: dtype for dtype in VALUE_TYPES.values()},
+}
+_ndarray, _empty = np.ndarray, np.empty
+
+
+class _Known(NamedTuple):
+    launch: Launch
+    simple: tuple[tuple[int, ...], DType] | None  # the shape and type of the result, if it is one C-ordered array
+
+
+class Caller:
+    def __init__(self, recipe: Recipe, variants: Variants) -> None:
+        self.recipe, self._variants = recipe, variants
+        self.names = tuple(operand.name for operand in recipe.program.operands)
+        written = [output.written_name for output in recipe.program.outputs]
+        self._updated = {name: written.index(name) for name in recipe.program.updated if name in written}
+        self._known: dict[tuple[Any, ...], _Known] = {}
+
+    def quickly(self, given: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
+        """The result, if the call is like an earlier one and needs no conversion; otherwise None.
+
+        It is on the path of every call, so it is written for speed.
+        """
+        if out is not None:
+            given = self._with_updated(given, outputs.listed(out, len(self.recipe.program.outputs)))
+        key: list[Any] = []
+        pointers: list[Any] = []
+        operands: list[Any] = []
+        try:
+            for name in self.names:
+                value = given[name]
+                kind = type(value)
+                if kind is Tensor:
+                    value = value._stored
+                    key.append(value.kind)
+                    pointers += value.pointers
+                elif kind is _ndarray and value.flags.num & _PLAIN == _PLAIN:
+                    key += value.dtype, value.shape
+                    pointers.append(pointer_to(value))
+                else:
+                    value = np.array(value, _NUMBERS[kind])
+                    key.append(kind)
+                    pointers.append(pointer_to(value))
+                operands.append(value)
+            if out is not None or sizes is not None:
+                key.append(self._extra_key(out, sizes))
+            launch, simple = self._known[tuple(key)]
+        except (KeyError, ValueError, OverflowError):
+            return None
+        if len(given) != len(operands):
+            return None
+        threads = launch.threads if threads is None else checked_threads(threads)
+        if simple is None:
+            return self._run(launch, operands, pointers, out, threads)
+        result = _empty(*simple)
+        pointers.append(pointer_to(result))
+        if status := launch.variant.entry(launch.sizes, pointers, threads):
+            launch.after(status)
+        return result if simple[0] else result[()]
+
+    def fully(self, given: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
+        """Any call at all, with every check and conversion."""
+        recipe, program = self.recipe, self.recipe.program
+        outs = (None,) * len(program.outputs) if out is None else outputs.listed(out, len(program.outputs))
+        given = self._with_updated(given, outs)
+        check_names(given, self.names)
+        operands = [conformed(given[symbol.name], symbol, recipe.declared(symbol.name)) for symbol in program.operands]
+        weak = [type(given[name]) in WEAK_TYPES and name not in recipe.dtypes for name in self.names]
+        key = (*(operand.kind for operand in operands), *weak, self._extra_key(out, sizes))
+        known = self._known.get(key) or self._remembered(key, self._prepared(operands, weak, outs, sizes))
+        for name, dtype in known.launch.variant.narrowed:
+            number_array(given[name], dtype, name)
+        if not known.launch.variant.narrowed and (quick := self._quick_key(given, operands)) is not None:
+            self._remembered((*quick, *key[-1:] * (out is not None or sizes is not None)), known)
+        pointers = [pointer for operand in operands for pointer in operand.pointers]
+        return self._run(
+            known.launch, operands, pointers, out, known.launch.threads if threads is None else checked_threads(threads)
+        )
+
+    def _prepared(
+        self, operands: Sequence[Any], weak: Sequence[bool], outs: Sequence[outputs.Out], sizes: Any
+    ) -> _Known:
+        program, traits = self.recipe.program, self.recipe.traits
+        shapes = {name: operand.shape for name, operand in zip(self.names, operands)}
+        traits |= {name: traits_of(operand)._replace(weak=w) for name, operand, w in zip(self.names, operands, weak)}
+        for output, out in zip(program.outputs, outs):
+            traits[output.name] = outputs.traits_for(out, output, traits[output.name])
+            shapes |= {} if out is None else {output.name: out.shape}
+        infer_sizes(program, shapes, sizes)  # a mistake should not have to wait for the compiler
+        launch = Launch(self._variants, traits, shapes, sizes)
+        for output, out in zip(launch.outputs, outs):
+            outputs.check_type(out, output)
+        first = launch.outputs[0]
+        is_simple = self.recipe.outputs is None and outs[0] is None and not first.sparse_depth
+        is_simple = (
+            is_simple and modes_of(first.format) == tuple(range(len(first.shape))) and not launch.variant.in_place
+        )
+        return _Known(launch, (launch.shapes[0], first.dtype) if is_simple else None)
+
+    def _remembered(self, key: tuple[Any, ...], known: _Known) -> _Known:
+        if len(self._known) >= REMEMBERED:
+            self._known = {}
+        self._known[key] = known
+        return known
+
+    def _quick_key(self, given: Mapping[str, Any], operands: Sequence[Any]) -> list[Any] | None:
+        """What `quickly` would look up, if every operand can be passed as it stands."""
+        key: list[Any] = []
+        for name, stored in zip(self.names, operands):
+            value, kind, dtype = given[name], type(given[name]), stored.values.dtype
+            if kind is Tensor and value._stored is stored:
+                key.append(stored.kind)
+            elif kind is _ndarray and value.dtype == dtype and not stored.is_sparse:
+                if value.flags.num & _PLAIN != _PLAIN or modes_of(stored.format) != tuple(range(value.ndim)):
+                    return None
+                key += value.dtype, value.shape
+            elif kind in _NUMBERS and _NUMBERS[kind] == dtype:
+                key.append(kind)
+            else:
+                return None
+        return key
+
+    def _extra_key(self, out: Any, sizes: Any) -> tuple[Any, ...]:
+        outs = out if isinstance(out, tuple | list) else (out,)
+        kinds = [
+            one if one is None else one._stored.kind if isinstance(one, Tensor) else (one.dtype, one.shape)
+            for one in outs
+        ]
+        return *kinds, *(() if sizes is None else checked_sizes(self.recipe.program, sizes).items())
+
+    def _with_updated(self, given: dict[str, Any], outs: Sequence[outputs.Out]) -> dict[str, Any]:
+        """What `+=` adds to comes from `out`."""
+        for name, n in self._updated.items():
+            if outs[n] is None or given.get(name, outs[n]) is not outs[n]:
+                raise ArgumentError(f"+= adds to {name}, so pass that as out=, and not under its own name")
+            given = given | {name: outs[n]}
+        return given
+
+    def _run(self, launch: Launch, operands: Sequence[Operand], pointers: list[Any], out: Any, threads: int) -> Any:
+        outs = (None,) * len(launch.outputs) if out is None else out if isinstance(out, tuple | list) else (out,)
+        targets: Sequence[Array | None] = outs if out is None else outputs.direct_targets(launch, outs, operands)
+        results = tuple(map(outputs.delivered, launch.run(operands, pointers, threads, targets), outs, targets))
+        return results[0] if self.recipe.outputs is None else results

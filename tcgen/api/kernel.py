@@ -1,0 +1,111 @@
+"""The callable that `compile` gives."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+from tcgen.api.caller import Caller
+from tcgen.api.recipe import Recipe, from_state, make_recipe
+from tcgen.compiler import Compiled, compile_program
+from tcgen.errors import ArgumentError, quoted
+from tcgen.runtime.variant import Variants, variants_of
+from tcgen.storage.format import Format
+
+
+class Kernel:
+    """A compiled expression. It builds the C for each new combination of formats and types that it is called with."""
+
+    __module__ = "tcgen"  # pickles hold this name, so it must outlive any move of the file
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise ArgumentError("a Kernel is made by tcgen.compile(text)")
+
+    @classmethod
+    def _of(cls, recipe: Recipe, variants: Variants | None = None) -> Kernel:
+        kernel = object.__new__(cls)
+        kernel._prepare(recipe, variants)
+        return kernel
+
+    def _prepare(self, recipe: Recipe, variants: Variants | None = None) -> None:
+        self._recipe = recipe
+        # Under one name, kernels that differ in nothing else share a library in the cache.
+        self._caller = Caller(recipe, variants or variants_of(recipe.program, replace(recipe.options, name="kernel")))
+
+    def __call__(
+        self,
+        mapping: Mapping[str, Any] | None = None,
+        /,
+        *,
+        out: Any = None,
+        sizes: Mapping[str, int] | None = None,
+        threads: int | None = None,
+        **operands: Any,
+    ) -> Any:
+        """Computes the result. Operands come by name, or in `mapping` if a name is taken or is a keyword."""
+        if mapping is not None:
+            operands = _merged(mapping, operands)
+        result = self._caller.quickly(operands, out, sizes, threads)
+        return self._caller.fully(operands, out, sizes, threads) if result is None else result
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return compile_program(self._recipe.program, self._recipe.traits, self._recipe.options)
+
+    @property
+    def source(self) -> str:
+        """The C, for what was declared. An undeclared operand is dense and float64."""
+        return self._compiled.source
+
+    @property
+    def header(self) -> str:
+        """The header that `source` includes."""
+        return self._compiled.header
+
+    def __repr__(self) -> str:
+        formats = {name: str(format) for name, format in self._recipe.formats.items()}
+        return f"<Kernel {quoted(self._recipe.program.text, 200)}{f', formats={formats}' * bool(formats)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self._recipe.state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._prepare(from_state(state))
+
+
+def _merged(mapping: Any, operands: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(mapping, Mapping):
+        raise ArgumentError("operands are given by name, as in kernel(A=A, x=x), or in one dictionary")
+    if twice := [name for name in operands if name in mapping]:
+        raise ArgumentError(f"the operand {twice[0]} is given twice")
+    return {**mapping, **operands}
+
+
+def compile(
+    text: str,
+    formats: Mapping[str, Format | str] | None = None,
+    dtypes: Mapping[str, Any] | None = None,
+    fills: Mapping[str, Any] | None = None,
+    *,
+    outputs: str | Sequence[str] | None = None,
+    prune: bool = False,
+    order: str | Sequence[str] | None = None,
+    portable: bool = False,
+    name: str | None = None,
+) -> Kernel:
+    """The kernel for `text`. What is not declared here is taken from the arguments of each call."""
+    recipe = make_recipe(text, formats, dtypes, fills, outputs, prune, order, portable, name)
+    for doubt in recipe.doubts:
+        warnings.warn(doubt, stacklevel=2)
+    return Kernel._of(recipe)
+
+
+def evaluate(text: str, mapping: Mapping[str, Any] | None = None, /, **operands: Any) -> Any:
+    """Compiles `text`, or finds it compiled, and calls it."""
+    return (_remembered(text) if isinstance(text, str) else compile(text))(mapping, **operands)
+
+
+_remembered = lru_cache(maxsize=256)(compile)

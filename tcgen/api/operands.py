@@ -1,0 +1,76 @@
+"""Makes a call's operands what the kernel was declared to take, or says why that cannot be."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tcgen.data.foreign import stored_of
+from tcgen.data.tensor import Tensor, asarray
+from tcgen.errors import ArgumentError, PerformanceWarning, ShapeError, quoted
+from tcgen.notation.nodes import Symbol
+from tcgen.notation.specialize import Traits
+from tcgen.notation.types import WEAK_TYPES
+from tcgen.storage.dtypes import Array, DType, fill_value_of, same_number
+from tcgen.storage.format import Format, is_dense
+from tcgen.storage.stored import Stored
+
+
+def check_names(given: Mapping[Any, Any], wanted: Sequence[str]) -> None:
+    if missing := [name for name in wanted if name not in given]:
+        raise ArgumentError(f"the operand {missing[0]} is missing; the kernel takes {quoted(list(wanted), 300)}")
+    if surplus := [name for name in given if name not in wanted]:
+        raise ArgumentError(f"{quoted(surplus[0])} is not an operand; the kernel takes {quoted(list(wanted), 300)}")
+
+
+def number_array(value: Any, dtype: DType, name: str) -> Array:
+    """A Python number takes any type of its own kind or a higher one, if it fits."""
+    if np.can_cast(WEAK_TYPES[type(value)], dtype, "same_kind") or (type(value) is int and dtype.kind == "u"):
+        try:
+            return np.array(value, dtype)
+        except OverflowError:
+            pass
+    raise ArgumentError(f"{name} is {quoted(value)}, which does not fit the type {dtype}")
+
+
+def conformed(value: Any, symbol: Symbol, declared: Traits) -> Stored:
+    """The arrays of `value` in the declared format and type. What is already so is borrowed."""
+    name = symbol.name
+    if type(value) in WEAK_TYPES:
+        value = number_array(value, WEAK_TYPES[type(value)] if declared.dtype is None else declared.dtype, name)
+    stored = value._stored if isinstance(value, Tensor) else stored_of(value, name)
+    if len(stored.shape) != len(symbol.shape):
+        raise ShapeError(f"{name} has {len(symbol.shape)} subscripts, but its shape is {stored.shape}")
+    if declared.dtype is not None and declared.dtype != stored.values.dtype:
+        if not np.can_cast(stored.values.dtype, declared.dtype):
+            raise ArgumentError(
+                f"{name} was declared {declared.dtype}, which cannot hold every {stored.values.dtype}; cast it first"
+            )
+        fill_value = fill_value_of(stored.fill_value, declared.dtype, name)
+        stored = replace(stored, values=stored.values.astype(declared.dtype), fill_value=fill_value)
+    format = declared.format or stored.format
+    fill = stored.fill_value
+    if declared.fill is not None and not (is_dense(format) and not stored.is_sparse):
+        fill = fill_value_of(declared.fill, stored.values.dtype, name)
+    if stored.is_sparse and not same_number(fill, stored.fill_value):
+        raise ArgumentError(
+            f"{name} was declared with the fill value {fill}, but has {stored.fill_value}. To have its gaps stand "
+            f"for {fill}, pass tcgen.asarray({name}, fill_value=...)"
+        )
+    if declared.format is None or _is_in(stored, format):
+        return stored
+    if stored.is_sparse or not is_dense(format):  # the order of a dense array in memory is nobody's mistake
+        message = (
+            f"{name} is converted from {stored.layout!r} to {format!r} at each call; convert it once with asformat"
+        )
+        warnings.warn(message, PerformanceWarning, stacklevel=5)
+    return asarray(Tensor._of(stored), format, fill)._stored
+
+
+def _is_in(stored: Stored, format: Format) -> bool:
+    layout = stored.layout
+    return str(layout) == str(format) and (
+        not stored.is_sparse or Format(layout, format.positions, format.coordinates) == layout
+    )

@@ -1,0 +1,87 @@
+"""`out=`: which results go into the caller's own arrays and tensors, and how."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tcgen.data.tensor import Tensor
+from tcgen.errors import ArgumentError, quoted
+from tcgen.notation.nodes import Symbol
+from tcgen.notation.specialize import Traits
+from tcgen.runtime.launch import Launch, Operand
+from tcgen.storage.dtypes import Array, same_number
+from tcgen.storage.expand import to_dense
+from tcgen.storage.format import Format, is_dense, modes_of
+from tcgen.storage.stored import Stored
+
+Out = Array | Tensor | None
+
+
+def listed(out: Any, count: int) -> Sequence[Out]:
+    outs = out if isinstance(out, tuple | list) else (out,)
+    if len(outs) != count:
+        raise ArgumentError(f"out must have an array, a tensor or None for each of the {count} results")
+    for one in outs:
+        if one is not None and not isinstance(one, np.ndarray | Tensor):
+            raise ArgumentError(f"out must be a NumPy array or a tcgen.Tensor, not {quoted(type(one).__name__)}")
+        array = array_of(one)
+        if array is not None and not array.flags.writeable:
+            raise ArgumentError("out is read-only")
+    return outs
+
+
+def array_of(out: Out) -> Array | None:
+    """The memory of a dense `out`."""
+    if isinstance(out, Tensor):
+        return None if out._stored.is_sparse else out.to_numpy()
+    return out
+
+
+def traits_for(out: Out, output: Symbol, declared: Traits) -> Traits:
+    """A sparse `out` keeps its format, type and fill value, so the kernel must give those."""
+    if not isinstance(out, Tensor) or not out._stored.is_sparse:
+        is_open = out is not None and (declared.format is None or not is_dense(declared.format))
+        return declared._replace(format=Format("d" * len(output.shape))) if is_open else declared
+    if declared.fill is not None and not same_number(declared.fill, out.fill_value):
+        raise ArgumentError(
+            f"{output.written_name} was declared with the fill value {declared.fill}, but out has {out.fill_value}"
+        )
+    return Traits(out.format, out.dtype, out.fill_value)
+
+
+def check_type(out: Out, output: Symbol) -> None:
+    if out is not None and not np.can_cast(output.dtype, out.dtype, "same_kind"):
+        raise ArgumentError(f"{output.written_name} is {output.dtype}, which out, of type {out.dtype}, cannot hold")
+
+
+def direct_targets(launch: Launch, outs: Sequence[Out], operands: Sequence[Operand]) -> list[Array | None]:
+    """The arrays among `outs` that the kernel can write itself: laid out as it expects, and apart from all else."""
+    arrays = [array_of(out) for out in outs]
+    targets: list[Array | None] = []
+    for n, (array, output) in enumerate(zip(arrays, launch.outputs)):
+        fits = array is not None and array.dtype == output.dtype and array.flags.carray
+        if fits and array is not None and modes_of(output.format) == tuple(range(array.ndim)):
+            own = launch.variant.in_place.get(output.name)
+            others = [other for other in arrays[:n] + arrays[n + 1 :] if other is not None]
+            for symbol, operand in zip(launch.variant.program.operands, operands):
+                if symbol.name != own:
+                    others += operand.arrays if isinstance(operand, Stored) else [operand]
+            if not any(np.may_share_memory(array, other) for other in others):
+                targets.append(array)
+                continue
+        targets.append(None)
+    return targets
+
+
+def delivered(result: Operand, out: Out, target: Array | None) -> Any:
+    """What the call returns for one result."""
+    if out is None:
+        return Tensor._of(result) if isinstance(result, Stored) else result if result.ndim else result[()]
+    array = array_of(out)
+    if array is None:
+        assert isinstance(out, Tensor) and isinstance(result, Stored)
+        out._stored = result
+    elif target is None:
+        np.copyto(array, to_dense(result, "out") if isinstance(result, Stored) else result)
+    return out

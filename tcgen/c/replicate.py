@@ -1,0 +1,113 @@
+"""Runs several iterations of a loop as one: the tool behind unrolling, jamming and vectorising.
+
+Statements that depend on the loop's variable are repeated for each iteration. All others, inner loops above all,
+are shared.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tcgen.c.build import substituted
+from tcgen.c.nodes import (
+    Accumulate,
+    Assign,
+    Block,
+    Declare,
+    Evaluate,
+    Expr,
+    For,
+    If,
+    Prefetch,
+    Statement,
+    Var,
+    declared_in,
+    header_of,
+    statements_of,
+    written_by,
+)
+
+
+@dataclass(frozen=True)
+class Body:
+    """The body of a loop, with what differs from one iteration to the next."""
+
+    statements: Block
+    variable: Var
+    local: frozenset[Var]
+    varying: frozenset[Var]
+
+    @staticmethod
+    def of(loop: For) -> "Body":
+        local, varying = frozenset(declared_in(loop.body)), {loop.variable}
+
+        def spread(block: Block, under_varying_control: bool) -> None:
+            for statement in block:
+                varies = under_varying_control or not varying.isdisjoint(header_of(statement))
+                if varies and isinstance(target := written_by(statement), Var) and target in local:
+                    varying.add(target)
+                for inner in statement.blocks:
+                    spread(inner, varies)
+
+        before = 0
+        while len(varying) != before:
+            before = len(varying)
+            spread(loop.body, False)
+        return Body(loop.body, loop.variable, local, frozenset(varying))
+
+    def varies(self, statement: Statement) -> bool:
+        """Whether each iteration needs a copy of its own."""
+        target = written_by(statement)
+        is_outside = not (isinstance(target, Var) and target in self.local)
+        return not self.varying.isdisjoint(header_of(statement)) or (isinstance(statement, Accumulate) and is_outside)
+
+    @property
+    def accumulators(self) -> dict[Var, Accumulate]:
+        """The variables from outside the loop that it adds to."""
+        found = (s for s in statements_of(self.statements) if isinstance(s, Accumulate))
+        return {s.target: s for s in found if isinstance(s.target, Var) and s.target not in self.local}
+
+    @property
+    def can_be_replicated(self) -> bool:
+        """The copies are interleaved, so they must not jump, or write scratch space that they would then share."""
+        return self._is_straight(self.statements, in_shared_loop=False)
+
+    def _is_straight(self, block: Block, in_shared_loop: bool) -> bool:
+        for statement in block:
+            varies = self.varies(statement)
+            if statement.blocks and varies and not isinstance(statement, If):
+                return False
+            if statement.blocks:
+                shared = (in_shared_loop or not isinstance(statement, If)) and not varies
+                if not all(self._is_straight(inner, shared) for inner in statement.blocks):
+                    return False
+            elif not isinstance(statement, Declare | Assign | Accumulate | Prefetch):
+                if varies or not (isinstance(statement, Evaluate) or in_shared_loop):
+                    return False
+        return True
+
+    def replicated(
+        self,
+        iterations: Sequence[Mapping[Var, Expr]],
+        copied: Callable[[Statement, int], Statement | None] = lambda statement, n: statement,
+    ) -> Block:
+        """Each iteration maps the loop's variable to a value, and perhaps accumulators to others.
+
+        `copied` may change or drop the nth copy of a statement, before its variables are renamed.
+        """
+        private = [variable for variable in declared_in(self.statements) if variable in self.varying]
+        names = [
+            {**{v: replace(v, name=f"{v.name}{n}" if len(iterations) > 1 else v.name) for v in private}, **iteration}
+            for n, iteration in enumerate(iterations)
+        ]
+
+        def block(statements: Block) -> list[Statement]:
+            result: list[Statement] = []
+            for statement in statements:
+                if not self.varies(statement):
+                    result.append(statement.with_blocks(block))
+                else:
+                    copies = ((copied(statement, n), mapping) for n, mapping in enumerate(names))
+                    result += [substituted(copy, mapping) for copy, mapping in copies if copy]
+            return result
+
+        return tuple(block(self.statements))

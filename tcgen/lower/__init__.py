@@ -1,0 +1,1 @@
+"""Turns a plan into C trees. It obeys the plan, and never refuses one."""

@@ -1,0 +1,58 @@
+"""Spells operators in C, as the operator table says."""
+
+from functools import partial
+
+from tcgen.c import build as c
+from tcgen.c.nodes import Accumulate, Binary, Call, Cast, Expr, Helper, Unary
+from tcgen.notation.operators import OPERATORS, REDUCERS
+from tcgen.storage.dtypes import BOOL, DType
+
+
+def applied(name: str, dtype: DType, *arguments: Expr, result: DType | None = None) -> Expr:
+    """The operator on arguments of type `dtype`, giving one of type `result` if that is another."""
+    result = dtype if result is None else result
+    spelling = OPERATORS[name].spelling(dtype)
+    assert spelling, f"{name} was typed with {dtype}"
+    single = "f" * (dtype.name in ("float32", "complex64"))
+    lanewise = c.type_name(dtype) * (result == dtype)
+    match spelling:
+        case "x":
+            return arguments[0]
+        case "?":
+            return c.select(*arguments)
+        case "!":
+            return c.negation(*arguments)
+        case "&&" | "||":
+            return c.all_of(arguments) if spelling == "&&" else c.any_of(arguments)
+        case _ if spelling.isidentifier():
+            return Call(spelling + single, arguments, lanewise=lanewise)
+        case _ if len(spelling) <= 2:
+            return Binary(spelling, *arguments) if len(arguments) == 2 else Unary(spelling, *arguments)
+    function = f"tcgen_{name}_{c.type_suffix(dtype)}"
+    maker = c.complex_maker(dtype) if "{make}" in spelling else None
+    unsigned = "uint64_t" if dtype.itemsize == 8 else "uint32_t"
+    body = spelling.format(T=c.type_name(dtype), U=unsigned, f=single, make=maker and maker.function)
+    settings = {"name": function, "type": c.type_name(dtype), "result": c.type_name(result), "arity": len(arguments)}
+    needs = (maker.helper,) if maker and maker.helper else ()
+    return Call(function, arguments, Helper("operator", (*settings.items(), ("body", body)), needs), lanewise)
+
+
+def converted(value: Expr, source: DType, dtype: DType) -> Expr:
+    if dtype == BOOL:
+        return applied("not_equal", source, value, c.number(0, source), result=BOOL)
+    return Cast(c.type_name(dtype), value)
+
+
+def picked(condition: Expr, chosen: Expr, other: Expr, dtype: DType) -> Expr:
+    """`condition ? chosen : other` without a branch. Both sides are computed."""
+    name = f"tcgen_pick_{c.type_suffix(dtype)}"
+    settings = (("name", name), ("type", c.type_name(dtype)), ("bits", 8 * dtype.itemsize))
+    return Call(name, (condition, chosen, other), Helper("pick", settings))
+
+
+def identity_of(reducer: str, dtype: DType) -> Expr:
+    return c.number(REDUCERS[reducer].identity(dtype), dtype)
+
+
+def accumulation(reducer: str, dtype: DType, target: Expr, value: Expr) -> Accumulate:
+    return Accumulate(target, value, partial(applied, REDUCERS[reducer].operator, dtype), identity_of(reducer, dtype))

@@ -1,0 +1,103 @@
+"""The C interface of a kernel: its parameters, and the struct that describes each tensor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tcgen.c import build as c
+from tcgen.c.names import unique
+from tcgen.notation.nodes import Dimension, Index, Symbol
+from tcgen.plan.nodes import Plan
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str  # pos1, crd1 or vals
+    element: str  # its C type
+    is_const: bool
+    level: int | None = None
+
+
+@dataclass(frozen=True)
+class Parameter:
+    tensor: Symbol
+    name: str
+    struct: str  # empty for a scalar, which is passed by value, or by address if it is written
+    role: Literal["operand", "result", "updated"]
+    lender: str = ""  # the operand whose index arrays a result points to
+
+    @property
+    def is_written(self) -> bool:
+        return self.role != "operand"
+
+    @property
+    def is_allocated(self) -> bool:
+        """Whether the kernel allocates its arrays."""
+        return self.is_written and bool(self.tensor.sparse_depth)
+
+    @property
+    def element(self) -> str:
+        return c.type_name(self.tensor.dtype)
+
+    @property
+    def type(self) -> str:
+        if self.is_written:
+            return f"{self.struct or self.element} *"
+        return f"const {self.struct} *" if self.struct else self.element
+
+    @property
+    def members(self) -> list[Member]:
+        found, format = [], self.tensor.format
+        is_const = not self.is_written or bool(self.lender)
+        for n, level in enumerate(self.tensor.levels):
+            for name, dtype, exists in [
+                ("pos", format.positions, level.has_positions),
+                ("crd", format.coordinates, level.has_coordinates),
+            ]:
+                if exists and dtype is not None:
+                    found.append(Member(f"{name}{n}", c.type_name(dtype), is_const, n))
+        return [*found, Member("vals", self.element, not self.is_written)]
+
+    @property
+    def owned(self) -> list[Member]:
+        return [member for member in self.members if self.is_allocated and not member.is_const]
+
+
+@dataclass(frozen=True)
+class Interface:
+    """`int name(results..., operands..., sizes..., int threads)`."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    sizes: tuple[tuple[str, Dimension], ...]  # of the indices that are no mode of any parameter
+
+    @staticmethod
+    def of(plan: Plan, name: str) -> Interface:
+        program = plan.program
+        replaced = {plan.overwritten(output) for output in program.outputs}
+        tensors = [*program.outputs, *(operand for operand in program.operands if operand not in replaced)]
+        taken, names = {name, f"{name}_free", "threads"}, {}
+        for tensor in tensors:
+            names[tensor] = unique(plan.names[tensor], taken)
+            taken |= {names[tensor], f"{name}_{names[tensor]}"}
+        parameters = []
+        for tensor in tensors:
+            role: Literal["operand", "result", "updated"] = "operand"
+            if tensor in program.outputs:
+                role = "updated" if plan.overwritten(tensor) else "result"
+            lender = names[plan.lender(tensor)] if plan.lender(tensor) is not tensor else ""
+            parameters.append(
+                Parameter(tensor, names[tensor], f"{name}_{names[tensor]}" * bool(tensor.shape), role, lender)
+            )
+        modes = {dimension for tensor in tensors for dimension in tensor.shape}
+        open_indices: dict[Dimension, Index] = {i.dimension: i for i in program.indices if i.dimension not in modes}
+        sizes = []
+        for dimension, index in open_indices.items():
+            sizes.append((unique(f"{index.name}_size", taken), dimension))
+            taken.add(sizes[-1][0])
+        return Interface(name, tuple(parameters), tuple(sizes))
+
+    @property
+    def allocated(self) -> list[Parameter]:
+        return [parameter for parameter in self.parameters if parameter.is_allocated]

@@ -1,0 +1,117 @@
+"""Lowers a whole plan to the kernel's function: checks of the arguments, the stages, and the clean-up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tcgen.c import build as c
+from tcgen.c import nodes as cn
+from tcgen.c.prune import pruned
+from tcgen.lower.frame import Frame, StageNotes
+from tcgen.lower.interface import Interface, Parameter
+from tcgen.lower.passes import Passes
+from tcgen.lower.writers import write
+from tcgen.notation.nodes import Bound, Dimension
+from tcgen.plan.nodes import Plan
+from tcgen.plan.printer import show_stage
+
+OK, BAD_SHAPE = cn.Const("TCGEN_OK"), cn.Const("TCGEN_BAD_SHAPE")
+
+
+@dataclass(frozen=True)
+class Lowered:
+    interface: Interface
+    functions: tuple[cn.Function, ...]  # the kernel is the last; the others are static
+    global_names: tuple[str, ...]
+    notes: tuple[StageNotes, ...]
+
+
+def lower(plan: Plan, name: str) -> Lowered:
+    interface = Interface.of(plan, name)
+    frame = Frame(plan, [name, f"{name}_free", *(p.struct for p in interface.parameters)])
+    stages = list(_stages(frame))
+    arguments = {parameter: _argument(frame, parameter) for parameter in interface.parameters}
+    structs = {parameter: argument for parameter, argument in arguments.items() if parameter.struct}
+    sizes = [frame.size(dimension) for _, dimension in interface.sizes]
+
+    def members(parameter: Parameter) -> list[tuple[cn.Member, cn.Var]]:
+        return [
+            (cn.Member(structs[parameter], name), array)
+            for name, array in frame.arrays(parameter.tensor).members.items()
+        ]
+
+    given = [cn.Declare(array, member) for p in structs if not p.is_allocated for member, array in members(p)]
+    returned = [pair for parameter in interface.allocated for pair in members(parameter)]
+    kept = {array for _, array in returned}
+    body: list[cn.Statement] = [
+        *(cn.Assign(member, c.NULL) for member, _ in returned),
+        *_size_checks(frame, structs, [dimension for _, dimension in interface.sizes]),
+        *given,
+        *(cn.Declare(array, c.NULL) for array in frame.owned),
+        cn.Declare(frame.status, OK),
+    ]
+    for n, stage in enumerate(stages):
+        later = frozenset().union(*(statement.variables for following in stages[n + 1 :] for statement in following))
+        spent = [a for a in frame.owned if a not in kept and a not in later and any(a in s.variables for s in stage)]
+        body += stage
+        body += [s for array in spent if later for s in (frame.owned[array], cn.Assign(array, c.NULL))]
+    body += [cn.Assign(member, array) for member, array in returned]
+    if any(isinstance(statement, cn.Fail) for statement in cn.statements_of(body)):
+        body += [cn.CleanUp(), *(release for array, release in frame.owned.items() if array not in kept)]
+        unwanted = tuple(release for array, release in frame.owned.items() if array in kept)
+        body += [cn.If(cn.Binary("!=", frame.status, OK), unwanted)] * bool(unwanted)
+        body.append(cn.Return(frame.status))
+    else:
+        body.append(cn.Return(OK))
+
+    parameters, block = (*arguments.values(), *sizes, frame.threads), pruned(body)
+    unused = [p for p in parameters if not any(p in statement.variables for statement in block)]
+    kernel = cn.Function(name, "int", parameters, (*(cn.Evaluate(cn.Cast("void", p)) for p in unused), *block))
+    return Lowered(interface, (*frame.functions, kernel), tuple(frame.global_names), tuple(frame.notes))
+
+
+def _stages(frame: Frame) -> Iterator[list[cn.Statement]]:
+    for stage in frame.plan.stages:
+        frame.notes.append(StageNotes())
+        passes = Passes(frame, stage)
+        write(passes)
+        is_alone = len(frame.plan.stages) == 1
+        yield [
+            cn.Comment(show_stage(stage, frame.plan)),
+            *(passes.block if is_alone else [cn.Scope(tuple(passes.block))]),
+        ]
+
+
+def _argument(frame: Frame, parameter: Parameter) -> cn.Var:
+    return cn.Var(parameter.name, parameter.type) if parameter.struct else frame.arrays(parameter.tensor).values
+
+
+def _size_checks(frame: Frame, structs: dict[Parameter, cn.Var], given: list[Dimension]) -> list[cn.Statement]:
+    """Takes each size from the first shape that has it, and returns early unless everything else agrees."""
+    declarations: list[cn.Statement] = []
+    wrong: list[cn.Expr] = []
+    known = list(given)
+    for parameter, argument in structs.items():
+        for mode, dimension in enumerate(parameter.tensor.shape):
+            size = cn.Load(cn.Member(argument, "shape"), c.integer(mode))
+            if dimension in known:
+                wrong.append(cn.Binary("!=", size, frame.size(dimension)))
+            else:
+                declarations.append(cn.Declare(frame.size(dimension), size))
+                known.append(dimension)
+    program = frame.plan.program
+    nonempty = {index.dimension for index in program.nonempty}
+    wrong += [c.less(frame.size(dimension), c.integer(int(dimension in nonempty))) for dimension in known]
+    wrong += [_leaves_its_mode(frame, bound) for bound in program.bounds]
+    return [*declarations, *([cn.If(c.any_of(wrong), (cn.Return(BAD_SHAPE),))] if wrong else [])]
+
+
+def _leaves_its_mode(frame: Frame, bound: Bound) -> cn.Expr:
+    tensor, mode, subscript = bound
+    least: cn.Expr = c.integer(subscript.offset)
+    greatest = least
+    for index, times in subscript.terms:
+        reach = c.support("reach", greatest if times > 0 else least, c.integer(times), frame.size(index.dimension))
+        least, greatest = (least, reach) if times > 0 else (reach, greatest)
+    too_low = c.less(least, c.ZERO) if isinstance(least, cn.Call) else c.TRUE if subscript.offset < 0 else c.FALSE
+    runs = [cn.Binary(">", frame.size(index.dimension), c.ZERO) for index in subscript.indices]
+    return c.all_of([*runs, c.any_of([too_low, cn.Binary(">=", greatest, frame.size(tensor.shape[mode]))])])

@@ -1,0 +1,146 @@
+"""Runs the loops of a stage on several threads. The outermost loop is cut into parts of about equal work.
+
+The parts depend only on the data and on the number of threads, and what they compute is joined in their order.
+So the same call always gives the same bits, whichever thread takes which part.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+
+from tcgen.c import build as c
+from tcgen.c import nodes as cn
+from tcgen.lower.fibers import advance, seek
+from tcgen.lower.frame import Frame, product, widened
+from tcgen.lower.scope import Scope, Span, Team
+from tcgen.notation.nodes import Access, Index, Reduce
+from tcgen.plan.nodes import Count, Monomial, Stage
+
+MOST_PARTS = cn.Const("TCGEN_MOST_PARTS", cn.Helper("parts"))
+GUIDES = 4  # tensors whose entries are weighed to cut the loop
+
+
+@dataclass
+class Passes:
+    """Emits the passes of one stage into `block`, a block of the kernel's own function."""
+
+    frame: Frame
+    stage: Stage
+    block: list[cn.Statement] = field(default_factory=list)
+    part: cn.Var = field(default_factory=lambda: cn.Var("part", "int"))
+    parts: cn.Expr = c.ONE
+
+    def __post_init__(self) -> None:
+        self.team = Team(self.frame, self.block)
+        terms = [self._monomial(term) for term in self.stage.work] or [c.ONE]
+        self.emit(cn.Declare(self.team.work, reduce(lambda a, b: cn.Binary("+", a, b), terms)))
+
+    @property
+    def name(self) -> str:
+        return self.frame.name_of(self.stage.target.tensor)
+
+    @property
+    def outer(self) -> Index:
+        value = self.stage.value
+        return self.stage.loops[0] if self.stage.loops or not isinstance(value, Reduce) else value.indices[0]
+
+    def emit(self, *statements: cn.Statement) -> None:
+        self.block += statements
+
+    def in_parallel(self, how: str, private: cn.Expr | None = None) -> None:
+        """From here on, passes use the threads. If each part needs `private` elements of its own, there are few parts."""
+        size, parts = cn.Var("team", "int"), cn.Var("parts", "int")
+        team = c.support("team", self.frame.threads, self.team.work)
+        if private:
+            self.emit(cn.Declare(size, c.support("copies", team, self.team.work, private)))
+        else:
+            self.emit(cn.Declare(size, team), cn.Declare(parts, c.support("pieces", size)))
+        self.team.size, self.parts = size, size if private else parts
+        self.frame.notes[-1].threads = f"{self.outer.name} is cut into parts of equal work, and {how}"
+
+    def run(
+        self, verb: str, emit: Callable[[Scope, Span | None], None], arguments: Mapping[cn.Var, cn.Expr] | None = None
+    ) -> None:
+        """One pass through the stage's loops. `emit` gets the span of the outermost loop, if that is cut.
+
+        `arguments` has the values of variables that only this pass knows.
+        """
+        scope = Scope(self.team)
+        span = None
+        if self.parts != c.ONE:
+            bounds = (c.substituted(self._split, {self.part: at}) for at in (self.part, c.add(self.part, 1)))
+            first, end = (scope.declare(f"{self.outer.name}_{role}", at) for role, at in zip(("begin", "end"), bounds))
+            span = first, end
+        advance(scope, self.stage.value)
+        emit(scope, span)
+        self.launch(c.substituted(self.frame.outlined(f"{verb}_{self.name}", scope.block), arguments or {}))
+
+    def launch(self, call: cn.Call) -> None:
+        alone = c.substituted(call, {self.part: c.ZERO, self.team.worker: c.ZERO})
+        if self.parts == c.ONE:
+            self.emit(cn.Evaluate(alone))
+        else:
+            shared = c.substituted(call, {self.team.worker: c.support("worker")})
+            self.emit(cn.Parallel(shared, alone, self.team.size, self.parts, self.part))
+
+    def even_span(self, scope: Scope, count: cn.Expr) -> Span:
+        """This part's share of `count` things."""
+        first, end = (c.support("share", count, at, self.parts) for at in (self.part, c.add(self.part, 1)))
+        return scope.declare("begin", first), scope.declare("end", end)
+
+    @cached_property
+    def _split(self) -> cn.Expr:
+        """The first coordinate of `part`: where the entries so far reach its share of them all."""
+        index, size = self.outer, self.frame.size(self.outer.dimension)
+        sparse = (a for a in self.stage.value.accesses if a.tensor.sparse_depth and a.by_level[0].bare == index)
+        guides = list({access.tensor: access for access in sparse}.values())[:GUIDES]
+        if not guides:
+            return c.support("share", size, self.part, self.parts)
+        # An empty row costs about as much as an entry.
+        has_rows = any(guide.tensor.levels[0].is_dense for guide in guides)
+
+        def weight(coordinate: cn.Expr) -> cn.Expr:
+            return reduce(
+                c.add, (self._entries_before(g, coordinate) for g in guides), coordinate if has_rows else c.ZERO
+            )
+
+        low, high, middle, goal = map(cn.Var, ("low", "high", "middle", "goal"))
+        halving = (
+            cn.Declare(middle, c.add(low, cn.Binary("/", c.subtract(high, low), c.integer(2)))),
+            cn.If(c.less(weight(middle), goal), (cn.Assign(low, c.add(middle, 1)),), (cn.Assign(high, middle),)),
+        )
+        body = [
+            cn.If(c.equal(self.part, c.ZERO), (cn.Return(c.ZERO),)),
+            cn.If(c.equal(self.part, self.parts), (cn.Return(size),)),
+            cn.Declare(goal, c.support("share", weight(size), self.part, self.parts)),
+            cn.Declare(low, c.ZERO),
+            cn.Declare(high, size),
+            cn.While(c.less(low, high), halving),
+            cn.Return(low),
+        ]
+        comment = f"The first {index.name} of a part. Parts hold about equally many entries."
+        return self.frame.outlined(f"split_{index.name}", body, "int64_t", comment)
+
+    def _entries_before(self, access: Access, coordinate: cn.Expr) -> cn.Expr:
+        tensor, arrays = access.tensor, self.frame.arrays(access.tensor)
+        position = coordinate
+        if not tensor.levels[0].is_dense:
+            position = seek(arrays.coordinates[0], c.ZERO, self.frame.count(tensor, 0), coordinate)
+        for n, level in list(enumerate(tensor.levels))[1 : tensor.sparse_depth]:
+            if level.is_dense:
+                position = c.multiply(position, self.frame.level_size(tensor, n))
+            elif level.has_positions:
+                position = widened(cn.Load(arrays.positions[n], position), arrays.positions[n])
+        return position
+
+    def _monomial(self, term: Monomial) -> cn.Expr:
+        def factors(sign: int) -> list[cn.Expr]:
+            values = (
+                (self.frame.count(*q) if isinstance(q, Count) else self.frame.size(q), power) for q, power in term
+            )
+            return [cn.Cast("double", value) for value, power in values for _ in range(sign * power)]
+
+        # One more in each denominator, which may be zero.
+        return reduce(lambda a, b: cn.Binary("/", a, c.add(b, 1)), factors(-1), product(factors(1)))

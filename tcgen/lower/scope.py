@@ -1,0 +1,137 @@
+"""What is known at one place in a loop nest, and the block that statements go to."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, TypeAlias
+
+from tcgen.c import build as c
+from tcgen.c import nodes as cn
+from tcgen.lower.frame import Frame
+from tcgen.notation.nodes import Access, Affine, Expr, Index, Symbol
+from tcgen.notation.sparsity import fold_presence
+from tcgen.plan.graph import reached
+
+Path: TypeAlias = tuple[Symbol, tuple[Affine, ...]]  # a tensor, and subscripts for its leading levels
+Span: TypeAlias = tuple[cn.Expr, cn.Expr]  # from a first coordinate or position to one past the last
+
+VERSIONS = 4  # copies of an innermost body that loops may make, to choose between at run time
+
+
+@dataclass(frozen=True)
+class Cursor:
+    """Where a path has got to in its tensor."""
+
+    position: cn.Expr
+    present: cn.Expr
+    home: Scope  # where it is first known
+    run_end: cn.Expr | None = None  # in a level with repeats, the position after the last repeat
+    is_readable: bool = False  # its position is inside the arrays even where it is not present
+
+
+class Value(NamedTuple):
+    stored: cn.Expr  # right wherever it is present
+    present: cn.Expr
+    total: cn.Expr  # right everywhere: the fill value where it is not present
+
+
+class Lookahead(NamedTuple):
+    """The coordinate that the innermost sparse loop will reach a few entries from now."""
+
+    index: Index
+    coordinate: cn.Expr
+
+
+@dataclass
+class Team:
+    """The threads that run one stage."""
+
+    frame: Frame
+    setup: list[cn.Statement]  # of the kernel's own function, before the threads start
+    work: cn.Var = field(default_factory=lambda: cn.Var("work", "double"))
+    size: cn.Expr = c.ONE
+    worker: cn.Var = field(default_factory=lambda: cn.Var("worker", "int"))
+    tables: dict[Path, cn.Var] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Scope:
+    team: Team
+    block: list[cn.Statement] = field(default_factory=list)
+    bound: dict[Index, cn.Expr] = field(default_factory=dict)
+    cursors: dict[Path, Cursor] = field(default_factory=dict)
+    values: dict[Expr, Value] = field(default_factory=dict)
+    facts: dict[cn.Expr, bool] = field(default_factory=dict)
+    versions: int = VERSIONS
+    lookahead: Lookahead | None = None
+    tables: dict[Path, cn.Expr] = field(default_factory=dict)  # that this very block has filled
+
+    @property
+    def frame(self) -> Frame:
+        return self.team.frame
+
+    def nested(self, sharing: int = 1) -> Scope:
+        """A scope for an inner block, which is one of `sharing` versions of the same code."""
+        copies = {name: dict(getattr(self, name)) for name in ("bound", "cursors", "values", "facts")}
+        return replace(self, block=[], versions=self.versions // sharing, tables={}, **copies)
+
+    def emit(self, *statements: cn.Statement) -> None:
+        self.block += statements
+
+    def declare(self, name: str, value: cn.Expr, type_name: str = "int64_t") -> cn.Var:
+        variable = cn.Var(name, type_name)
+        self.emit(cn.Declare(variable, value))
+        return variable
+
+    def named(self, name: str, value: cn.Expr, type_name: str = "int64_t") -> cn.Expr:
+        """`value`, in a constant unless it is already as simple as one."""
+        return value if isinstance(value, cn.Var | cn.Const) else self.declare(name, value, type_name)
+
+    def assume(self, condition: cn.Expr, truth: bool = True) -> None:
+        self.facts[condition] = truth
+        if isinstance(condition, cn.Logical) and (condition.operator == "&&") == truth:
+            for term in condition.terms:
+                self.assume(term, truth)
+
+    def known(self, condition: cn.Expr) -> cn.Expr:
+        """`condition`, less what the enclosing branches have settled."""
+        if isinstance(condition, cn.Logical) and condition not in self.facts:
+            condition = (c.all_of if condition.operator == "&&" else c.any_of)(map(self.known, condition.terms))
+        return condition if condition not in self.facts else c.TRUE if self.facts[condition] else c.FALSE
+
+    @contextmanager
+    def branch(self, condition: cn.Expr) -> Iterator[Scope]:
+        condition = self.known(condition)
+        if condition == c.TRUE:
+            yield self
+            return
+        inner = self.nested()
+        inner.assume(condition)
+        yield inner
+        if condition != c.FALSE:
+            self.emit(cn.If(condition, tuple(inner.block)))
+
+    def coordinate(self, form: Affine) -> cn.Expr:
+        total: cn.Expr = c.ZERO
+        for index, times in form.terms:
+            total = c.add(total, c.multiply(c.integer(times), self.bound[index]))
+        return c.add(total, form.offset)
+
+    def cursor(self, access: Access, levels: int | None = None) -> Cursor:
+        """The cursor of `access` after so many levels, or after all that the loops so far have reached."""
+        levels = reached(access, self.bound) if levels is None else levels
+        return self.cursors[access.tensor, access.by_level[:levels]]
+
+    def may_be_stored(self, expr: Expr) -> cn.Expr:
+        """A condition without which `expr` is certainly unstored, whatever the inner loops find."""
+
+        def leaf(node: Expr) -> cn.Expr | None:
+            if node in self.values:
+                return self.values[node].present
+            return self.cursor(node).present if isinstance(node, Access) else None
+
+        return self.known(
+            fold_presence(expr, leaf, lambda t: self.known(c.all_of(t)), lambda t: self.known(c.any_of(t)))
+        )

@@ -1,0 +1,222 @@
+"""Lowers expressions. Each gives its value, and the condition under which it is stored."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from tcgen.c import build as c
+from tcgen.c import nodes as cn
+from tcgen.lower.arithmetic import accumulation, applied, converted, identity_of, picked
+from tcgen.lower.loops import Loop, lower_loop
+from tcgen.lower.scope import Scope, Span, Value
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Literal, Reduce, Size
+from tcgen.notation.operators import REDUCERS
+from tcgen.notation.sparsity import annihilates, fill_of, sparsity
+from tcgen.storage.dtypes import BOOL
+
+
+def run_loop(scope: Scope, loop: Loop) -> None:
+    """Lowers `loop`, after computing all in its domain that does not depend on it."""
+    _hoist(scope, loop.domain)
+    lower_loop(scope, loop)
+
+
+def run_nest(scope: Scope, indices: Sequence[Index], model: Loop) -> None:
+    """Loops like `model` over `indices`, with its body innermost. Its span is for the outermost, its tiling for the last."""
+    if not indices:
+        return model.body(scope)
+    inner, is_tiled = replace(model, span=None), model.is_tiled and len(indices) == 1
+    return run_loop(
+        scope, replace(model, index=indices[0], body=lambda s: run_nest(s, indices[1:], inner), is_tiled=is_tiled)
+    )
+
+
+def _hoist(scope: Scope, expr: Expr) -> None:
+    if expr in scope.values or not expr.children:
+        return
+    if not expr.free <= scope.bound.keys():
+        for child in expr.children:
+            _hoist(scope, child)
+        return
+    value = evaluate(scope, expr)
+    total = scope.named(
+        "factor" if isinstance(expr, Call) and expr.operator == "multiply" else "value",
+        value.total,
+        c.type_name(expr.type),
+    )
+    scope.values[expr] = Value(total, scope.named("stored", value.present, "bool"), total)
+
+
+def evaluate(scope: Scope, expr: Expr) -> Value:
+    """All the free indices of `expr` are bound."""
+    match expr:
+        case _ if expr in scope.values:
+            value = scope.values[expr]
+        case Coordinate(form):
+            value = _everywhere(scope.coordinate(form))
+        case Size(index):
+            value = _everywhere(scope.frame.size(index.dimension))
+        case _ if isinstance(expr, Literal) or scope.may_be_stored(expr) == c.FALSE:
+            return _unstored(expr)
+        case Access():
+            value = _read(scope, expr)
+        case Reduce():
+            value = scope.values[expr] = _located(scope, expr) if expr.locates else reduced(scope, expr)
+        case Call():
+            value = _guarded_call(scope, expr)
+    present = scope.known(value.present)
+    return (
+        _unstored(expr)
+        if present == c.FALSE
+        else Value(value.stored, present, value.stored if present == c.TRUE else value.total)
+    )
+
+
+def _everywhere(value: cn.Expr) -> Value:
+    return Value(value, c.TRUE, value)
+
+
+def _fill(expr: Expr) -> cn.Expr:
+    fill = fill_of(expr)
+    return c.number(0 if fill is None else fill, expr.type)
+
+
+def _unstored(expr: Expr) -> Value:
+    return Value(_fill(expr), c.FALSE, _fill(expr))
+
+
+def _read(scope: Scope, access: Access) -> Value:
+    cursor, values = scope.cursor(access), scope.frame.arrays(access.tensor).values
+    element = cn.Load(values, cursor.position) if values.type.endswith("*") else values
+    present = scope.known(cursor.present)
+    is_branch_free = cursor.is_readable and access.type.kind == "f" and not scope.frame.plan.portable
+    if is_branch_free and access.tensor.sparse_depth == len(access.subscripts) and present != c.TRUE:
+        return Value(element, present, picked(present, element, _fill(access), access.type))
+    return Value(element, present, c.select(present, element, _fill(access)))
+
+
+def _guarded_call(scope: Scope, call: Call) -> Value:
+    """A reduction among the arguments runs only where the call may be stored."""
+    condition = scope.may_be_stored(call)
+    if condition == c.TRUE or not annihilates(call) or all(node in scope.values for node in call.reductions):
+        return _call(scope, call)
+    total, present = (
+        scope.declare("term", _fill(call), c.type_name(call.type)),
+        scope.declare("stored", c.FALSE, "bool"),
+    )
+    with scope.branch(condition) as inner:
+        value = _call(inner, call)
+        inner.emit(cn.Assign(total, value.total), cn.Assign(present, value.present))
+    scope.values[call] = Value(total, present, total)
+    return scope.values[call]
+
+
+def _call(scope: Scope, call: Call) -> Value:
+    values = {argument: evaluate(scope, argument) for argument in call.arguments}
+    clauses, first = sparsity(call).clauses, values[call.arguments[0]]
+    present = scope.known(
+        c.all_of(scope.known(c.any_of(values[child].present for child in clause)) for clause in clauses)
+    )
+    match call.operator:
+        case "stored":
+            return Value(c.TRUE, present, present)
+        case "dense":
+            return _everywhere(first.total)
+        case "unlikely":
+            return first
+        case "masked":
+            with_pattern = scope.nested()
+            with_pattern.assume(present)
+            value = values[call.arguments[1]]
+            result = value.stored if with_pattern.known(value.present) == c.TRUE else value.total
+        case "pruned":
+            result = scope.named("value", first.total, c.type_name(call.type))
+            present = c.all_of([present, _differs(result, call)])
+            return Value(c.TRUE if call.type == BOOL and not fill_of(call) else result, present, result)
+        case _ if annihilates(call):
+            result = _operation(
+                call, [values[a].stored if (a,) in clauses else values[a].total for a in call.arguments]
+            )
+        case _:
+            kept = _without_zero_terms(call, values)
+            result = kept or _operation(call, [values[argument].total for argument in call.arguments])
+            return Value(result, present, result)
+    return Value(result, present, c.select(present, result, _fill(call)))
+
+
+def _operation(call: Call, arguments: list[cn.Expr]) -> cn.Expr:
+    source = call.arguments[-1].type
+    if call.operator == "cast":
+        return converted(arguments[0], source, call.type)
+    return applied(call.operator, source, *arguments, result=call.type)
+
+
+def _without_zero_terms(call: Call, values: dict[Expr, Value]) -> cn.Expr | None:
+    """`a + b` where b is an unstored zero is a."""
+    for kept, dropped in {"add": [(0, 1), (1, 0)], "subtract": [(0, 1)]}.get(call.operator, []):
+        if values[call.arguments[dropped]].present == c.FALSE and fill_of(call.arguments[dropped]) == 0:
+            return values[call.arguments[kept]].total
+    return None
+
+
+def _differs(value: cn.Expr, expr: Expr) -> cn.Expr:
+    """Whether `value` is not the fill value of `expr`."""
+    fill = fill_of(expr)
+    if expr.type == BOOL:
+        return c.negation(value) if fill else value
+    if fill != fill:
+        return c.negation(applied("isnan", expr.type, value, result=BOOL))
+    return applied("not_equal", expr.type, value, _fill(expr), result=BOOL)
+
+
+def _for_each_stored(scope: Scope, node: Reduce, use: Callable[[Scope, cn.Expr], None], span: Span | None) -> None:
+    def body(inner: Scope) -> None:
+        value = evaluate(inner, node.body)
+        with inner.branch(value.present) as where_stored:
+            use(where_stored, value.stored)
+
+    run_nest(scope, node.indices, Loop(node.indices[0], node.body, body, span, is_ordered=node.locates))
+
+
+def reduced(scope: Scope, node: Reduce, span: Span | None = None) -> Value:
+    """The gaps of the body are worth the identity, so only what is stored counts."""
+    name, final = f"{node.reducer}_{node.indices[0].name}", REDUCERS[node.reducer].final
+    total = scope.declare(name, identity_of(node.reducer, node.type), c.type_name(node.type))
+    found = scope.declare(f"met_{node.indices[0].name}", c.FALSE, "bool")
+
+    def use(inner: Scope, value: cn.Expr) -> None:
+        inner.emit(accumulation(node.reducer, node.type, total, value), cn.Assign(found, c.TRUE))
+        if final is not None:
+            inner.emit(cn.If(total if final else c.negation(total), (cn.Break(),)))
+
+    _for_each_stored(scope, node, use, span)
+    return Value(total, c.TRUE if fill_of(node) is None else found, total)
+
+
+def _located(scope: Scope, node: Reduce) -> Value:
+    """argmin and argmax. Of all the gaps only the first can win, and it is found on the way."""
+    dtype, index = node.body.type, node.indices[0]
+    best = scope.declare("best", identity_of(node.reducer, dtype), c.type_name(dtype))
+    at, gap = scope.declare(f"{node.reducer}_{index.name}", c.integer(-1)), scope.declare("first_gap", c.ZERO)
+
+    def beats(value: cn.Expr, other: cn.Expr) -> cn.Expr:
+        nan, other_nan = (
+            applied("isnan", dtype, x, result=BOOL) if dtype.kind in "fc" else c.FALSE for x in (value, other)
+        )
+        better = applied(REDUCERS[node.reducer].operator, dtype, value, other, result=BOOL)
+        return c.all_of([c.negation(other_nan), c.any_of([nan, better])])
+
+    def use(inner: Scope, value: cn.Expr) -> None:
+        value, here = inner.named("value", value, best.type), inner.bound[index]
+        inner.emit(
+            cn.If(c.any_of([c.less(at, c.ZERO), beats(value, best)]), (cn.Assign(best, value), cn.Assign(at, here)))
+        )
+        inner.emit(cn.Assign(gap, c.add(gap, c.equal(gap, here))))
+
+    _for_each_stored(scope, node, use, None)
+    if fill_of(node.body) is not None:
+        fill = _fill(node.body)
+        wins = c.any_of(
+            [c.less(at, c.ZERO), beats(fill, best), c.all_of([c.negation(beats(best, fill)), c.less(gap, at)])]
+        )
+        scope.emit(cn.If(c.all_of([c.less(gap, scope.frame.size(index.dimension)), wins]), (cn.Assign(at, gap),)))
+    return _everywhere(at)

@@ -1,0 +1,21 @@
+"""Result writers: each puts the values of a stage's loops into one kind of target."""
+
+from tcgen.lower.passes import Passes
+from tcgen.lower.writers.append import write_appended, write_list
+from tcgen.lower.writers.buckets import write_buckets
+from tcgen.lower.writers.dense import write_dense, write_shared
+from tcgen.lower.writers.workspace import write_gathered
+from tcgen.plan.nodes import Writer
+
+_WRITERS = {
+    Writer.DENSE: write_dense,
+    Writer.SHARED: write_shared,
+    Writer.APPEND: write_appended,
+    Writer.WORKSPACE: write_gathered,
+    Writer.BUCKETS: write_buckets,
+    Writer.LIST: write_list,
+}
+
+
+def write(passes: Passes) -> None:
+    _WRITERS[passes.stage.writer](passes)

@@ -1,0 +1,231 @@
+"""Sparse targets whose entries arrive in order. One pass counts each part's entries; the next writes them in place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from tcgen.c import build as c
+from tcgen.c import nodes as cn
+from tcgen.lower.fibers import advance
+from tcgen.lower.frame import Arrays, Frame, product
+from tcgen.lower.loops import Loop
+from tcgen.lower.passes import MOST_PARTS, Passes
+from tcgen.lower.scope import Scope, Span
+from tcgen.lower.values import evaluate, run_loop
+from tcgen.lower.writers.block import Block, for_each_value
+from tcgen.notation import build
+from tcgen.notation.nodes import Reduce, Symbol
+from tcgen.plan.nodes import Stage
+from tcgen.plan.patterns import pattern_of
+from tcgen.storage.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Appender:
+    """One pass. A compressed level and the singletons under it have the same positions, and share a counter."""
+
+    stage: Stage
+    arrays: Arrays
+    counters: dict[int, cn.Var]  # by the level that has the positions
+    is_counting: bool
+    last_level: Callable[[Appender, Scope, Span | None], None]
+    first_unordered: int  # from this level on, `last_level` takes over
+
+    @property
+    def tensor(self) -> Symbol:
+        return self.stage.target.tensor
+
+    def group(self, level: int) -> int:
+        return max(first for first in self.counters if first <= level)
+
+    @property
+    def counter(self) -> cn.Var:
+        """Of the entries themselves."""
+        return self.counters[max(self.counters)]
+
+    def store(self, scope: Scope, array: cn.Var, position: cn.Expr, value: cn.Expr) -> None:
+        if not self.is_counting:
+            scope.emit(cn.Assign(cn.Load(array, position), value))
+
+    def commit(self, scope: Scope, level: int, last: cn.Expr | None = None) -> None:
+        """Stores the coordinates of the levels that share a position with `level`, and moves on."""
+        first, counter = self.group(level), self.counters[self.group(level)]
+        for n in range(first, level + 1):
+            coordinate = last if last and n == level else scope.coordinate(self.stage.target.by_level[n])
+            self.store(scope, self.arrays.coordinates[n], counter, narrowed(coordinate, self.arrays.coordinates[n]))
+        scope.emit(cn.Assign(counter, c.add(counter, 1)))
+
+    def append(self, scope: Scope, value: cn.Expr, last: cn.Expr | None = None) -> None:
+        self.store(scope, self.arrays.values, self.counter, value)
+        self.commit(scope, len(self.stage.target.subscripts) - 1, last)
+
+    def level(self, scope: Scope, level: int, parent: cn.Expr, span: Span | None = None) -> None:
+        """Appends the children of `parent`."""
+        stage, kind = self.stage, self.tensor.levels[level]
+        ends_fiber = kind.has_positions and level > 0
+        is_certain = ends_fiber and visits_every_parent(stage, level)
+        before = scope.declare("before", self.counters[level]) if ends_fiber else c.ZERO
+        if level == self.first_unordered:
+            self.last_level(self, scope, span)
+        else:
+            domain = build.dense(stage.value) if visits_every_parent(stage, level + 1) else stage.value
+            run_loop(
+                scope, Loop(stage.loops[level], domain, lambda inner: self.child(inner, level, parent), span, True)
+            )
+        if ends_fiber:
+            # An empty fiber's parent may never be stored, and its position may belong to another part.
+            with scope.branch(c.TRUE if is_certain else c.less(before, self.counters[level])) as inner:
+                positions = self.arrays.positions[level]
+                self.store(inner, positions, c.add(parent, 1), narrowed(self.counters[level], positions))
+
+    def child(self, scope: Scope, level: int, parent: cn.Expr) -> None:
+        kind, index = self.tensor.levels[level], self.stage.loops[level]
+        if kind.is_dense:
+            size = scope.frame.level_size(self.tensor, level)
+            self.level(scope, level + 1, c.add(c.multiply(parent, size), scope.bound[index]))
+        elif kind.repeats:
+            self.level(scope, level + 1, parent)
+        elif level + 1 == self.tensor.sparse_depth:
+            self.block(scope, level)
+        else:
+            before = scope.declare("before", self.counter)
+            self.level(scope, level + 1, self.counters[self.group(level)])
+            with scope.branch(c.less(before, self.counter)) as inner:
+                self.commit(inner, level)
+
+    def block(self, scope: Scope, level: int) -> None:
+        """A position in the last sparse level, with the dense levels under it."""
+        pattern = pattern_of(self.stage.value)
+        inner_loops = tuple(index for index in self.stage.loops[level + 1 :] if index in pattern.free)
+        anything = Reduce("any", inner_loops, pattern) if inner_loops else pattern
+        advance(scope, anything)
+        with scope.branch(evaluate(scope, anything).total) as inner:
+            if not self.is_counting:
+                Block(self.stage, self.arrays.values).write(inner, level + 1, self.counter)
+            self.commit(inner, level)
+
+
+def visits_every_parent(stage: Stage, level: int) -> bool:
+    above = stage.target.tensor.levels[:level]
+    return all(kind.is_dense for kind in above) and set(stage.loops[:level]) <= set(stage.full)
+
+
+def narrowed(value: cn.Expr, array: cn.Var) -> cn.Expr:
+    element = array.type.removesuffix(" *")
+    return value if element == "int64_t" else cn.Cast(element, value)
+
+
+def overflow_check(frame: Frame, largest: cn.Expr, dtype: DType | None, role: str) -> list[cn.Statement]:
+    if dtype is None or dtype.itemsize == 8:
+        return []
+    limit = cn.Const(f"{np.dtype(dtype).name.upper()}_MAX")
+    return [frame.failure(cn.Binary(">", largest, limit), cn.Const(f"TCGEN_{role}_OVERFLOW"))]
+
+
+def coordinate_checks(frame: Frame, tensor: Symbol) -> list[cn.Statement]:
+    sizes = dict.fromkeys(frame.level_size(tensor, level) for level in frame.arrays(tensor).coordinates)
+    return [
+        s
+        for size in sizes
+        for s in overflow_check(frame, c.subtract(size, 1), tensor.format.coordinates, "COORDINATES")
+    ]
+
+
+def assemble(
+    passes: Passes,
+    first_unordered: int,
+    last_level: Callable[[Appender, Scope, Span | None], None],
+    around: Callable[[Scope, Callable[[], None]], None] = lambda scope, loops: loops(),
+    after_each: cn.Statement | None = None,
+) -> None:
+    """Counts, allocates and fills. The loops follow the levels above `first_unordered`; `last_level` does the rest."""
+    stage, frame, tensor, part = passes.stage, passes.frame, passes.stage.target.tensor, passes.part
+    arrays, top = frame.arrays(tensor), min(frame.arrays(tensor).positions)
+    starts = {level: cn.Var(f"{passes.name}_starts{level}", "int64_t *") for level in arrays.positions}
+
+    def run(is_counting: bool) -> None:
+        def emit(scope: Scope, span: Span | None) -> None:
+            initial = {level: c.ZERO if is_counting else cn.Load(array, part) for level, array in starts.items()}
+            counters = {level: scope.declare(f"{passes.name}_p{level}", value) for level, value in initial.items()}
+            appender = Appender(stage, arrays, counters, is_counting, last_level, first_unordered)
+            around(scope, lambda: appender.level(scope, 0, c.ZERO, span))
+            if is_counting:
+                scope.emit(*(cn.Assign(cn.Load(starts[level], part), counters[level]) for level in starts))
+
+        passes.run("count" if is_counting else "fill", emit)
+        passes.emit(*([after_each] if after_each else []))
+
+    def positions_allocation(level: int, parents: cn.Expr) -> list[cn.Statement]:
+        return frame.allocation(arrays.positions[level], c.add(parents, 1), zeroed=True)
+
+    passes.emit(
+        *coordinate_checks(frame, tensor), *positions_allocation(top, frame.count(tensor, top - 1, is_checked=True))
+    )
+    passes.emit(*(cn.Declare(array, length=MOST_PARTS) for array in starts.values()))
+    run(is_counting=True)
+    count: cn.Expr = c.ONE
+    for level, kind in enumerate(tensor.levels):
+        if kind.is_dense:
+            count = product([count, frame.level_size(tensor, level)], is_checked=True)
+        elif kind.has_positions:
+            passes.emit(*positions_allocation(level, count) if level != top else [])
+            count = total = cn.Var(f"{passes.name}_count{level}")
+            passes.emit(cn.Declare(total, c.support("scan", starts[level], passes.parts)))
+            passes.emit(*overflow_check(frame, total, tensor.format.positions, "POSITIONS"))
+            if level == 0:
+                passes.emit(cn.Assign(cn.Load(arrays.positions[0], c.ONE), narrowed(total, arrays.positions[0])))
+        if not kind.is_dense and level < len(stage.target.subscripts):
+            passes.emit(*frame.allocation(arrays.coordinates[level], count))
+    passes.emit(*frame.allocation(arrays.values, count))
+    run(is_counting=False)
+    for level, positions in arrays.positions.items():
+        if level and tensor.levels[level - 1].is_dense and not visits_every_parent(stage, level):
+            passes.emit(_closing_gaps(positions, frame.count(tensor, level - 1)))
+
+
+def _closing_gaps(positions: cn.Var, parents: cn.Expr) -> cn.Statement:
+    """A parent that was skipped has a fiber that ends where the one before it does."""
+    at = cn.Var("at")
+    start, end = cn.Load(positions, at), cn.Load(positions, c.add(at, 1))
+    return cn.For(at, c.ZERO, parents, (cn.If(c.less(end, start), (cn.Assign(end, start),)),))
+
+
+def _in_turn(depth: int) -> Callable[[Appender, Scope, Span | None], None]:
+    """Appends each value that the loops from `depth` on give."""
+    return lambda appender, scope, span: for_each_value(scope, appender.stage, depth, span, appender.append)
+
+
+def write_appended(passes: Passes) -> None:
+    tensor = passes.stage.target.tensor
+    passes.in_parallel("each appends from where the counts of those before it end")
+    last = len(tensor.shape) - 1 if tensor.sparse_depth == len(tensor.shape) else -1
+    assemble(passes, last, _in_turn(last))
+
+
+def write_list(passes: Passes) -> None:
+    """A coordinate list, appended to in any order and then sorted by as few levels as it takes."""
+    stage, frame, tensor = passes.stage, passes.frame, passes.stage.target.tensor
+    passes.in_parallel("each appends from where the counts of those before it end")
+    assemble(passes, 0, _in_turn(0))
+    indices, arrays = [form.bare for form in stage.target.by_level], frame.arrays(tensor)
+
+    def is_sorted_below(level: int) -> bool:
+        return [index for index in stage.loops if index not in indices[:level]][: len(indices) - level] == indices[
+            level:
+        ]
+
+    keys = next(level for level in range(len(indices) + 1) if is_sorted_below(level))
+    columns = cn.ArrayOf("int64_t *", tuple(arrays.coordinates[level] for level in range(len(indices))))
+    arguments = (
+        c.integer(len(indices)),
+        c.integer(keys),
+        arrays.values,
+        c.element_size(arrays.values),
+        passes.team.size,
+    )
+    passes.emit(
+        frame.failure(c.negation(c.support("sort", frame.count(tensor, 0), columns, *arguments, needs=["allocate"])))
+    )

@@ -1,0 +1,87 @@
+"""Targets whose layout is known beforehand: dense ones, and those that share the pattern of another tensor."""
+
+from tcgen.c import build as c
+from tcgen.c import nodes as cn
+from tcgen.lower.arithmetic import accumulation, identity_of
+from tcgen.lower.frame import product
+from tcgen.lower.loops import Loop
+from tcgen.lower.passes import MOST_PARTS, Passes
+from tcgen.lower.scope import Scope, Span
+from tcgen.lower.values import reduced, run_nest
+from tcgen.lower.writers.block import Block, filling
+from tcgen.notation import build
+from tcgen.notation.nodes import Reduce
+
+PADDING = 16  # elements between the copies of two threads, which must not share a cache line
+
+
+def write_dense(passes: Passes) -> None:
+    stage, frame, tensor = passes.stage, passes.frame, passes.stage.target.tensor
+    values, last = frame.arrays(tensor).values, len(tensor.shape) - 1
+    if tensor not in frame.plan.program.outputs:
+        passes.emit(*frame.allocation(values, frame.count(tensor, last, is_checked=True)))
+    block, volume = Block(stage, values), frame.count(tensor, last)
+    if not tensor.shape and isinstance(stage.value, Reduce) and not stage.value.locates:
+        _write_total(passes, stage.value, values)
+    elif stage.loops and not stage.owns_its_slice:
+        _write_copies(passes, values, volume)
+    else:
+        if stage.loops:
+            passes.in_parallel("each writes elements of its own")
+        is_cleared_first = not block.follows_levels(0) and not block.is_overwritten(0)
+        if is_cleared_first:
+            passes.emit(filling(values, (c.ZERO, volume), block.initial))
+        passes.run("compute", lambda scope, span: block.write(scope, 0, c.ZERO, span, is_cleared_first))
+
+
+def _write_total(passes: Passes, value: Reduce, result: cn.Var) -> None:
+    """A scalar: each part reduces its share."""
+    passes.in_parallel("their totals are joined in order")
+    totals, part = cn.Var("totals", result.type), passes.part
+    passes.emit(cn.Declare(totals, length=MOST_PARTS))
+    passes.run(
+        "compute", lambda scope, span: scope.emit(cn.Assign(cn.Load(totals, part), reduced(scope, value, span).total))
+    )
+    scalar = cn.Load(result, c.ZERO)
+    joining = accumulation(value.reducer, value.type, scalar, cn.Load(totals, part))
+    passes.emit(
+        cn.Assign(scalar, identity_of(value.reducer, value.type)), cn.For(part, c.ZERO, passes.parts, (joining,))
+    )
+
+
+def _write_copies(passes: Passes, values: cn.Var, volume: cn.Expr) -> None:
+    """Every part may touch every element, so all but the first write to a copy."""
+    stage, frame, part = passes.stage, passes.frame, passes.part
+    passes.in_parallel("each adds into a private copy of the result", private=volume)
+    copies, stride = cn.Var(f"{passes.name}_copies", values.type), c.add(volume, PADDING)
+    passes.emit(*frame.allocation(copies, product([c.subtract(passes.parts, 1), stride], is_checked=True)))
+
+    def scatter(scope: Scope, span: Span | None) -> None:
+        Block(stage, mine).write(scope, 0, c.ZERO, span)
+
+    mine = cn.Var(values.name, values.type)
+    chosen = c.select(c.equal(part, c.ZERO), values, c.address(copies, c.multiply(c.subtract(part, 1), stride)))
+    passes.run("compute", scatter, arguments={mine: chosen})
+
+    scope, at, other = Scope(passes.team), cn.Var("at"), cn.Var("copy")
+    first, end = passes.even_span(scope, volume)
+    element = cn.Load(copies, c.add(c.multiply(other, stride), at))
+    joining = accumulation(stage.reducer or "sum", stage.target.type, cn.Load(values, at), element)
+    scope.emit(cn.For(other, c.ZERO, c.subtract(passes.parts, 1), (cn.For(at, first, end, (joining,)),)))
+    passes.launch(frame.outlined(f"join_{passes.name}", scope.block))
+
+
+def write_shared(passes: Passes) -> None:
+    stage, frame, tensor, pattern = passes.stage, passes.frame, passes.stage.target.tensor, passes.stage.pattern
+    assert pattern
+    values, depth = frame.arrays(tensor).values, tensor.sparse_depth
+    passes.emit(*frame.allocation(values, frame.count(tensor, len(tensor.shape) - 1, is_checked=True)))
+    passes.in_parallel("each writes entries of its own")
+
+    def entry(scope: Scope) -> None:
+        Block(stage, values).write(scope, depth, scope.cursor(pattern, depth).position)
+
+    domain = build.masked(pattern, stage.value, tensor.fill)
+    passes.run(
+        "compute", lambda scope, span: run_nest(scope, stage.loops[:depth], Loop(passes.outer, domain, entry, span))
+    )

@@ -1,0 +1,57 @@
+"""Sparse targets whose last level is reached in any order: each fiber is gathered in a workspace, then appended."""
+
+from collections.abc import Callable
+
+from tcgen.c import build as c
+from tcgen.c import nodes as cn
+from tcgen.lower.arithmetic import accumulation, identity_of
+from tcgen.lower.passes import Passes
+from tcgen.lower.scope import Scope, Span
+from tcgen.lower.writers.append import Appender, assemble
+from tcgen.lower.writers.block import for_each_value
+
+
+def write_gathered(passes: Passes) -> None:
+    stage, frame, team, tensor = passes.stage, passes.frame, passes.team, passes.stage.target.tensor
+    last, reducer = len(tensor.shape) - 1, stage.reducer or "sum"
+    if last:
+        passes.in_parallel("each thread has a workspace of its own")
+    kind = f"tcgen_workspace_{c.type_suffix(tensor.dtype)}"
+    settings = (("name", kind), ("type", c.type_name(tensor.dtype)))
+    order = cn.Helper("order", (("portable", frame.plan.portable),))
+    helper = cn.Helper("workspace", settings, (order,))
+    spaces, space = cn.Var("workspaces", f"{kind} *", helper), cn.Var("workspace", kind, helper)
+
+    def operation(name: str, *arguments: cn.Expr) -> cn.Call:
+        return cn.Call(f"{kind}_{name}", (cn.Unary("&", space), *arguments), helper)
+
+    def gather(appender: Appender, scope: Scope, span: Span | None) -> None:
+        def add(inner: Scope, value: cn.Expr) -> None:
+            coordinate = inner.coordinate(stage.target.by_level[last])
+            if appender.is_counting:
+                inner.emit(cn.Evaluate(operation("mark", coordinate)))
+            else:
+                slot = inner.declare("slot", operation("slot", coordinate))
+                inner.emit(accumulation(reducer, tensor.dtype, cn.Load(cn.Member(space, "values"), slot), value))
+
+        for_each_value(scope, stage, last, span, add)
+        if appender.is_counting:
+            scope.emit(cn.Assign(appender.counter, c.add(appender.counter, cn.Member(space, "count"))))
+        else:
+            at, inner = cn.Var("at"), scope.nested()
+            coordinate = inner.declare("coordinate", cn.Load(cn.Member(space, "list"), at))
+            appender.append(inner, operation("take", coordinate), coordinate)
+            scope.emit(cn.For(at, c.ZERO, scope.declare("count", operation("sort")), tuple(inner.block)))
+        scope.emit(cn.Evaluate(operation("clear")))
+
+    def with_local_copy(scope: Scope, loops: Callable[[], None]) -> None:
+        """The members of a local struct can stay in registers."""
+        scope.emit(cn.Declare(space, cn.Load(spaces, team.worker)))
+        loops()
+        scope.emit(cn.Assign(cn.Load(spaces, team.worker), space))
+
+    arguments = (team.size, frame.level_size(tensor, last), team.work, identity_of(reducer, tensor.dtype))
+    frame.own(spaces, cn.Call(f"{kind}_free", (spaces,), helper))
+    failure = frame.failure(cn.Call(f"{kind}_failed", (spaces,), helper))
+    passes.emit(cn.Assign(spaces, cn.Call(f"{kind}_new", arguments, helper)), failure)
+    assemble(passes, last, gather, with_local_copy, after_each=failure)

@@ -1,0 +1,1 @@
+"""What an expression means: its tree, operators, implicit sums, sizes, types and sparsity."""

@@ -1,0 +1,304 @@
+"""The expression tree. Nodes are immutable and interned, so equal trees are one object and compare in constant time."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
+
+from tcgen.storage.dtypes import FLOAT64, INT64, DType, Number
+from tcgen.storage.format import Format, Level, levels_of
+
+Dimension: TypeAlias = int  # indices and tensor modes that must be of one size have the same number
+
+
+class Index(NamedTuple):
+    name: str
+    dimension: Dimension
+    depth: int = 0  # tells an index that a reduction binds from its namesakes further out
+
+
+class Affine(NamedTuple):
+    """A subscript: a sum of integer multiples of indices, plus an offset."""
+
+    terms: tuple[tuple[Index, int], ...] = ()
+    offset: int = 0
+
+    @staticmethod
+    def of(index: Index) -> Affine:
+        return Affine(((index, 1),))
+
+    @property
+    def indices(self) -> tuple[Index, ...]:
+        return tuple(index for index, _ in self.terms)
+
+    @property
+    def bare(self) -> Index | None:
+        """The index, if the subscript is nothing else."""
+        return self.terms[0][0] if len(self.terms) == 1 and self.terms[0][1] == 1 and not self.offset else None
+
+    def coefficient(self, index: Index) -> int:
+        return dict(self.terms).get(index, 0)
+
+    def plus(self, other: Affine, times: int = 1) -> Affine:
+        terms = dict(self.terms)
+        for index, coefficient in other.terms:
+            terms[index] = terms.get(index, 0) + times * coefficient
+        return Affine(tuple(term for term in terms.items() if term[1]), self.offset + times * other.offset)
+
+    def substituted(self, mapping: Mapping[Index, Affine]) -> Affine:
+        total = Affine((), self.offset)
+        for index, coefficient in self.terms:
+            total = total.plus(mapping.get(index, Affine.of(index)), coefficient)
+        return total
+
+
+class _Interning(type):
+    _nodes: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
+    _lock = threading.Lock()
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        node = super().__call__(*args, **kwargs)
+        # Numbers go by their spelling, which tells 0.0 from -0.0 and makes NaN equal to itself.
+        key = (cls, *(repr(v) if isinstance(v, int | float | complex) else v for v in vars(node).values()))
+        with cls._lock:
+            return cls._nodes.setdefault(key, node)
+
+
+@dataclass(frozen=True, eq=False)
+class Symbol(metaclass=_Interning):
+    """A tensor, as the compiler knows it. A name that is assigned again gets a prime for each new version."""
+
+    name: str
+    shape: tuple[Dimension, ...]
+    dtype: DType = FLOAT64
+    format: Format = Format("dense")  # noqa: RUF009 (a Format is immutable)
+    fill: Number = 0
+
+    @cached_property
+    def levels(self) -> tuple[Level, ...]:
+        return levels_of(self.format)
+
+    @cached_property
+    def sparse_depth(self) -> int:
+        """How many levels there are down to the last one that is not dense."""
+        return max((n + 1 for n, level in enumerate(self.levels) if not level.is_dense), default=0)
+
+    @property
+    def written_name(self) -> str:
+        return self.name.partition("#")[0].rstrip("'")
+
+
+class Expr(metaclass=_Interning):
+    """Until `types.typed` has run, every dtype is a placeholder."""
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return ()
+
+    @property
+    def type(self) -> DType:
+        return INT64
+
+    @cached_property
+    def free(self) -> frozenset[Index]:
+        return frozenset().union(*(child.free for child in self.children))
+
+    @cached_property
+    def nodes(self) -> tuple[Expr, ...]:
+        """Every distinct node of the tree, parents first."""
+        return tuple(dict.fromkeys((self, *(node for child in self.children for node in child.nodes))))
+
+    @cached_property
+    def accesses(self) -> tuple[Access, ...]:
+        return tuple(node for node in self.nodes if isinstance(node, Access))
+
+    @cached_property
+    def reductions(self) -> tuple[Reduce, ...]:
+        return tuple(node for node in self.nodes if isinstance(node, Reduce))
+
+    def rebuilt(self, change: Callable[[Expr], Expr]) -> Expr:
+        """This node, with `change` applied to each child."""
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class Literal(Expr):
+    value: Number
+    dtype: DType = FLOAT64
+
+    @property
+    def type(self) -> DType:
+        return self.dtype
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinate(Expr):
+    """An index, or an affine form of indices, used as a value."""
+
+    form: Affine
+
+    @cached_property
+    def free(self) -> frozenset[Index]:
+        return frozenset(self.form.indices)
+
+
+@dataclass(frozen=True, eq=False)
+class Size(Expr):
+    """The number of values that an index takes."""
+
+    index: Index
+
+
+@dataclass(frozen=True, eq=False)
+class Access(Expr):
+    tensor: Symbol
+    subscripts: tuple[Affine, ...]
+
+    @property
+    def type(self) -> DType:
+        return self.tensor.dtype
+
+    @cached_property
+    def free(self) -> frozenset[Index]:
+        return frozenset(index for subscript in self.subscripts for index in subscript.indices)
+
+    @cached_property
+    def by_level(self) -> tuple[Affine, ...]:
+        """The subscripts in storage order."""
+        return tuple(self.subscripts[level.mode] for level in self.tensor.levels)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it reaches every element of the tensor, each once."""
+        return all(subscript.bare for subscript in self.subscripts) and len(self.free) == len(self.subscripts)
+
+
+@dataclass(frozen=True, eq=False)
+class Call(Expr):
+    operator: str  # a key of operators.OPERATORS
+    arguments: tuple[Expr, ...]
+    dtype: DType = FLOAT64
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return self.arguments
+
+    @property
+    def type(self) -> DType:
+        return self.dtype
+
+    def rebuilt(self, change: Callable[[Expr], Expr]) -> Expr:
+        return Call(self.operator, tuple([change(argument) for argument in self.arguments]), self.dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce(Expr):
+    reducer: str  # a key of operators.REDUCERS
+    indices: tuple[Index, ...]  # in a plan, the order of the loops
+    body: Expr
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.body,)
+
+    @property
+    def type(self) -> DType:
+        return INT64 if self.locates else self.body.type
+
+    @property
+    def locates(self) -> bool:
+        """Whether the result is a coordinate, not a value."""
+        return self.reducer.startswith("arg")
+
+    @cached_property
+    def free(self) -> frozenset[Index]:
+        return self.body.free - set(self.indices)
+
+    def rebuilt(self, change: Callable[[Expr], Expr]) -> Expr:
+        return Reduce(self.reducer, self.indices, change(self.body))
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """Users subscript a target with bare indices. A gradient may use affine forms; values that then meet are added."""
+
+    target: Access
+    value: Expr
+
+
+class Bound(NamedTuple):
+    """A subscript that does not fix its index, and so must be shown to stay inside its mode."""
+
+    tensor: Symbol
+    mode: int
+    subscript: Affine
+
+
+@dataclass(frozen=True)
+class Program:
+    text: str
+    operands: tuple[Symbol, ...]
+    assignments: tuple[Assignment, ...]
+    outputs: tuple[Symbol, ...]
+    indices: tuple[Index, ...]  # as the user wrote them
+    bounds: tuple[Bound, ...] = ()
+    nonempty: tuple[Index, ...] = ()  # a max or a min runs over each
+    updated: tuple[str, ...] = ()  # operands that `+=` adds to
+
+
+def bare_access(tensor: Symbol, indices: tuple[Index, ...]) -> Access:
+    return Access(tensor, tuple(map(Affine.of, indices)))
+
+
+def transformed(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
+    """`expr` with `change` applied to every node, children first."""
+    done: dict[Expr, Expr] = {}
+
+    def visit(node: Expr) -> Expr:
+        if node not in done:
+            done[node] = change(node.rebuilt(visit))
+        return done[node]
+
+    return visit(expr)
+
+
+def replaced(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
+    """`expr` with whole subtrees exchanged."""
+    if expr in replacements:
+        return replacements[expr]
+    return expr.rebuilt(lambda child: replaced(child, replacements))
+
+
+def substituted(expr: Expr, mapping: Mapping[Index, Affine], depth: int = 1) -> Expr:
+    """`expr` with other forms for its free indices. Its reductions bind new indices, numbered from `depth` inward."""
+    match expr:
+        case Access(tensor, subscripts):
+            return Access(tensor, tuple(subscript.substituted(mapping) for subscript in subscripts))
+        case Coordinate(form):
+            return Coordinate(form.substituted(mapping))
+        case Reduce(reducer, indices, body):
+            bound = {index: index._replace(depth=depth + n) for n, index in enumerate(indices)}
+            inner = {**mapping, **{old: Affine.of(new) for old, new in bound.items()}}
+            return Reduce(reducer, tuple(bound.values()), substituted(body, inner, depth + len(indices)))
+    return expr.rebuilt(lambda child: substituted(child, mapping, depth))
+
+
+def with_symbols(expr: Expr, symbols: Mapping[str, Symbol]) -> Expr:
+    """`expr` reading the tensors of the same names in `symbols`."""
+
+    def change(node: Expr) -> Expr:
+        return replace(node, tensor=symbols.get(node.tensor.name, node.tensor)) if isinstance(node, Access) else node
+
+    return transformed(expr, change)
+
+
+def occurrences(expr: Expr) -> Iterator[Expr]:
+    """Every node of the tree, parents first, once for each place where it stands."""
+    pending = [expr]
+    while pending:
+        yield (node := pending.pop())
+        pending += reversed(node.children)

@@ -1,0 +1,207 @@
+"""The one table of operators. Parsing, typing, skipping, fill values and the C all follow from it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tcgen.storage.dtypes import DType, Number
+
+
+@dataclass(frozen=True)
+class Operator:
+    """An elementwise operator.
+
+    `c` maps kinds of argument (b, i, u, f, c, as in NumPy) to a spelling in C. That is an operator symbol; or the name
+    of a function in <math.h> or <complex.h>; or the body of a function of x, y and z, in which {T} is their type,
+    {U} an unsigned type that holds them, {f} the suffix of single precision and {make} builds a complex number.
+    """
+
+    numpy: Callable[..., Any]
+    arity: int
+    c: Mapping[str, str]
+    symbol: str = ""  # how it is written between or before its arguments, if not as a function
+    annihilators: tuple[tuple[int, Number], ...] = ()  # (argument, value): unstored there, it is the result
+    cost: float = 1  # in additions
+    public: bool = True
+
+    def spelling(self, dtype: DType) -> str | None:
+        return next((text for kinds, text in self.c.items() if dtype.kind in kinds), None)
+
+
+def _erf(x: Any) -> Any:
+    from scipy.special import erf  # slow to import, and rarely needed
+
+    return erf(x)
+
+
+def _wrapping(symbol: str) -> str:
+    return f"({{T}})(({{U}})x {symbol} ({{U}})y)"
+
+
+def _library(function: Callable[..., Any], name: str, cost: float = 20, on_complex: str = "") -> Operator:
+    return Operator(function, 1, {"f": name, "c": on_complex or f"c{name}"}, cost=cost)
+
+
+def _ordered(symbol: str) -> str:
+    """Complex numbers compare by real part, then by imaginary part."""
+    return (
+        f"creal(x) == creal(y) ? cimag(x) {symbol} cimag(y) "
+        f": creal(x) {symbol} creal(y) && !isnan(cimag(x)) && !isnan(cimag(y))"
+    )
+
+
+def _comparison(function: Callable[..., Any], symbol: str) -> Operator:
+    # Integers are compared in a function, because compilers warn of a comparison whose outcome they can foresee.
+    on_complex = symbol if symbol in ("==", "!=") else _ordered(symbol)
+    return Operator(function, 2, {"biu": f"x {symbol} y", "f": symbol, "c": on_complex}, symbol)
+
+
+def _extreme(function: Callable[..., Any], symbol: str, on_bool: str) -> Operator:
+    plain = f"x {symbol} y ? x : y"
+    on_complex = f"isnan(creal(x)) || isnan(cimag(x)) || ({_ordered(symbol)}) ? x : y"
+    return Operator(function, 2, {"b": on_bool, "iu": plain, "f": f"isnan(x) ? x : {plain}", "c": on_complex})
+
+
+def _structural(function: Callable[..., Any], arity: int, public: bool = False) -> Operator:
+    """An operator about what is stored. `sparsity` and the lowering know each by name."""
+    return Operator(function, arity, {}, cost=0, public=public)
+
+
+_COMPLEX_PRODUCT = (  # as NumPy's; C's own calls a slow routine that recovers infinities
+    "{make}(creal{f}(x) * creal{f}(y) - cimag{f}(x) * cimag{f}(y), creal{f}(x) * cimag{f}(y) + cimag{f}(x) * creal{f}(y))"
+)
+_BY_SQUARING = """{U} result = 1, base = ({U})x;
+for (; y; y /= 2, base *= base)
+  if (y % 2) result *= base;
+return ({T})result;"""
+_COMPLEX_EXPM1 = (
+    "{make}(expm1{f}(creal{f}(x)) * cos{f}(cimag{f}(x)) - 2 * pow{f}(sin{f}(cimag{f}(x) / 2), 2), "
+    "exp{f}(creal{f}(x)) * sin{f}(cimag{f}(x)))"
+)
+_ZERO_ON_EITHER_SIDE = ((0, 0), (1, 0))
+
+OPERATORS: dict[str, Operator] = {
+    "add": Operator(np.add, 2, {"b": "||", "iu": _wrapping("+"), "fc": "+"}, "+"),
+    "subtract": Operator(np.subtract, 2, {"iu": _wrapping("-"), "fc": "-"}, "-"),
+    "multiply": Operator(
+        np.multiply, 2, {"b": "&&", "iu": _wrapping("*"), "f": "*", "c": _COMPLEX_PRODUCT}, "*", _ZERO_ON_EITHER_SIDE
+    ),
+    "divide": Operator(np.divide, 2, {"fc": "/"}, "/", ((0, 0),), cost=4),
+    "power": Operator(
+        np.power,
+        2,
+        {
+            "i": "if (y < 0) return x == 1 ? 1 : x != -1 ? 0 : y % 2 ? -1 : 1;\n" + _BY_SQUARING,
+            "u": _BY_SQUARING,
+            "f": "pow",
+            "c": "y == 0 ? 1 : x == 0 && creal(y) > 0 ? 0 : cpow{f}(x, y)",
+        },
+        "**",
+        cost=40,
+    ),
+    "negative": Operator(np.negative, 1, {"iu": "({T})(0 - ({U})x)", "fc": "-"}, "-"),
+    "less": _comparison(np.less, "<"),
+    "less_equal": _comparison(np.less_equal, "<="),
+    "greater": _comparison(np.greater, ">"),
+    "greater_equal": _comparison(np.greater_equal, ">="),
+    "equal": _comparison(np.equal, "=="),
+    "not_equal": _comparison(np.not_equal, "!="),
+    "abs": Operator(np.abs, 1, {"bu": "x", "i": "x < 0 ? ({T})(0 - ({U})x) : x", "f": "fabs", "c": "cabs"}),
+    "sqrt": _library(np.sqrt, "sqrt", cost=6),
+    "exp": _library(np.exp, "exp"),
+    "expm1": _library(np.expm1, "expm1", on_complex=_COMPLEX_EXPM1),
+    "log": _library(np.log, "log"),
+    "log1p": _library(np.log1p, "log1p", on_complex="clog{f}(1 + x)"),
+    "sin": _library(np.sin, "sin"),
+    "cos": _library(np.cos, "cos"),
+    "tanh": _library(np.tanh, "tanh"),
+    "erf": Operator(_erf, 1, {"f": "erf"}, cost=20),
+    "floor": Operator(np.floor, 1, {"biu": "x", "f": "floor"}),
+    "ceil": Operator(np.ceil, 1, {"biu": "x", "f": "ceil"}),
+    "sign": Operator(
+        np.sign, 1, {"u": "x > 0", "if": "x > 0 ? 1 : x < 0 ? -1 : x", "c": "x == 0 ? x : x / cabs{f}(x)"}
+    ),
+    "copysign": Operator(np.copysign, 2, {"f": "copysign"}),
+    "maximum": _extreme(np.maximum, ">", "||"),
+    "minimum": _extreme(np.minimum, "<", "&&"),
+    "where": Operator(np.where, 3, {"biufc": "?"}),
+    "conj": Operator(np.conj, 1, {"biuf": "x", "c": "conj"}),
+    "real": Operator(np.real, 1, {"biuf": "x", "c": "creal"}),
+    "imag": Operator(np.imag, 1, {"biuf": "(void)x, 0", "c": "cimag"}),
+    "isnan": Operator(
+        np.isnan, 1, {"biu": "(void)x, false", "f": "isnan(x)", "c": "isnan(creal(x)) || isnan(cimag(x))"}
+    ),
+    "logical_and": Operator(np.logical_and, 2, {"b": "&&"}, annihilators=((0, False), (1, False))),
+    "logical_or": Operator(np.logical_or, 2, {"b": "||"}, annihilators=((0, True), (1, True))),
+    "logical_xor": Operator(np.logical_xor, 2, {"b": "x != y"}),
+    "logical_not": Operator(np.logical_not, 1, {"b": "!"}),
+    "square": Operator(
+        np.square,
+        1,
+        {"iu": "({T})(({U})x * ({U})x)", "f": "x * x", "c": _COMPLEX_PRODUCT.replace("(y)", "(x)")},
+        public=False,
+    ),
+    # Converts its argument to the type of the call.
+    "cast": Operator(np.asarray, 1, {}, public=False),
+    # stored(x): true where x is stored, and an unstored false elsewhere.
+    "stored": _structural(lambda x: False, 1, public=True),
+    # dense(x): x, stored everywhere.
+    "dense": _structural(lambda x: x, 1),
+    # masked(pattern, x, fill): x, stored exactly where the pattern is; the literal fill elsewhere.
+    "masked": _structural(lambda pattern, x, fill: fill, 3),
+    # pruned(x, fill): x, stored only where it differs from the literal fill.
+    "pruned": _structural(lambda x, fill: fill, 2),
+    # unlikely(x): x, which the cost model takes to be stored nowhere.
+    "unlikely": _structural(lambda x: x, 1),
+}
+
+
+@dataclass(frozen=True)
+class Reducer:
+    operator: str  # what joins two values; for argmin and argmax, what makes a value better
+    identity: Callable[[DType], Number]
+    repeated: str = ""  # the operator that gives the effect of a value met n times; none if once is as good as often
+    final: Number | None = None  # once reached, nothing more can change the result
+    needs_elements: bool = False
+    product: str = ""  # the operator that distributes over this one, so that factors may move in and out
+
+
+def _lowest(dtype: DType) -> Number:
+    if dtype.kind in "iu":
+        return int(np.iinfo(dtype).min)
+    return {"b": False, "f": -np.inf, "c": complex(-np.inf, -np.inf)}[dtype.kind]
+
+
+def _highest(dtype: DType) -> Number:
+    return int(np.iinfo(dtype).max) if dtype.kind in "iu" else True if dtype.kind == "b" else -_lowest(dtype)
+
+
+REDUCERS: dict[str, Reducer] = {
+    "sum": Reducer("add", lambda dtype: as_number(0, dtype), repeated="multiply", product="multiply"),
+    "prod": Reducer("multiply", lambda dtype: as_number(1, dtype), repeated="power"),
+    "max": Reducer("maximum", _lowest, needs_elements=True),
+    "min": Reducer("minimum", _highest, needs_elements=True),
+    "any": Reducer("logical_or", lambda dtype: False, final=True, product="logical_and"),
+    "all": Reducer("logical_and", lambda dtype: True, final=False),
+    "argmax": Reducer("greater", _lowest),
+    "argmin": Reducer("less", _highest),
+}
+
+
+def as_number(value: Any, dtype: DType) -> Number:
+    with np.errstate(all="ignore"):
+        number: Number = np.asarray(value).astype(dtype).item()
+    return number
+
+
+def folded(operator: str, values: Sequence[Number], types: Sequence[DType], dtype: DType) -> Number | None:
+    """The operator's value on constants, or None where NumPy has none, as for a negative power of an integer."""
+    try:
+        with np.errstate(all="ignore"):
+            return as_number(OPERATORS[operator].numpy(*map(np.array, values, types)), dtype)
+    except ValueError:
+        return None

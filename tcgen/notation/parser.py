@@ -1,0 +1,243 @@
+"""Text to statements: syntax only. Implicit sums, dimensions and versions of tensors come later."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from typing import NamedTuple, NoReturn
+
+from tcgen.errors import NotationError, quoted
+from tcgen.notation.nodes import Access, Affine, Call, Coordinate, Expr, Index, Literal, Reduce, Symbol, transformed
+from tcgen.notation.operators import OPERATORS, REDUCERS
+from tcgen.storage.format import MAX_ORDER
+
+MAX_LENGTH = 100_000  # characters
+MAX_NESTING = 64  # brackets, calls and signs inside one another
+MAX_OPERATIONS = 1000
+MAX_ACCESSES = 256
+MAX_INDICES = 48  # in one assignment
+MAX_SUBSCRIPT_CONSTANT = 2**62
+
+PRECEDENCE = {"<": 1, "<=": 1, ">": 1, ">=": 1, "==": 1, "!=": 1, "+": 2, "-": 2, "*": 3, "/": 3, "**": 5}
+SIGN_PRECEDENCE = 4
+_INFIX = {operator.symbol: name for name, operator in OPERATORS.items() if operator.symbol and operator.arity == 2}
+_FUNCTIONS = {name: operator.arity for name, operator in OPERATORS.items() if operator.public and not operator.symbol}
+_CONSTANTS = ("inf", "nan")
+_CLOSING = {"(": ")", "[": "]"}
+_TOKEN = re.compile(
+    r"(?P<space>[^\S\n]+|\#[^\n]*|\ufeff)"
+    r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?:j(?!\w))?)"
+    r"|(?P<name>(?:\w|[^\x00-\x7f\s])+)"
+    r"|(?P<mark>\*\*|[<>=!+]=|[-+*/<>=()\[\],;\n])"
+    r"|(?P<stray>.)"
+)
+
+
+class _Token(NamedTuple):
+    kind: str
+    text: str
+    at: int
+
+
+@dataclass(frozen=True)
+class Statement:
+    target: Access
+    value: Expr
+    accumulates: bool
+
+
+def parse(text: str) -> list[Statement]:
+    """The statements of `text`. Every index has dimension 0 so far, and every tensor a shape of zeros."""
+    if not isinstance(text, str):
+        raise NotationError(f"an expression is text, such as 'y(i) = A(i,j) * x(j)', not {quoted(text)}")
+    if len(text) > MAX_LENGTH:
+        raise NotationError(f"the expression has {len(text)} characters; the limit is {MAX_LENGTH}")
+    return _Parser(text).statements()
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.tokens = self.scan()[::-1]
+        self.orders: dict[str, int] = {}
+        self.indices: set[str] = set()  # of the current statement
+        self.bare_names: dict[str, _Token] = {}  # scalars, or indices used as values: the statement's end will tell
+        self.nesting = self.operations = self.accesses = 0
+
+    def scan(self) -> list[_Token]:
+        tokens: list[_Token] = []
+        open_brackets = 0
+        for match in _TOKEN.finditer(self.text):
+            token = _Token(match.lastgroup or "", match[0], match.start())
+            if token.kind == "stray" or (token.kind == "name" and not token.text.isidentifier()):
+                advice = "; a power is written **" if token.text == "^" else ""
+                self.fail(f"{quoted(token.text)} has no meaning here{advice}", token)
+            open_brackets += (token.text in _CLOSING) - (token.text in _CLOSING.values())
+            unfinished = open_brackets > 0 or bool(tokens and tokens[-1].text in (*PRECEDENCE, "=", "+="))
+            if token.kind != "space" and not (token.text == "\n" and unfinished):
+                tokens.append(token)
+        return [*tokens, _Token("end", "", len(self.text.rstrip()))]
+
+    def fail(self, problem: str, token: _Token) -> NoReturn:
+        start = max(self.text.rfind("\n", 0, token.at) + 1, token.at - 70)
+        line = self.text[start : token.at + 40].partition("\n")[0]
+        shown = "".join(character if character.isprintable() else " " for character in line)
+        width = sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in shown[: token.at - start])
+        raise NotationError(f"{problem}\n    {shown}\n    {' ' * width}^")
+
+    @property
+    def next(self) -> _Token:
+        return self.tokens[-1]
+
+    def take(self, *marks: str) -> str:
+        return self.tokens.pop().text if self.next.text in marks else ""
+
+    def expected(self, what: str) -> NoReturn:
+        found = "the end" if self.next.kind == "end" else quoted(self.next.text)
+        self.fail(f"expected {what}, but found {found}", self.next)
+
+    def statements(self) -> list[Statement]:
+        statements = []
+        while self.next.kind != "end":
+            if not self.take(";", "\n"):
+                statements.append(self.statement())
+                if self.next.kind != "end" and not self.take(";", "\n"):
+                    self.expected("an operator")
+        return statements or self.expected("an assignment, such as 'y(i) = A(i,j) * x(j)'")
+
+    def statement(self) -> Statement:
+        self.indices, self.bare_names = set(), {}
+        name = self.name("the name of a result")
+        target = self.access(name)
+        if not all(subscript.bare for subscript in target.subscripts):
+            self.fail(f"the subscripts of the result {name.text} must be plain indices", name)
+        sign = self.take("=", "+=") or self.expected("'=' or '+='")
+        value = transformed(self.expression(), self.resolved)
+        if len(self.indices) > MAX_INDICES:
+            self.fail(f"this assignment has {len(self.indices)} indices; the limit is {MAX_INDICES}", name)
+        return Statement(target, value, sign == "+=")
+
+    def resolved(self, node: Expr) -> Expr:
+        """Turns a bare name that is not an index of the statement into a scalar."""
+        if isinstance(node, Coordinate) and (name := node.form.indices[0].name) not in self.indices:
+            return self.tensor(self.bare_names[name], ())
+        if isinstance(node, Call) and node.operator == "stored" and not isinstance(node.arguments[0], Access):
+            self.fail("stored takes one tensor, as in stored(A(i,j))", self.next)
+        return node
+
+    def name(self, what: str) -> _Token:
+        if self.next.kind != "name":
+            self.expected(what)
+        if self.next.text in (*_FUNCTIONS, *REDUCERS, *_CONSTANTS):
+            self.fail(f"{self.next.text} is a built-in name, so it cannot be {what}", self.next)
+        return self.tokens.pop()
+
+    def counted(self, node: Expr) -> Expr:
+        self.operations += 1
+        if self.operations > MAX_OPERATIONS:
+            self.fail(f"the expression has more than {MAX_OPERATIONS} operations", self.next)
+        return node
+
+    def expression(self, weakest: int = 1) -> Expr:
+        self.nesting += 1
+        if self.nesting > 3 * MAX_NESTING:  # a bracket holds a comparison of sums of products
+            self.fail(f"the expression is nested more than {MAX_NESTING} deep", self.next)
+        if sign := self.take("-", "+"):
+            left = self.expression(SIGN_PRECEDENCE)
+            left = self.counted(Call("negative", (left,))) if sign == "-" else left
+        else:
+            left = self.atom()
+        while (precedence := PRECEDENCE.get(self.next.text, 0)) >= weakest:
+            symbol = self.tokens.pop().text
+            right = self.expression(SIGN_PRECEDENCE if symbol == "**" else precedence + 1)
+            left = self.counted(Call(_INFIX[symbol], (left, right)))
+            if precedence == 1 == PRECEDENCE.get(self.next.text):
+                self.fail("comparisons do not chain; write logical_and(a < b, b < c)", self.next)
+        self.nesting -= 1
+        return left
+
+    def atom(self) -> Expr:
+        token = self.next
+        if token.kind == "number":
+            if len(token.text) > 400:
+                self.fail("this number has too many digits", token)
+            kind = int if token.text.isdigit() else complex if token.text.endswith("j") else float
+            return Literal(kind(self.tokens.pop().text))
+        if self.take("("):
+            inner = self.expression()
+            return inner if self.take(")") else self.expected("an operator or ')'")
+        if self.take(*_CONSTANTS):
+            return Literal(float(token.text))
+        if self.take(*_FUNCTIONS, *REDUCERS):
+            return self.counted(self.call(token))
+        name = self.name("a tensor, a number or '('")
+        if self.next.text in _CLOSING:
+            return self.access(name)
+        self.bare_names.setdefault(name.text, name)
+        return Coordinate(Affine.of(Index(name.text, 0)))
+
+    def listed(self) -> list[tuple[Expr, _Token]]:
+        """The expressions between brackets, each with its first token."""
+        closing = _CLOSING[self.take(*_CLOSING) or self.expected("'('")]
+        items: list[tuple[Expr, _Token]] = []
+        while not self.take(closing):
+            if items and not self.take(","):
+                self.expected(f"',' or '{closing}'")
+            start = self.next
+            items.append((self.expression(), start))
+        return items
+
+    def call(self, name: _Token) -> Expr:
+        arguments = [argument for argument, _ in self.listed()]
+        if name.text in _FUNCTIONS:
+            if len(arguments) != (arity := _FUNCTIONS[name.text]):
+                self.fail(f"{name.text} takes {arity} argument{'s' * (arity > 1)}, not {len(arguments)}", name)
+            return Call(name.text, tuple(arguments))
+        indices = tuple(a.form.indices[0] for a in arguments[:-1] if isinstance(a, Coordinate))
+        if not indices or len(set(indices)) < len(arguments) - 1 or (name.text.startswith("arg") and indices[1:]):
+            takes = "one index" if name.text.startswith("arg") else "distinct indices"
+            advice = f"; for the greater or lesser of two values use {name.text}imum" * (name.text in ("max", "min"))
+            self.fail(f"{name.text} takes {takes} and then a value, as in {name.text}(j, A(i,j)){advice}", name)
+        self.indices.update(index.name for index in indices)
+        return Reduce(name.text, indices, arguments[-1])
+
+    def access(self, name: _Token) -> Access:
+        items = self.listed() if self.next.text in _CLOSING else []
+        subscripts = tuple(self.affine(item, start, name) for item, start in items)
+        self.indices.update(index.name for subscript in subscripts for index in subscript.indices)
+        return self.tensor(name, subscripts)
+
+    def tensor(self, name: _Token, subscripts: tuple[Affine, ...]) -> Access:
+        self.accesses += 1
+        order = len(subscripts)
+        if self.accesses > MAX_ACCESSES:
+            self.fail(f"the expression names tensors more than {MAX_ACCESSES} times", name)
+        if order > MAX_ORDER:
+            self.fail(f"{name.text} has {order} subscripts; the limit is {MAX_ORDER}", name)
+        if self.orders.setdefault(name.text, order) != order:
+            self.fail(f"{name.text} has {order} subscripts here, but {self.orders[name.text]} elsewhere", name)
+        return Access(Symbol(name.text, (0,) * order), subscripts)
+
+    def affine(self, node: Expr, start: _Token, tensor: _Token) -> Affine:
+        form = None
+        match node:
+            case Coordinate():
+                form = node.form
+            case Literal(int(value)):
+                form = Affine((), value)
+            case Call("negative" | "add" | "subtract" | "multiply" as operator, arguments):
+                *_, left, right = Affine(), *(self.affine(argument, start, tensor) for argument in arguments)
+                if operator != "multiply":
+                    form = left.plus(right, 1 if operator == "add" else -1)
+                elif not (left.terms and right.terms):
+                    form = Affine().plus(left, right.offset) if left.terms else Affine().plus(right, left.offset)
+        if form is None:
+            self.fail(
+                f"a subscript of {tensor.text} must be an index, an integer or an affine form such as 2*i+1 "
+                f"(if you meant a function, there is none named {tensor.text})",
+                start,
+            )
+        if any(abs(number) > MAX_SUBSCRIPT_CONSTANT for number in (form.offset, *dict(form.terms).values())):
+            self.fail("a number in a subscript must be at most 2**62", start)
+        return form

@@ -1,0 +1,40 @@
+"""Expression trees back to index notation."""
+
+from tcgen.notation.nodes import Access, Affine, Assignment, Call, Coordinate, Expr, Literal, Reduce, Size
+from tcgen.notation.operators import OPERATORS
+from tcgen.notation.parser import PRECEDENCE, SIGN_PRECEDENCE
+
+
+def show_subscript(form: Affine) -> str:
+    terms = [{1: "+", -1: "-"}.get(times, f"{times:+}*") + index.name for index, times in form.terms]
+    return "".join([*terms, f"{form.offset:+}" * bool(form.offset or not terms)]).removeprefix("+")
+
+
+def show(expr: Expr, context: int = 0) -> str:
+    """`context` is how tightly the surrounding operator binds."""
+    match expr:
+        case Literal(value):
+            text = repr(int(value) if isinstance(value, bool) else value)
+            return f"({text})" if text.startswith("-") and context > SIGN_PRECEDENCE else text
+        case Coordinate(form):
+            return show_subscript(form) if form.bare or not context else f"({show_subscript(form)})"
+        case Size(index):
+            return f"size({index.name})"
+        case Access(tensor, subscripts):
+            return tensor.name + (f"({','.join(map(show_subscript, subscripts))})" if subscripts else "")
+        case Reduce(reducer, indices, body):
+            return f"{reducer}({', '.join([*(index.name for index in indices), show(body)])})"
+        case Call("negative", (argument,)):
+            text = "-" + show(argument, SIGN_PRECEDENCE + 1)
+            return f"({text})" if context > SIGN_PRECEDENCE else text
+        case Call(name, (left, right)) if symbol := OPERATORS[name].symbol:
+            binding = PRECEDENCE[symbol]
+            text = f"{show(left, binding + (binding in (1, 5)))} {symbol} {show(right, binding + 1)}"
+            return f"({text})" if context > binding else text
+        case Call(name, arguments, dtype):
+            return f"{dtype.name if name == 'cast' else name}({', '.join(map(show, arguments))})"
+    raise TypeError(expr)
+
+
+def show_assignment(assignment: Assignment) -> str:
+    return f"{show(assignment.target)} = {show(assignment.value)}"

@@ -1,0 +1,149 @@
+"""Statements to a Program: which tensor each name means, and which sizes must agree."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
+
+from tcgen.errors import ArgumentError, quoted
+from tcgen.notation.nodes import (
+    Access,
+    Affine,
+    Assignment,
+    Bound,
+    Call,
+    Coordinate,
+    Dimension,
+    Expr,
+    Index,
+    Program,
+    Reduce,
+    Symbol,
+    bare_access,
+    substituted,
+    transformed,
+    with_symbols,
+)
+from tcgen.notation.operators import REDUCERS
+from tcgen.notation.parser import parse
+from tcgen.notation.sums import doubtful_sums, with_sums
+
+
+def read_program(text: str, outputs: Sequence[str] | None = None) -> tuple[Program, list[str]]:
+    """The untyped program that `text` stands for, and warnings about it."""
+    assignments: list[Assignment] = []
+    operands: dict[str, Symbol] = {}
+    latest: dict[str, Symbol] = {}
+    updated, doubts = [], []
+    for statement in parse(text):
+        summed = statement.value.free - statement.target.free
+        value = with_sums(statement.value, summed)
+        doubts += doubtful_sums(value, summed)
+        steps = [Assignment(statement.target, value)]
+        if statement.accumulates:
+            steps = _accumulation(statement.target, value)
+            updated += [name for name in [statement.target.tensor.name] if name not in latest or name in operands]
+        for step in steps:
+            for access in step.value.accesses:
+                if access.tensor.name not in latest:
+                    latest[access.tensor.name] = operands[access.tensor.name] = access.tensor
+            value, name = with_symbols(step.value, latest), step.target.tensor.name
+            latest[name] = replace(step.target.tensor, name=latest[name].name + "'" if name in latest else name)
+            assignments.append(Assignment(replace(step.target, tensor=latest[name]), value))
+
+    assigned = {assignment.target.tensor.written_name: assignment.target.tensor for assignment in assignments}
+    for name in outputs or ():
+        if not isinstance(name, str) or name not in assigned:
+            raise ArgumentError(
+                f"outputs names {quoted(name)}, which is not assigned; the results are {list(assigned)}"
+            )
+    if outputs is not None and (not outputs or len(set(outputs)) < len(outputs)):
+        raise ArgumentError(f"outputs must name at least one result, and each only once, not {quoted(outputs)}")
+    results = [assigned[name] for name in outputs] if outputs else [assignments[-1].target.tensor]
+    program = Program(text, tuple(operands.values()), tuple(assignments), tuple(results), (), updated=tuple(updated))
+    return _with_dimensions(program), doubts
+
+
+def _accumulation(target: Access, value: Expr) -> list[Assignment]:
+    """`target += value` as plain assignments. An addition to a diagonal must keep the rest of the tensor."""
+    if len(target.free) == len(target.subscripts):
+        return [Assignment(target, Call("add", (target, value)))]
+    diagonal = replace(target.tensor, name=f"{target.tensor.name} diagonal")
+    indices = tuple(Index(f"{subscript.indices[0].name}{n}", 0) for n, subscript in enumerate(target.subscripts))
+    whole = bare_access(target.tensor, indices)
+    return [
+        Assignment(replace(target, tensor=diagonal), value),
+        Assignment(whole, Call("add", (whole, bare_access(diagonal, indices)))),
+    ]
+
+
+class _Dimensions:
+    """Numbers the classes of things that have one size: (assignment, index) and (tensor, mode)."""
+
+    def __init__(self) -> None:
+        self.parents: dict[Hashable, Hashable] = {}
+        self.numbers: dict[Hashable, Dimension] = {}
+
+    def root(self, member: Hashable) -> Hashable:
+        while (parent := self.parents.get(member, member)) != member:
+            member = parent
+        return member
+
+    def join(self, one: Hashable, other: Hashable) -> None:
+        self.parents[self.root(other)] = self.root(one)
+
+    def number(self, member: Hashable) -> Dimension:
+        return self.numbers.setdefault(self.root(member), len(self.numbers))
+
+
+def _fixes(subscript: Affine, tensor: Symbol, value: Expr) -> bool:
+    """A bare subscript fixes its index, unless the same tensor is also read through an affine form of it."""
+    others = (other for access in value.accesses if access.tensor is tensor for other in access.subscripts)
+    return bool(subscript.bare) and all(other.bare or subscript.bare not in other.indices for other in others)
+
+
+def _with_dimensions(program: Program) -> Program:
+    dimensions = _Dimensions()
+    loose: list[tuple[int, Symbol, int, Affine]] = []
+    for n, assignment in enumerate(program.assignments):
+        for access in (assignment.target, *assignment.value.accesses):
+            for mode, subscript in enumerate(access.subscripts):
+                if _fixes(subscript, access.tensor, assignment.value):
+                    dimensions.join((n, subscript.bare), (access.tensor, mode))
+                else:
+                    loose.append((n, access.tensor, mode, subscript))
+
+    indices: dict[Index, None] = {}
+
+    def sized_index(n: int, index: Index) -> Index:
+        indices[found := Index(index.name, dimensions.number((n, index)))] = None
+        return found
+
+    def sized_form(n: int, form: Affine) -> Affine:
+        return Affine(tuple((sized_index(n, index), times) for index, times in form.terms), form.offset)
+
+    def sized_tensor(tensor: Symbol) -> Symbol:
+        return replace(tensor, shape=tuple(dimensions.number((tensor, mode)) for mode in range(len(tensor.shape))))
+
+    def sized_access(n: int, access: Access) -> Access:
+        return Access(sized_tensor(access.tensor), tuple(sized_form(n, form) for form in access.subscripts))
+
+    def sized(n: int, assignment: Assignment) -> Assignment:
+        def change(node: Expr) -> Expr:
+            if isinstance(node, Reduce):
+                return replace(node, indices=tuple(sized_index(n, index) for index in node.indices))
+            if isinstance(node, Coordinate):
+                return Coordinate(sized_form(n, node.form))
+            return sized_access(n, node) if isinstance(node, Access) else node
+
+        return Assignment(sized_access(n, assignment.target), transformed(assignment.value, change))
+
+    assignments = [sized(n, assignment) for n, assignment in enumerate(program.assignments)]
+    reductions = [reduction for assignment in assignments for reduction in assignment.value.reductions]
+    return replace(
+        program,
+        operands=tuple(map(sized_tensor, program.operands)),
+        assignments=tuple(Assignment(a.target, substituted(a.value, {})) for a in assignments),
+        outputs=tuple(map(sized_tensor, program.outputs)),
+        bounds=tuple(dict.fromkeys(Bound(sized_tensor(t), mode, sized_form(n, form)) for n, t, mode, form in loose)),
+        nonempty=tuple(dict.fromkeys(i for r in reductions if REDUCERS[r.reducer].needs_elements for i in r.indices)),
+        indices=tuple(indices),
+    )

@@ -1,0 +1,59 @@
+"""The format of a result that was not declared: sparse where a SciPy user expects it, and dense otherwise."""
+
+from collections.abc import Collection
+
+from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Literal, Reduce
+from tcgen.notation.sparsity import is_sparse, sparsity
+from tcgen.storage.format import Format, arranged, letters_of
+
+
+def result_format(target: Access, value: Expr) -> Format:
+    order = len(target.subscripts)
+    if not order or not stays_sparse(value):
+        return Format("d" * order)
+    modes = {subscript: mode for mode, subscript in enumerate(target.subscripts)}
+    for access in _sparse_accesses(value):
+        leading, letters = access.by_level[:order], letters_of(access.tensor.format)[:order]
+        if len(leading) == order and set(leading) == set(modes) and len(modes) == order and letters.strip("d"):
+            ending = {"u": "s", "c": "q"}.get(letters[-1], letters[-1])
+            return arranged(letters[:-1] + ending, (modes[subscript] for subscript in leading))
+    indices = [subscript.indices[0] if subscript.terms else None for subscript in target.subscripts]
+    ranks = [_rank(index, value) if index else 0.0 for index in indices]
+    levels = sorted(range(order), key=ranks.__getitem__) if order == 2 else list(range(order))
+    first_is_short = order > 1 and target.tensor.shape[levels[0]] in dense_dimensions(value.accesses)
+    return arranged("ds"[not first_is_short] + "s" * (order - 1), levels)
+
+
+def natural_order(value: Expr) -> tuple[Index, ...]:
+    """The free indices, in the order that the sparse operands store them."""
+    return tuple(sorted(value.free, key=lambda index: (_rank(index, value), index)))
+
+
+def dense_dimensions(accesses: Collection[Access]) -> set[Dimension]:
+    """Those that some tensor stores in a dense level, which shows that an array of their size fits in memory."""
+    return {a.tensor.shape[level.mode] for a in accesses for level in a.tensor.levels if level.is_dense}
+
+
+def _sparse_accesses(value: Expr) -> list[Access]:
+    return [access for access in value.accesses if access.tensor.sparse_depth]
+
+
+def _rank(index: Index, value: Expr) -> float:
+    levels = (n for a in _sparse_accesses(value) for n, form in enumerate(a.by_level) if index in form.indices)
+    return min(levels, default=float("inf"))
+
+
+def stays_sparse(expr: Expr) -> bool:
+    if not is_sparse(expr):
+        return False
+    match expr:
+        case Reduce(_, _, body):
+            operands = _sparse_accesses(body)
+            covered = all(any(index in access.free for access in operands) for index in expr.free)
+            # A matrix reduced to a vector is dense, unless a sparse vector takes part.
+            several = len(expr.free) > 1 or any(len(access.subscripts) == 1 for access in operands)
+            return covered and several and bool(expr.free) and stays_sparse(body)
+        case Call():
+            clauses = sparsity(expr).clauses
+            return any(all(isinstance(c, Literal) or stays_sparse(c) for c in clause) for clause in clauses)
+    return bool(expr.free)

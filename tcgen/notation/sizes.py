@@ -1,0 +1,91 @@
+"""Finds the size of every dimension for one call, and shows that no subscript can leave its tensor."""
+
+import operator
+from collections.abc import Mapping
+from typing import Any
+
+from tcgen.errors import ShapeError, quoted
+from tcgen.notation.nodes import Affine, Bound, Dimension, Program
+from tcgen.notation.printer import show_subscript
+
+MAX_SIZE = 2**62
+
+
+def infer_sizes(
+    program: Program, shapes: Mapping[str, tuple[int, ...]], given: Mapping[str, Any] | None = None
+) -> dict[Dimension, int]:
+    """`shapes` has those of the operands, and perhaps of results, by the names of their symbols."""
+    sizes: dict[Dimension, int] = {}
+    sources: dict[Dimension, str] = {}
+
+    def fix(dimension: Dimension, size: int, source: str) -> None:
+        if sizes.setdefault(dimension, size) != size:
+            names = " and ".join(dict.fromkeys(i.name for i in program.indices if i.dimension == dimension))
+            raise ShapeError(f"{names} has size {sizes[dimension]} in {sources[dimension]}, but {size} in {source}")
+        sources.setdefault(dimension, source)
+
+    for tensor in (*program.operands, *program.outputs):
+        if tensor.name in shapes:
+            shape, name = shapes[tensor.name], tensor.written_name if tensor in program.operands else "out"
+            if len(shape) != len(tensor.shape):
+                raise ShapeError(f"{name} has {len(tensor.shape)} subscripts, but its shape is {shape}")
+            for mode, (dimension, size) in enumerate(zip(tensor.shape, shape)):
+                fix(dimension, size, f"mode {mode} of {name}")
+    for name, size in checked_sizes(program, given).items():
+        for index in program.indices:
+            if index.name == name:
+                fix(index.dimension, size, "sizes")
+
+    while found := _largest_open_sizes(program, sizes):
+        sizes |= found
+    for index in program.indices:
+        if index.dimension not in sizes:
+            raise ShapeError(f"no operand fixes the size of {index.name}; give it, as in sizes={{{index.name!r}: 10}}")
+    for bound in program.bounds:
+        _check(bound, sizes)
+    for index in program.nonempty:
+        if not sizes[index.dimension]:
+            raise ShapeError(f"{index.name} has size 0, and there is no max or min of no elements")
+    return sizes
+
+
+def checked_sizes(program: Program, given: Mapping[str, Any] | None) -> dict[str, int]:
+    if given is not None and not isinstance(given, Mapping):
+        raise ShapeError(f"sizes must map indices to integers, as in {{'j': 5}}, not {quoted(given)}")
+    names = list(dict.fromkeys(index.name for index in program.indices))
+    for name, size in (given or {}).items():
+        if name not in names:
+            raise ShapeError(f"sizes names {quoted(name)}, which is not an index; the indices are {names}")
+        if not hasattr(size, "__index__") or not 0 <= operator.index(size) <= MAX_SIZE:
+            raise ShapeError(f"the size of {name} must be an integer from 0 to 2**62, not {quoted(size)}")
+    return {name: operator.index(size) for name, size in (given or {}).items()}
+
+
+def _extremes(form: Affine, sizes: Mapping[Dimension, int]) -> tuple[int, int]:
+    """The least and greatest value of a subscript. An index of unknown size counts as 0."""
+    reaches = [times * max(sizes.get(index.dimension, 1) - 1, 0) for index, times in form.terms]
+    return form.offset + sum(r for r in reaches if r < 0), form.offset + sum(r for r in reaches if r > 0)
+
+
+def _largest_open_sizes(program: Program, sizes: Mapping[Dimension, int]) -> dict[Dimension, int]:
+    """For each dimension that is the only unknown of some subscripts, the largest size that keeps them in bounds."""
+    found: dict[Dimension, int] = {}
+    for tensor, mode, subscript in program.bounds:
+        unknown = [term for term in subscript.terms if term[0].dimension not in sizes]
+        if len(unknown) == 1 and tensor.shape[mode] in sizes:
+            (index, times), (least, greatest) = unknown[0], _extremes(subscript, sizes)
+            room = sizes[tensor.shape[mode]] - 1 - greatest if times > 0 else least
+            size = max(room // abs(times) + 1, 0)
+            found[index.dimension] = min(found.get(index.dimension, size), size)
+    return found
+
+
+def _check(bound: Bound, sizes: Mapping[Dimension, int]) -> None:
+    tensor, mode, subscript = bound
+    size, (least, greatest) = sizes[tensor.shape[mode]], _extremes(subscript, sizes)
+    if all(sizes[index.dimension] for index in subscript.indices) and (least < 0 or greatest >= size):
+        where = "".join(f", with {index.name} of size {sizes[index.dimension]}" for index in subscript.indices)
+        raise ShapeError(
+            f"the subscript {show_subscript(subscript)} of {tensor.written_name} reaches "
+            f"{least if least < 0 else greatest}{where}, but mode {mode} of {tensor.written_name} has size {size}"
+        )

@@ -1,0 +1,103 @@
+"""Where an expression is stored, and what it is worth elsewhere. It all follows from fill values and annihilators."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
+
+from tcgen.notation.nodes import Access, Call, Expr, Literal, Reduce
+from tcgen.notation.operators import OPERATORS, REDUCERS, folded
+from tcgen.storage.dtypes import Number, same_number
+
+T = TypeVar("T")
+
+
+class Sparsity(NamedTuple):
+    """A node is stored only where, in each of its clauses, some child is.
+
+    node                   clauses         fill
+    a + b                  ((a, b),)       the sum of their fills
+    a * b, with zero fills ((a,), (b,))    0
+    a literal              ((),)           itself: it is stored nowhere
+    a dense operand        ()              None: it is stored everywhere
+    """
+
+    clauses: tuple[tuple[Expr, ...], ...]
+    fill: Number | None
+
+
+_EVERYWHERE = Sparsity((), None)
+_known: WeakKeyDictionary[Expr, Sparsity] = WeakKeyDictionary()
+
+
+def sparsity(expr: Expr) -> Sparsity:
+    if expr not in _known:
+        _known[expr] = _derive(expr)
+    return _known[expr]
+
+
+def fill_of(expr: Expr) -> Number | None:
+    return sparsity(expr).fill
+
+
+def is_sparse(expr: Expr) -> bool:
+    """Whether it is stored in some places and not in others."""
+    return fill_of(expr) is not None and not isinstance(expr, Literal)
+
+
+def _derive(expr: Expr) -> Sparsity:
+    match expr:
+        case Literal(value):
+            return Sparsity(((),), value)
+        case Access(tensor) if tensor.sparse_depth:
+            return Sparsity((), tensor.fill)
+        case Reduce(name, _, body) if not expr.locates:
+            reducer, fill = REDUCERS[name], fill_of(body)
+            if fill is not None and (fill == reducer.identity(body.type) or reducer.needs_elements):
+                return Sparsity(((body,),), fill)
+        case Call("pruned", (value, Literal(fill))):
+            return Sparsity(((value,),) if has_fill(value, fill) else (), fill)
+        case Call("masked", (pattern, _, Literal(fill))):
+            return _EVERYWHERE if fill_of(pattern) is None else Sparsity(((pattern,),), fill)
+        case Call("where", (condition, chosen, other)) if fill_of(condition) is not None:
+            branch = chosen if fill_of(condition) else other
+            return _EVERYWHERE if fill_of(branch) is None else Sparsity(((condition, branch),), fill_of(branch))
+        case Call(operator) if operator != "dense":
+            return _of_operator(expr)
+    return _EVERYWHERE
+
+
+def _of_operator(call: Call) -> Sparsity:
+    arguments = call.arguments
+    deciding = [(arguments[n], value) for n, value in OPERATORS[call.operator].annihilators]
+    deciding = [(side, value) for side, value in deciding if is_sparse(side) and fill_of(side) == value]
+    if deciding:
+        return Sparsity(tuple((side,) for side, _ in deciding), call.type.type(deciding[0][1]).item())
+    fills = [fill for fill in map(fill_of, arguments) if fill is not None]
+    if len(fills) < len(arguments):
+        return _EVERYWHERE
+    fill = folded(call.operator, fills, [argument.type for argument in arguments], call.type)
+    return _EVERYWHERE if fill is None else Sparsity((arguments,), fill)
+
+
+def annihilates(call: Call) -> bool:
+    """Whether the call can be unstored while an argument is stored, so that its value does not follow from theirs."""
+    clauses = sparsity(call).clauses
+    return bool(clauses) and clauses != (call.arguments,)
+
+
+def fold_presence(
+    expr: Expr,
+    leaf: Callable[[Expr], T | None],
+    all_of: Callable[[Iterable[T]], T],
+    any_of: Callable[[Iterable[T]], T],
+) -> T:
+    """Evaluates the and/or formula for where `expr` may be stored. `leaf` must answer for accesses, and may for more."""
+    answer = leaf(expr)
+    if answer is not None:
+        return answer
+    clauses = sparsity(expr).clauses
+    return all_of([any_of([fold_presence(child, leaf, all_of, any_of) for child in clause]) for clause in clauses])
+
+
+def has_fill(expr: Expr, fill: Number) -> bool:
+    return same_number(fill_of(expr), fill)

@@ -1,0 +1,82 @@
+"""Fixes the format, dtype and fill value of every tensor of a program."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from tcgen.errors import ArgumentError
+from tcgen.notation import build
+from tcgen.notation.nodes import Assignment, Expr, Program, Symbol, with_symbols
+from tcgen.notation.results import result_format
+from tcgen.notation.sparsity import fill_of
+from tcgen.notation.types import Typer
+from tcgen.storage.dtypes import FLOAT64, INT32, DType, Number, fill_value_of
+from tcgen.storage.format import Format, for_order, is_dense
+
+
+class Traits(NamedTuple):
+    """What is known of a tensor. What is None takes its default in an operand, and is inferred in a result."""
+
+    format: Format | None = None
+    dtype: DType | None = None
+    fill: Number | None = None
+    weak: bool = False  # the operand is a Python number
+
+
+@dataclass(frozen=True)
+class TypedProgram:
+    program: Program
+    fusible: frozenset[str]  # temporaries whose layout the user left to the compiler
+    narrowed: tuple[tuple[str, DType], ...]  # Python integers among the operands, and types that they must fit
+
+
+def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = False) -> TypedProgram:
+    """`traits` goes by the names of the symbols. Results keep index types of None where those are left open."""
+    symbols = {operand.name: _operand(operand, traits.get(operand.name, Traits())) for operand in program.operands}
+    typer = Typer(symbols, frozenset(name for name, known in traits.items() if known.weak))
+    assignments: list[Assignment] = []
+    fusible: dict[str, Symbol] = {}  # each in the format that it would have as a result
+    for assignment in program.assignments:
+        target, tensor, name = assignment.target, assignment.target.tensor, assignment.target.tensor.written_name
+        known, order = traits.get(tensor.name, Traits()), len(tensor.shape)
+        if name in program.updated:
+            before = symbols[name]
+            known = Traits(known.format or Format(str(before.format)), before.dtype, before.fill)
+        value = _as_declared(typer.typed(assignment.value), known.dtype, name)
+        format = for_order(known.format or result_format(target, with_symbols(value, fusible)), order, name)
+        natural_fill = (target.is_whole and fill_of(value)) or 0  # a negative zero becomes a plain one
+        fill = fill_value_of(natural_fill if known.fill is None else known.fill, value.type, name)
+        symbol = Symbol(tensor.name, tensor.shape, value.type, format, fill)
+        if tensor in program.outputs:
+            value = build.pruned(value, fill) if prune and not is_dense(format) else value
+        elif known.format is None:
+            fusible[tensor.name] = symbol
+            if fill_of(value) is not None or not target.is_whole:  # its gaps stay unstored for those who read it
+                symbol = replace(symbol, format=for_order("csf", order, name))
+        symbols[tensor.name] = symbol
+        assignments.append(Assignment(replace(target, tensor=symbol), value))
+    typed = replace(
+        program,
+        operands=tuple(symbols[operand.name] for operand in program.operands),
+        assignments=tuple(assignments),
+        outputs=tuple(symbols[output.name] for output in program.outputs),
+    )
+    return TypedProgram(typed, frozenset(fusible), tuple(typer.narrowed))
+
+
+def _operand(operand: Symbol, known: Traits) -> Symbol:
+    dtype = FLOAT64 if known.dtype is None else known.dtype
+    format = for_order(known.format or "dense", len(operand.shape), operand.name)
+    widths = (INT32 if width is None else width for width in (format.positions, format.coordinates))
+    format = Format(str(format)) if is_dense(format) else Format(format, *widths)
+    return Symbol(operand.name, operand.shape, dtype, format, fill_value_of(known.fill or 0, dtype, operand.name))
+
+
+def _as_declared(value: Expr, dtype: DType | None, name: str) -> Expr:
+    if dtype is None:
+        return value
+    if not np.can_cast(value.type, dtype, "same_kind") and not (value.type.kind in "iu" and dtype.kind in "iu"):
+        raise ArgumentError(f"the value assigned to {name} is {value.type}, which {name}, of type {dtype}, cannot hold")
+    return build.cast(value, dtype)

@@ -1,0 +1,1 @@
+"""Makes every decision: temporaries, copies, loop orders, factoring and result writers."""

@@ -1,0 +1,262 @@
+"""Searches the loop orders of one stage. An order settles the factoring, the reordered copies and the writer."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce, replaced
+from tcgen.notation.operators import OPERATORS, REDUCERS
+
+from tcgen.plan.graph import IterationGraph, reached, walked_level
+from tcgen.plan.nodes import Stage, Writer
+from tcgen.plan.products import Contraction, reduction
+from tcgen.plan.statistics import Statistics
+from tcgen.plan.writers import choose_writer
+
+# Costs are in additions.
+LANES = 4  # values that one vector instruction handles
+STRIP = 8  # vectors in a register tile
+SCATTERED = 4  # a read or write that is not beside the one before
+SEARCH = 12  # finding a coordinate in a compressed level
+MERGE = 2  # one step of a loop, for each fiber past the first
+FRESH_MEMORY = 2  # touching an element of a new array
+RECOUNT = 1.7  # running the loops twice, first to count
+PER_WRITE = {Writer.APPEND: 3, Writer.WORKSPACE: 5, Writer.BUCKETS: 30, Writer.LIST: 100}
+AGAINST_ORDER = 1e30  # a loop that defies the user's order
+
+WIDE_SEARCH = 4  # with more indices left than this, only the likeliest is tried
+EFFORT = 2500  # after this many steps the search is greedy throughout
+
+
+class Loop(NamedTuple):
+    index: Index
+    runs: float  # how often its body runs in all
+    is_full: bool  # it skips no coordinate
+    is_tiled: bool = False
+
+
+Nest = tuple[Loop, ...]
+
+
+class Priced(NamedTuple):
+    cost: float
+    expr: Expr
+
+
+class Schedule(NamedTuple):
+    cost: float
+    stage: Stage
+    entries: float  # of the target
+
+
+@dataclass
+class LoopSearch:
+    statistics: Statistics
+    reordered: Callable[[Access, tuple[int, ...]], tuple[Access, float]]  # a copy with these modes, and its cost
+    order: Sequence[str] = ()
+    portable: bool = False
+    steps: int = 0
+
+    def __post_init__(self) -> None:
+        self._priced: dict[tuple[Expr, Nest], Priced] = {}
+
+    def schedule(self, target: Access, value: Expr, may_share: Callable[[Access], bool], may_tile: bool) -> Schedule:
+        """The cheapest stage that assigns `value` to `target`."""
+
+        def search(rest: Contraction, nest: Nest, cost: float) -> Schedule:
+            bound = _bound(nest)
+            missing = sorted(target.free.difference(bound))
+            if whole.indices:
+                rest = rest.closed(bound).hoistable(bound)
+            if not missing:
+                return self._finished(target, rest, nest, cost, may_share)
+            scatters = list(rest.indices) if may_scatter else []
+            best = None
+            for step_cost, inner, loop in self._steps(rest, nest, missing + scatters, target):
+                if best is None or cost + step_cost < best.cost:
+                    if may_tile and missing == [loop.index] and self._can_tile(target, inner, nest, loop):
+                        loop = loop._replace(runs=loop.runs / LANES, is_tiled=True)
+                    found = search(inner, (*nest, loop), cost + step_cost)
+                    best = found if best is None or found.cost < best.cost else best
+            assert best
+            return best
+
+        whole = Contraction.of(value)
+        if whole.reducer != "sum" and not target.is_whole:
+            whole = Contraction("sum", (), (value,))
+        # What a scatter never reaches is left at the identity in a dense target, and at the fill value in any other.
+        may_scatter = not whole.reducer.startswith("arg") and (
+            (target.is_whole and not target.tensor.sparse_depth)
+            or target.tensor.fill == REDUCERS[whole.reducer].identity(target.type)
+        )
+        return search(whole, (), 0)
+
+    def _steps(
+        self, rest: Contraction, nest: Nest, candidates: Sequence[Index], target: Access | None = None
+    ) -> Iterator[tuple[float, Contraction, Loop]]:
+        """Ways to add one loop to `nest`: its cost, what is left to compute inside it, and the loop."""
+        bound = _bound(nest)
+        graph = IterationGraph((*rest.body.accesses, *([target] if target else [])))
+        ranked = sorted(graph.ranked(candidates, bound), key=self._place_in_order)
+        for n, index in enumerate(ranked):
+            if n and (len(ranked) + len(bound) // 3 > WIDE_SEARCH or self.steps > EFFORT):
+                return
+            inner = rest.without(index)
+            crossed = [access for access in graph.crossed_by(bound, index) if access in rest.body.accesses]
+            copies = {access: self.reordered(access, _modes_in_turn(access, (*bound, index))) for access in crossed}
+            exchange: dict[Expr, Expr] = {access: copy for access, (copy, _) in copies.items()}
+            options = [(0.0, inner)]
+            if copies and all(cost < math.inf for _, cost in copies.values()):
+                copied = replace(inner, factors=tuple(replaced(factor, exchange) for factor in inner.factors))
+                options = [(sum(cost for _, cost in copies.values()), copied), *options[: len(ranked) <= WIDE_SEARCH]]
+            for copying, inside in options:
+                cost, loop = self._loop(inside.body, nest, index)
+                yield copying + cost, inside, loop
+
+    def _place_in_order(self, index: Index) -> int:
+        return self.order.index(index.name) if index.name in self.order else len(self.order)
+
+    def _loop(self, body: Expr, nest: Nest, index: Index) -> tuple[float, Loop]:
+        self.steps += 1
+        bound, starts = _bound(nest), _runs(nest)
+        visits, hits = self.statistics.trips(body, bound, index)
+        walked = searched = 0
+        for access in body.accesses:
+            levels = access.tensor.levels[reached(access, bound) : reached(access, (*bound, index))]
+            walks = walked_level(access, bound, index) is not None
+            walked += walks
+            searched += sum(not level.is_dense for level in levels) - walks
+        per_visit = (1 + MERGE * (walked - 1) if walked else 1 / LANES) + SEARCH * searched
+        cost = starts * (1 + visits * per_visit) / (STRIP if any(loop.is_tiled for loop in nest) else 1)
+        if index.name in self.order and any(self._place_in_order(index) < self._place_in_order(i) for i in bound):
+            cost += AGAINST_ORDER
+        return cost, Loop(
+            index, min(starts * hits, 1e200), visits >= self.statistics.size(index.dimension) * (1 - 1e-9)
+        )
+
+    def _finished(
+        self, target: Access, rest: Contraction, nest: Nest, cost: float, may_share: Callable[[Access], bool]
+    ) -> Schedule:
+        loops = _bound(nest)
+        meets = len(loops) > len(target.free) or any(len(form.terms) > 1 for form in target.subscripts)
+        reducer = rest.reducer if meets else None
+        priced = self.priced(rest.expr, nest)
+        writer, pattern = choose_writer(target, loops, priced.expr, reducer, may_share)
+        full = tuple(loop.index for loop in nest if loop.is_full)
+        stage = Stage(target, loops, priced.expr, writer, reducer, pattern, full, bool(nest and nest[-1].is_tiled))
+
+        writes = _runs(nest) * (LANES if stage.tiled else 1)
+        volume = self.statistics.volume(target.tensor.shape)
+        cost += priced.cost
+        if writer.counts_first:
+            cost = cost * RECOUNT + writes * PER_WRITE[writer]
+        else:
+            cost += _runs(nest) * (1 + meets) * self._access_cost(target, nest) / self._lanes(priced.expr, nest, target)
+        entries = min(volume, writes / (2 if meets else 1)) if target.tensor.sparse_depth else volume
+        return Schedule(cost + entries * FRESH_MEMORY * (1 if stage.owns_its_slice else 2), stage, entries)
+
+    def priced(self, expr: Expr, nest: Nest) -> Priced:
+        """`expr` with its reductions as ordered loops. Each part is computed in the outermost loop where it is known."""
+        while nest and nest[-1].index not in expr.free:
+            nest = nest[:-1]
+        if (expr, nest) not in self._priced:
+            self._priced[expr, nest] = self._price(expr, nest)
+        return self._priced[expr, nest]
+
+    def _price(self, expr: Expr, nest: Nest) -> Priced:
+        if isinstance(expr, Access):
+            return self._priced_access(expr, nest)
+        if isinstance(expr, Reduce):
+            return self._priced_reduction(Contraction.of(expr), nest)
+        parts = {child: self.priced(child, nest) for child in expr.children}
+        own = OPERATORS[expr.operator].cost * _runs(nest) / self._lanes(expr, nest) if isinstance(expr, Call) else 0
+        return Priced(own + sum(part.cost for part in parts.values()), expr.rebuilt(lambda child: parts[child].expr))
+
+    def _priced_reduction(self, whole: Contraction, nest: Nest) -> Priced:
+        bound = _bound(nest)
+        split = whole.closed(bound).hoistable(bound)
+        if len(split.factors) > 1:
+            return self.priced(split.body, nest)
+        best = None
+        for cost, inner, loop in self._steps(whole, nest, whole.indices):
+            if best is None or cost < best.cost:
+                if REDUCERS[whole.reducer].final is not None:
+                    loop = loop._replace(runs=loop.runs / 2)  # it often ends early
+                inside = (*bound, loop.index)
+                body = self.priced(inner.closed(inside).hoistable(inside).expr, (*nest, loop))
+                cost += body.cost + loop.runs / self._lanes(body.expr, (*nest, loop))
+                if best is None or cost < best.cost:
+                    best = Priced(cost, reduction(whole.reducer, (loop.index,), body.expr))
+        assert best
+        return best
+
+    def _priced_access(self, access: Access, nest: Nest) -> Priced:
+        """A dense tensor that the loops cross against its grain may be worth a copy in their order."""
+        reads = _runs(nest) / self._lanes(access, nest)
+        cost = self._access_cost(access, nest)
+        if cost > 1 and not access.tensor.sparse_depth and len(access.subscripts) > 1:
+            copy, copying = self.reordered(access, _modes_in_turn(access, _bound(nest)))
+            saved = reads * cost - _runs(nest) / self._lanes(copy, nest) * self._access_cost(copy, nest)
+            if 2 * copying < saved:
+                return Priced(copying + reads * cost - saved, copy)
+        return Priced(reads * cost, access)
+
+    def _access_cost(self, access: Access, nest: Nest) -> float:
+        if not nest or not access.subscripts:
+            return 1
+        moving = [loop.index for loop in nest if loop.is_tiled and loop.index in access.free] or [nest[-1].index]
+        return 1 if moving[0] in access.by_level[-1].indices or moving[0] not in access.free else SCATTERED
+
+    def _lanes(self, expr: Expr, nest: Nest, *others: Access) -> int:
+        """How many iterations of the innermost loop `expr` can do at once."""
+        if not nest or not nest[-1].is_full or any(loop.is_tiled for loop in nest):
+            return 1
+        index = nest[-1].index
+        accesses = [access for access in (*expr.accesses, *others) if index in access.free]
+        return LANES if all(_is_contiguous(access, index) for access in accesses) else 1
+
+    def _can_tile(self, target: Access, rest: Contraction, nest: Nest, loop: Loop) -> bool:
+        """A strip of the target can stay in vector registers while a reduction runs."""
+        value, index = rest.expr, loop.index
+        varying = [node for node in value.nodes if index in node.free]
+        return (
+            not self.portable
+            and 0 < len(nest) == len(target.free) - 1
+            and target.is_whole
+            and target.type.kind == "f"
+            and _is_contiguous(target, index)
+            and any(isinstance(node, Reduce) for node in varying)
+            and all(node.type == target.type and not isinstance(node, Coordinate) for node in varying)
+            and all(_is_contiguous(node, index) for node in varying if isinstance(node, Access))
+            and not any(isinstance(node, Call) and node.operator == "pruned" for node in varying)
+        )
+
+
+def _bound(nest: Nest) -> tuple[Index, ...]:
+    return tuple([loop.index for loop in nest])
+
+
+def _runs(nest: Nest) -> float:
+    return nest[-1].runs if nest else 1.0
+
+
+def _is_contiguous(access: Access, index: Index) -> bool:
+    *above, last = access.by_level
+    is_alone = not any(index in form.indices for form in above)
+    return access.tensor.levels[-1].is_dense and last.coefficient(index) == 1 and is_alone
+
+
+def _modes_in_turn(access: Access, bound: tuple[Index, ...]) -> tuple[int, ...]:
+    """The modes of a copy that loops over `bound` would walk in order. Dense levels under sparse ones stay last."""
+    tensor = access.tensor
+    modes = [level.mode for level in tensor.levels]
+    movable = tensor.sparse_depth or len(modes)
+
+    def known_at(mode: int) -> int:
+        indices = access.subscripts[mode].indices
+        return max((bound.index(index) if index in bound else len(bound) for index in indices), default=-1)
+
+    return (*sorted(modes[:movable], key=known_at), *modes[movable:])

@@ -1,0 +1,108 @@
+"""A plan: the stages that compute a program, each one loop nest that writes one tensor."""
+
+from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
+from itertools import chain, count
+from typing import NamedTuple, TypeAlias
+
+from tcgen.notation.nodes import Access, Dimension, Expr, Index, Program, Symbol
+
+
+class Count(NamedTuple):
+    """The number of coordinates stored in one level of a tensor."""
+
+    tensor: Symbol
+    level: int
+
+
+Quantity: TypeAlias = Dimension | Count
+Monomial: TypeAlias = tuple[tuple[Quantity, int], ...]  # quantities, with their powers
+Polynomial: TypeAlias = list[Monomial]
+
+
+class Writer(Enum):
+    """How values get into the target of a stage."""
+
+    DENSE = "written in place"
+    SHARED = "written in place, on the pattern of another tensor"
+    APPEND = "counted, then appended in order"
+    WORKSPACE = "counted, then gathered fiber by fiber in a workspace"
+    BUCKETS = "counted for each fiber, then dealt into place"
+    LIST = "counted, listed in any order, then sorted"
+
+    @property
+    def counts_first(self) -> bool:
+        return self not in (Writer.DENSE, Writer.SHARED)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """`for loops: target = value`. The reductions inside `value` are inner loops, of one index each."""
+
+    target: Access
+    loops: tuple[Index, ...]
+    value: Expr
+    writer: Writer
+    reducer: str | None = None  # joins values that meet in one element of the target
+    pattern: Access | None = None  # whose index arrays a shared target uses
+    full: tuple[Index, ...] = ()  # the loops that are not expected to skip anything
+    tiled: bool = False  # whether the last loop runs in strips that stay in vector registers
+    work: tuple[Monomial, ...] = ()  # how often the innermost loops run
+
+    @property
+    def reads(self) -> tuple[Symbol, ...]:
+        return tuple(dict.fromkeys(access.tensor for access in self.value.accesses))
+
+    @property
+    def owns_its_slice(self) -> bool:
+        """Whether the iterations of the outermost loop write to different elements."""
+        return bool(self.loops) and any(form.indices == self.loops[:1] for form in self.target.subscripts)
+
+
+@dataclass(frozen=True)
+class Plan:
+    program: Program  # its outputs have their final index types
+    stages: tuple[Stage, ...]
+    portable: bool
+
+    @cached_property
+    def names(self) -> dict[Symbol, str]:
+        """A different name for each tensor: the user's where there is one."""
+        found: dict[Symbol, str] = {}
+        for tensor in (*self.program.operands, *self.program.outputs, *(s.target.tensor for s in self.stages)):
+            name = tensor.written_name.replace(" ", "_")
+            if tensor in self.program.outputs and self.overwritten(tensor):
+                found[tensor] = name
+            candidates = chain(
+                [name, *[f"{name}_new"] * (tensor in self.program.outputs)], (f"{name}{n}" for n in count(2))
+            )
+            found.setdefault(tensor, next(option for option in candidates if option not in found.values()))
+        return found
+
+    @property
+    def has_complex_values(self) -> bool:
+        return any(node.type.kind == "c" for stage in self.stages for node in stage.value.nodes)
+
+    def lender(self, tensor: Symbol) -> Symbol:
+        """The tensor that owns the index arrays of `tensor`."""
+        patterns = {stage.target.tensor: stage.pattern.tensor for stage in self.stages if stage.pattern}
+        while tensor in patterns:
+            tensor = patterns[tensor]
+        return tensor
+
+    def overwritten(self, output: Symbol) -> Symbol | None:
+        """The dense operand of a `+=` that can be updated in place, if `output` is its new value."""
+        before = next((o for o in self.program.operands if o.name == output.written_name), None)
+        if (
+            not before
+            or before.name not in self.program.updated
+            or before.sparse_depth
+            or before.format != output.format
+        ):
+            return None
+        last = [stage for stage in self.stages if before in stage.reads or stage.target.tensor is output][-1]
+        reads = [access for access in last.value.accesses if access.tensor is before]
+        is_elementwise = all(access.subscripts == last.target.subscripts for access in reads)
+        writes_once = not last.reducer and last.full == last.loops and last.target.is_whole
+        return before if last.target.tensor is output and is_elementwise and writes_once else None

@@ -1,0 +1,70 @@
+"""Patterns: where an expression is stored, as an expression, and whether anything depends on that."""
+
+from collections.abc import Collection, Iterable
+
+from tcgen.notation import build
+from tcgen.notation.nodes import Access, Affine, Call, Expr, Literal, Reduce, Symbol
+from tcgen.notation.operators import OPERATORS
+from tcgen.notation.sparsity import fill_of, fold_presence, sparsity
+from tcgen.storage.dtypes import BOOL
+
+_TRUE, _FALSE = Literal(True, BOOL), Literal(False, BOOL)
+
+
+def pattern_of(expr: Expr) -> Expr:
+    """True where `expr` is stored and an unstored false elsewhere. It has only the indices that this depends on."""
+
+    def leaf(node: Expr) -> Expr | None:
+        if fill_of(node) is None:
+            return _TRUE
+        match node:
+            case Access(tensor, subscripts):
+                deciding = {level.mode for level in tensor.levels[: tensor.sparse_depth]}
+                kept = tuple(form if mode in deciding else Affine() for mode, form in enumerate(subscripts))
+                return build.stored(Access(tensor, kept))
+            case Reduce(_, indices, body):
+                inner = pattern_of(body)
+                used = tuple(index for index in indices if index in inner.free)
+                return Reduce("any", used, inner) if used else inner
+            case Call("pruned" | "unlikely"):
+                return build.stored(node)
+        return None
+
+    def joined(operator: str, parts: Iterable[Expr], neutral: Literal) -> Expr:
+        kept = [part for part in dict.fromkeys(parts) if part is not neutral]
+        decided = [part for part in kept if isinstance(part, Literal)]
+        return build.chain(operator, decided[:1] or kept or [neutral])
+
+    return fold_presence(
+        expr, leaf, lambda parts: joined("logical_and", parts, _TRUE), lambda parts: joined("logical_or", parts, _FALSE)
+    )
+
+
+def sole_pattern(expr: Expr) -> Access | None:
+    """The one access that is stored exactly where `expr` is, apart from the reductions over its lower levels."""
+    accesses = [node for node in pattern_of(expr).nodes if isinstance(node, Access)]
+    is_by_value = any(isinstance(node, Call) and node.operator == "pruned" for node in pattern_of(expr).nodes)
+    return accesses[0] if len(accesses) == 1 and not is_by_value else None
+
+
+def without_idle_masks(expr: Expr, masks: Collection[Symbol], observed: bool) -> Expr:
+    """Drops the mask of a dense temporary wherever a stored fill value would do as well as a gap.
+
+    `observed` says whether it matters where `expr` itself is stored.
+    """
+    if not any(access.tensor in masks for access in expr.accesses):
+        return expr
+    match expr:
+        case Call("masked", (Call("pruned", (Access(mask), _)), value, _)) if mask in masks and not observed:
+            return value
+        case Call(name, arguments):
+            variable = [argument for argument in arguments if not _is_finite_literal(argument)]
+            multiplies = bool(OPERATORS[name].annihilators) and expr.type != BOOL and len(variable) > 1
+            deciding = {child for clause in sparsity(expr).clauses for child in clause}
+            observed = (observed and name != "pruned") or multiplies or name in ("stored", "masked")
+            return expr.rebuilt(lambda child: without_idle_masks(child, masks, observed and child in deciding))
+    return expr.rebuilt(lambda child: without_idle_masks(child, masks, observed))
+
+
+def _is_finite_literal(expr: Expr) -> bool:
+    return isinstance(expr, Literal) and 0 < abs(expr.value) < float("inf")

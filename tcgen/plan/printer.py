@@ -1,0 +1,28 @@
+"""Stages as text."""
+
+from dataclasses import replace
+
+from tcgen.notation.nodes import Access, Expr, transformed
+from tcgen.notation.printer import show
+from tcgen.plan.nodes import Plan, Stage
+
+_SIGNS = {None: "=", "sum": "+=", "prod": "*="}
+
+
+def show_planned(expr: Expr, plan: Plan) -> str:
+    """With the names that the plan gives to temporaries."""
+
+    def renamed(node: Expr) -> Expr:
+        return (
+            replace(node, tensor=replace(node.tensor, name=plan.names[node.tensor]))
+            if isinstance(node, Access)
+            else node
+        )
+
+    return show(transformed(expr, renamed))
+
+
+def show_stage(stage: Stage, plan: Plan) -> str:
+    loops = f"for {', '.join(index.name for index in stage.loops)}: " * bool(stage.loops)
+    sign = _SIGNS.get(stage.reducer, f"{stage.reducer}=")
+    return f"{loops}{show_planned(stage.target, plan)} {sign} {show_planned(stage.value, plan)}"

@@ -1,0 +1,1 @@
+"""Builds generated C, keeps it in a cache, and calls it."""

@@ -1,0 +1,78 @@
+"""The disk cache of compiled kernels. It is disposable: whatever goes wrong with it costs only a rebuild."""
+
+import hashlib
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+import platformdirs
+
+LIMIT = 256 << 20  # bytes; past it, the kernels that were used longest ago go
+_DIGEST = hashlib.sha256().digest_size
+
+
+def folder() -> Path:
+    """Each user has a folder of their own, even under a shared TCGEN_CACHE_DIR."""
+    return Path(os.environ.get("TCGEN_CACHE_DIR") or platformdirs.user_cache_dir("tcgen")) / f"kernels-{os.getuid()}"
+
+
+def _private_folder() -> Path:
+    """Its files are loaded as code, so nobody else may be able to write there."""
+    path = folder().absolute()
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    status = path.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o022:
+        raise PermissionError(f"others can write to {path}")
+    return path
+
+
+def key_of(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:40]
+
+
+def find(key: str) -> Path | None:
+    """A library ends with its own checksum, because loading a truncated one would crash the process."""
+    with suppress(OSError):
+        path = _private_folder() / f"{key}.so"
+        content = path.read_bytes()
+        if _checksum(key, content[:-_DIGEST]) == content[-_DIGEST:]:
+            with suppress(OSError):
+                path.touch()
+            return path
+    return None
+
+
+def keep(key: str, library: Path) -> Path | None:
+    """Stores a copy, which appears whole or not at all."""
+    with suppress(OSError):
+        home, content = _private_folder(), library.read_bytes()
+        with tempfile.TemporaryDirectory(dir=home) as scratch:
+            whole = Path(scratch, "whole")
+            whole.write_bytes(content + _checksum(key, content))
+            path = whole.replace(home / f"{key}.so")
+        shrink(LIMIT)
+        return path
+    return None
+
+
+def entries() -> list[tuple[Path, int]]:
+    """Each library with its size, the most recently used first."""
+    found = []
+    for path in folder().glob("*.so"):
+        with suppress(OSError):  # another process may remove it meanwhile
+            status = path.stat()
+            found.append((status.st_mtime_ns, path, status.st_size))
+    return [(path, size) for _, path, size in sorted(found, reverse=True)]
+
+
+def shrink(limit: int) -> None:
+    total = 0
+    for path, size in entries():
+        total += size
+        if total > limit or not limit:
+            path.unlink(missing_ok=True)
+
+
+def _checksum(key: str, content: bytes) -> bytes:
+    return hashlib.sha256(key.encode() + content).digest()

@@ -1,0 +1,151 @@
+"""A variant made ready for operands of particular shapes, so that running it again costs next to nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tcgen.errors import FormatError, ShapeError
+from tcgen.notation.sizes import infer_sizes
+from tcgen.notation.specialize import Traits
+from tcgen.runtime.library import free
+from tcgen.runtime.threads import default_threads
+from tcgen.runtime.variant import Variants
+from tcgen.storage.buffers import array_at, ffi, pointer_to
+from tcgen.storage.dtypes import INT64, Array
+from tcgen.storage.format import Format, modes_of
+from tcgen.storage.layout import require_addressable, share_pattern
+from tcgen.storage.stored import Stored
+
+BAD_SHAPE, NO_MEMORY, POSITIONS_OVERFLOW, COORDINATES_OVERFLOW = range(1, 5)
+_ADDRESSES, _SIZES = ffi.typeof("void *[]"), ffi.typeof("int64_t[]")
+
+Operand = Stored | Array  # a plain array is dense, in C order
+
+
+def traits_of(stored: Stored) -> Traits:
+    return Traits(stored.layout, stored.values.dtype, stored.fill_value if stored.is_sparse else None)
+
+
+class Launch:
+    def __init__(
+        self,
+        variants: Variants,
+        traits: Mapping[str, Traits],
+        shapes: Mapping[str, tuple[int, ...]],
+        sizes: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._request = variants, traits, shapes, sizes
+        self.variant = variant = variants(traits)
+        found = infer_sizes(variant.program, shapes, sizes)
+        self.sizes = ffi.new(_SIZES, [found.get(n, 0) for n in range(max(found, default=0) + 1)])
+        self.threads = default_threads()
+        self.outputs = variant.program.outputs
+        self.shapes = [tuple(found[dimension] for dimension in output.shape) for output in self.outputs]
+        for output, shape in zip(self.outputs, self.shapes):
+            require_addressable(
+                [shape[level.mode] for level in output.levels[output.sparse_depth :]], output.written_name
+            )
+        self._positions = {operand.name: n for n, operand in enumerate(variant.program.operands)}
+        self._declared = [traits.get(output.name, Traits()).format for output in self.outputs]
+        self._wider: dict[int, Launch] = {}
+
+    def blank(self, n: int) -> Array:
+        """Memory for the nth output, which is dense, laid out as its format says."""
+        modes, shape = modes_of(self.outputs[n].format), self.shapes[n]
+        if modes == tuple(range(len(shape))):
+            return np.empty(shape, self.outputs[n].dtype)
+        return np.empty([shape[mode] for mode in modes], self.outputs[n].dtype).transpose(np.argsort(modes))
+
+    def run(
+        self, operands: Sequence[Operand], pointers: list[Any], threads: int, targets: Sequence[Array | None] = ()
+    ) -> list[Operand]:
+        """`pointers` are to the arrays of `operands`. A target is a C-ordered array to hold an output."""
+        variant, slots, results = self.variant, [], []
+        for n, output in enumerate(self.outputs):
+            if output.sparse_depth:
+                results.append(ffi.new(_ADDRESSES, 2 * len(output.shape) + 1))
+                slots.append(results[-1])
+                continue
+            target = targets[n] if targets else None
+            if target is None:
+                target = self.blank(n)
+            if output.name in variant.in_place:
+                _start_from(target, operands[self._positions[variant.in_place[output.name]]])
+            results.append(target)
+            slots.append(pointer_to(target if target.flags.c_contiguous else target.ravel("K")))
+        if status := variant.entry(self.sizes, pointers + slots, threads):
+            return self.after(status).run(operands, pointers, threads, targets)
+        return [self._adopted(n, r, operands) if self.outputs[n].sparse_depth else r for n, r in enumerate(results)]
+
+    def after(self, status: int) -> Launch:
+        """The launch to try after a failure: one with wider index types, where those were left open."""
+        names = " or ".join(output.written_name for output in self.outputs)
+        if status == NO_MEMORY:
+            raise MemoryError(f"there is not enough memory to compute {names}")
+        if status == BAD_SHAPE:
+            raise ShapeError(f"the shapes do not fit the expression for {names}")
+        if status not in self._wider:
+            role = "positions" if status == POSITIONS_OVERFLOW else "coordinates"
+            variants, traits, shapes, sizes = self._request
+            own = [n for n, o in enumerate(self.outputs) if o.sparse_depth and o.name not in self.variant.lenders]
+            narrow = {n: width for n in own if (width := getattr(self.outputs[n].format, role)).itemsize < 8}
+            open_ones = [self.outputs[n] for n in narrow if getattr(self._declared[n], role, None) is None]
+            if not open_ones:
+                widths = " or ".join(width.name for width in narrow.values())
+                raise FormatError(f"the {role} of {names} do not fit {widths}; declare a wider type, or leave it open")
+            wider = {
+                o.name: traits.get(o.name, Traits())._replace(format=Format(o.format, **{role: INT64}))
+                for o in open_ones
+            }
+            self._wider[status] = Launch(variants, {**traits, **wider}, shapes, sizes)
+            self._wider[status]._declared = self._declared
+        return self._wider[status]
+
+    def _adopted(self, n: int, addresses: Any, operands: Sequence[Operand]) -> Stored:
+        """Wraps what the kernel allocated for the nth output. Each array frees its memory when its last view goes."""
+        output, shape = self.outputs[n], self.shapes[n]
+        memory = iter([ffi.gc(address, free) for address in addresses if address])
+        lender = (
+            operands[self._positions[self.variant.lenders[output.name]]]
+            if output.name in self.variant.lenders
+            else None
+        )
+        if isinstance(lender, Stored):
+            lender = share_pattern(lender, lender.values, lender.fill_value)
+        positions: list[Array | None] = []
+        coordinates: list[Array | None] = []
+        count, layout = 1, output.format
+        for at, level in enumerate(output.levels):
+            starts = stored = None
+            if level.is_dense:
+                count *= shape[level.mode]
+            elif isinstance(lender, Stored):
+                starts, stored = lender.positions[at], lender.coordinates[at]
+                count = 0 if stored is None else len(stored)
+            else:
+                assert layout.positions is not None and layout.coordinates is not None
+                if level.has_positions:
+                    starts = array_at(next(memory), count + 1, layout.positions)
+                    count = int(starts[-1])
+                stored = array_at(next(memory), count, layout.coordinates)
+            positions.append(starts)
+            coordinates.append(stored)
+        format = self._declared[n] or Format(str(layout))
+        return Stored(
+            shape,
+            format,
+            tuple(positions),
+            tuple(coordinates),
+            array_at(next(memory), count, output.dtype),
+            output.fill,
+        )
+
+
+def _start_from(target: Array, before: Operand) -> None:
+    if isinstance(before, Stored):
+        target.ravel("K")[:] = before.values
+    elif before is not target:
+        np.copyto(target, before)

@@ -1,0 +1,58 @@
+"""A program compiled for one combination of formats and types."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tcgen.c.render import render
+from tcgen.compiler import Compiled, Options, compile_program, exclusively
+from tcgen.notation.nodes import Program
+from tcgen.notation.specialize import Traits
+from tcgen.runtime.library import load
+from tcgen.storage.dtypes import DType
+
+
+@dataclass(frozen=True)
+class Variant:
+    """All that a caller must know of the C. `templates/entry.c.j2` says how `entry` takes its arguments."""
+
+    program: Program  # typed, with the index types of its outputs
+    lenders: Mapping[str, str]  # for an output, the operand whose index arrays it shares
+    in_place: Mapping[str, str]  # for an output, the operand whose values it must hold at the start
+    narrowed: tuple[tuple[str, DType], ...]
+    entry: Any
+
+    @staticmethod
+    def of(compiled: Compiled, entry: Any) -> Variant:
+        plan = compiled.plan
+        outputs = plan.program.outputs
+        lenders = {output.name: plan.lender(output).name for output in outputs if plan.lender(output) is not output}
+        in_place = {output.name: before.name for output in outputs if (before := plan.overwritten(output))}
+        return Variant(plan.program, lenders, in_place, compiled.typed.narrowed, entry)
+
+
+def callable_source(compiled: Compiled) -> str:
+    """The kernel's header and source in one file, with the function that Python calls."""
+    entry = render("entry.c.j2", interface=compiled.lowered.interface, plan=compiled.plan)
+    return f"{compiled.source_with(compiled.header)}\n{entry}"
+
+
+Variants = Callable[[Mapping[str, Traits]], Variant]
+
+
+def variants_of(program: Program, options: Options) -> Variants:
+    """Gives the variant for any traits, and compiles each once."""
+    built: dict[str, Variant] = {}
+
+    def variant(traits: Mapping[str, Traits]) -> Variant:
+        key = repr(sorted(traits.items()))
+        if key not in built:
+            with exclusively():
+                if key not in built:
+                    compiled = compile_program(program, traits, options)
+                    built[key] = Variant.of(compiled, load(callable_source(compiled)))
+        return built[key]
+
+    return variant

@@ -1,0 +1,17 @@
+"""Arrays as C pointers, and C memory as arrays."""
+
+from typing import Any
+
+import _cffi_backend
+import numpy as np
+
+from tcgen.storage.dtypes import Array, DType
+
+# The FFI object that cffi's compiled modules use. Its methods are written in C, which halves the cost of a call.
+ffi: Any = _cffi_backend.FFI()
+pointer_to = ffi.from_buffer
+
+
+def array_at(memory: Any, count: int, dtype: DType) -> Array:
+    """`count` elements at a pointer, which the array keeps alive."""
+    return np.frombuffer(ffi.buffer(memory, count * dtype.itemsize), dtype)
