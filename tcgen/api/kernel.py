@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any
 
-from tcgen.api.caller import Caller
-from tcgen.api.recipe import Recipe, from_state, make_recipe
+from tcgen.calls.caller import Caller
+from tcgen.calls.recipe import Recipe, from_state, make_recipe
 from tcgen.compiler import Compiled, compile_program
 from tcgen.errors import ArgumentError, quoted
-from tcgen.runtime.variant import Variants, variants_of
+from tcgen.explain import as_graphviz, as_text
+from tcgen.runtime.variant import Variants
 from tcgen.storage.format import Format
 
 
@@ -32,8 +32,7 @@ class Kernel:
 
     def _prepare(self, recipe: Recipe, variants: Variants | None = None) -> None:
         self._recipe = recipe
-        # Under one name, kernels that differ in nothing else share a library in the cache.
-        self._caller = Caller(recipe, variants or variants_of(recipe.program, replace(recipe.options, name="kernel")))
+        self._caller = Caller(recipe, variants)
 
     def __call__(
         self,
@@ -49,7 +48,14 @@ class Kernel:
         if mapping is not None:
             operands = _merged(mapping, operands)
         result = self._caller.quickly(operands, out, sizes, threads)
-        return self._caller.fully(operands, out, sizes, threads) if result is None else result
+        return self._unusual(operands, out, sizes, threads) if result is None else result
+
+    def _unusual(self, operands: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
+        if any(type(operand).__module__.startswith("dask.array") for operand in operands.values()):
+            from tcgen.chunked import lazy_call  # Dask is optional
+
+            return lazy_call(self._recipe, operands, out, sizes, threads)
+        return self._caller.fully(operands, out, sizes, threads)
 
     @cached_property
     def _compiled(self) -> Compiled:
@@ -64,6 +70,12 @@ class Kernel:
     def header(self) -> str:
         """The header that `source` includes."""
         return self._compiled.header
+
+    def explain(self, *, graphviz: bool = False) -> str:
+        """How the kernel works, and what it costs: for the operands of its latest new kind of call, or as declared."""
+        traits = self._caller.latest_traits
+        compiled = compile_program(self._recipe.program, traits, self._recipe.options) if traits else self._compiled
+        return as_graphviz(compiled) if graphviz else as_text(compiled)
 
     def __repr__(self) -> str:
         formats = {name: str(format) for name, format in self._recipe.formats.items()}

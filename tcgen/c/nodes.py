@@ -199,7 +199,7 @@ class Prefetch(Statement):
 
     element: Load
     count: Expr | None = None
-    helper: Helper = Helper("prefetch")  # noqa: RUF009 (immutable)
+    helper: Helper = Helper("prefetch")
 
 
 @dataclass(frozen=True)
@@ -286,7 +286,7 @@ class For(_Enclosing):
     start: Expr | None  # None if the variable is declared before the loop
     stop: Expr
     body: Block
-    step: Expr = Const("1")  # noqa: RUF009 (immutable)
+    step: Expr = Const("1")
     shape: Shape = Shape.ORDERED
 
 

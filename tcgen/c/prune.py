@@ -1,6 +1,7 @@
 """Removes what has no effect. Lowering can then compute freely: a counting pass is a filling pass without its stores."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from tcgen.c.build import negation
 from tcgen.c.nodes import (
@@ -9,7 +10,6 @@ from tcgen.c.nodes import (
     Comment,
     For,
     If,
-    Load,
     Prefetch,
     Statement,
     Var,
@@ -22,56 +22,70 @@ from tcgen.c.nodes import (
 
 
 def pruned(block: Sequence[Statement]) -> Block:
-    local = set(declared_in(block))
-    needed: set[Var] = set()
+    liveness = _Liveness(set(declared_in(block)))
+    liveness.settle(block)
+    # A prefetch is worth keeping only for an array that its loop still uses.
+    for loop in statements_of(block):
+        if isinstance(loop, For | While) and id(loop) in liveness.effective:
+            inside = list(statements_of(loop.body))
+            used = frozenset().union(*(header_of(s) for s in inside if id(s) in liveness.effective))
+            requests = (s for s in _outside_loops(loop.body) if isinstance(s, Prefetch))
+            liveness.wanted.update(id(request) for request in requests if request.element.array in used)
+    liveness.settle(block)
+    return tuple(liveness.kept(block))
 
-    def has_effect(statement: Statement) -> bool:
+
+@dataclass
+class _Liveness:
+    """Statements are known by their ids, since equal ones in different places may differ in effect."""
+
+    local: set[Var]
+    needed: set[Var] = field(default_factory=set)
+    effective: set[int] = field(default_factory=set)
+    wanted: set[int] = field(default_factory=set)
+
+    def settle(self, block: Sequence[Statement]) -> None:
+        before = -1
+        while len(self.needed) != before:
+            before = len(self.needed)
+            for statement in reversed(block):
+                self.has_effect(statement)
+
+    def has_effect(self, statement: Statement) -> bool:
         """Also notes the variables that such a statement reads."""
         target = written_by(statement)
-        is_local = isinstance(target, Var) and target in local
         if statement.blocks:
-            inner = [has_effect(s) for part in statement.blocks for s in reversed(part)]
-            found = any(inner) or (isinstance(statement, For) and statement.start is None and target in needed)
+            inner = [self.has_effect(s) for part in statement.blocks for s in reversed(part)]
+            found = any(inner) or (isinstance(statement, For) and statement.start is None and target in self.needed)
             if found and isinstance(statement, For | While):
-                needed.update(*(header_of(s) for s in statements_of(statement.body) if _may_break(s)))
+                self.needed.update(*(header_of(s) for s in _outside_loops(statement.body) if _may_break(s)))
+        elif isinstance(statement, Break | Comment | Prefetch):
+            found = id(statement) in self.wanted
         else:
-            found = target in needed if is_local else not isinstance(statement, Break | Comment | Prefetch)
+            found = target in self.needed or target not in self.local
         if found:
-            needed.update(header_of(statement))
-            effective.add(id(statement))
+            self.needed.update(header_of(statement))
+            self.effective.add(id(statement))
         return found
 
-    def kept(statements: Sequence[Statement]) -> list[Statement]:
+    def kept(self, block: Sequence[Statement]) -> list[Statement]:
         result = []
-        for statement in statements:
-            if id(statement) in effective or isinstance(statement, Break | Comment) or _may_break(statement):
-                statement = statement.with_blocks(kept)
+        for statement in block:
+            if id(statement) in self.effective or isinstance(statement, Comment) or _may_break(statement):
+                statement = statement.with_blocks(self.kept)
                 if isinstance(statement, If) and not statement.body:
                     statement = If(negation(statement.condition), statement.otherwise)
                 result.append(statement)
-            elif isinstance(statement, Prefetch) and statement.element.array in read:
-                result.append(statement)
         return result
 
-    effective: set[int] = set()
-    before = -1
-    while len(needed) != before:
-        before = len(needed)
-        for statement in reversed(block):
-            has_effect(statement)
-        live = [s for s in statements_of(block) if id(s) in effective and not s.blocks]
-        read = {node.array for s in live for node in s.walk() if isinstance(node, Load)}
-        prefetches = [s for s in statements_of(block) if isinstance(s, Prefetch) and s.element.array in read]
-        needed.update(*(s.variables for s in prefetches if _is_beside_effects(s, block, effective)))
-    return tuple(kept(block))
+
+def _outside_loops(block: Sequence[Statement]) -> Iterator[Statement]:
+    for statement in block:
+        yield statement
+        for inner in statement.blocks if isinstance(statement, If) else ():
+            yield from _outside_loops(inner)
 
 
 def _may_break(statement: Statement) -> bool:
-    """Whether it is a branch that can leave the loop around it."""
-    inner = (s for part in statement.blocks for s in part)
-    return isinstance(statement, If) and any(isinstance(s, Break) or _may_break(s) for s in inner)
-
-
-def _is_beside_effects(prefetch: Statement, block: Sequence[Statement], effective: set[int]) -> bool:
-    loops = (s for s in statements_of(block) if isinstance(s, For) and id(s) in effective)
-    return any(prefetch is statement for loop in loops for statement in loop.body)
+    """Whether it can leave the loop around it."""
+    return any(isinstance(inner, Break) for inner in _outside_loops([statement]))

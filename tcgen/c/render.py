@@ -21,6 +21,7 @@ from tcgen.c.nodes import (
     Const,
     Declare,
     Expr,
+    Fail,
     For,
     Function,
     Helper,
@@ -110,6 +111,8 @@ class Printer:
         for statement in statements_of(function.body):
             if isinstance(statement, Assign | Accumulate):
                 self._changing.add(statement.target)
+            elif isinstance(statement, Fail):
+                self._changing.add(statement.status)
             elif isinstance(statement, For):
                 self._changing.add(statement.variable)
             for part in statement.children if not statement.blocks else ():

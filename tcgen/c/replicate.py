@@ -110,4 +110,6 @@ class Body:
                     result += [substituted(copy, mapping) for copy, mapping in copies if copy]
             return result
 
-        return tuple(block(self.statements))
+        # The result may stand beside other versions of the same body, so what it shares gets new variables too.
+        shared = {variable: replace(variable) for variable in self.local - self.varying}
+        return tuple(substituted(statement, shared) for statement in block(self.statements))

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce, replaced
 from tcgen.notation.operators import OPERATORS, REDUCERS
-
 from tcgen.plan.graph import IterationGraph, reached, walked_level
 from tcgen.plan.nodes import Stage, Writer
 from tcgen.plan.products import Contraction, reduction

@@ -55,6 +55,11 @@ class Stage:
         return tuple(dict.fromkeys(access.tensor for access in self.value.accesses))
 
     @property
+    def written_levels(self) -> int:
+        """A list in which values meet has one more level, for the repeats, whose coordinates nobody reads."""
+        return len(self.target.subscripts) - (self.writer is Writer.LIST and bool(self.reducer))
+
+    @property
     def owns_its_slice(self) -> bool:
         """Whether the iterations of the outermost loop write to different elements."""
         return bool(self.loops) and any(form.indices == self.loops[:1] for form in self.target.subscripts)

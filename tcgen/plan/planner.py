@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import islice
 
 from tcgen.notation.nodes import Access, Assignment, Expr, Symbol, occurrences, substituted, transformed
-from tcgen.notation.specialize import TypedProgram
 from tcgen.notation.sparsity import fill_of
+from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.nodes import Plan
 from tcgen.plan.search import Search
 from tcgen.plan.work import work_of

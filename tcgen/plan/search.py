@@ -169,7 +169,8 @@ class Search:
         format = arranged("u" + "c" * (len(modes) - 1), modes, INT64, INT64)
         fill = REDUCERS[stage.reducer].identity(tensor.dtype) if stage.reducer else tensor.fill
         listed = Symbol(f"{tensor.written_name} list#{next(self._serials)}", shape, tensor.dtype, format, fill)
-        self.schedules[listed] = Schedule(0, replace(stage, target=replace(stage.target, tensor=listed)), 0)
+        target = Access(listed, (*stage.target.subscripts, *[Affine()] * len(repeats)))
+        self.schedules[listed] = Schedule(0, replace(stage, target=target), 0)
         entry = reduction(stage.reducer or "sum", repeats, bare_access(listed, indices + repeats))
         loops = tuple(indices[level.mode] for level in tensor.levels)
         return schedule._replace(stage=Stage(bare_access(tensor, indices), loops, entry, Writer.APPEND))

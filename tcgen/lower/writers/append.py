@@ -60,7 +60,7 @@ class Appender:
 
     def append(self, scope: Scope, value: cn.Expr, last: cn.Expr | None = None) -> None:
         self.store(scope, self.arrays.values, self.counter, value)
-        self.commit(scope, len(self.stage.target.subscripts) - 1, last)
+        self.commit(scope, self.stage.written_levels - 1, last)
 
     def level(self, scope: Scope, level: int, parent: cn.Expr, span: Span | None = None) -> None:
         """Appends the children of `parent`."""
@@ -177,7 +177,7 @@ def assemble(
             passes.emit(*overflow_check(frame, total, tensor.format.positions, "POSITIONS"))
             if level == 0:
                 passes.emit(cn.Assign(cn.Load(arrays.positions[0], c.ONE), narrowed(total, arrays.positions[0])))
-        if not kind.is_dense and level < len(stage.target.subscripts):
+        if not kind.is_dense and level < stage.written_levels:
             passes.emit(*frame.allocation(arrays.coordinates[level], count))
     passes.emit(*frame.allocation(arrays.values, count))
     run(is_counting=False)
@@ -210,7 +210,7 @@ def write_list(passes: Passes) -> None:
     stage, frame, tensor = passes.stage, passes.frame, passes.stage.target.tensor
     passes.in_parallel("each appends from where the counts of those before it end")
     assemble(passes, 0, _in_turn(0))
-    indices, arrays = [form.bare for form in stage.target.by_level], frame.arrays(tensor)
+    indices, arrays = [form.bare for form in stage.target.by_level[: stage.written_levels]], frame.arrays(tensor)
 
     def is_sorted_below(level: int) -> bool:
         return [index for index in stage.loops if index not in indices[:level]][: len(indices) - level] == indices[

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcgen.api import outputs
-from tcgen.api.operands import check_names, conformed, number_array
-from tcgen.api.recipe import Recipe
+from tcgen.calls import outputs
+from tcgen.calls.operands import check_names, conformed, number_array
+from tcgen.calls.recipe import Recipe
 from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError
 from tcgen.notation.sizes import checked_sizes, infer_sizes
+from tcgen.notation.specialize import Traits
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.launch import Launch, Operand, traits_of
 from tcgen.runtime.threads import checked_threads
-from tcgen.runtime.variant import Variants
+from tcgen.runtime.variant import Variants, variants_of
 from tcgen.storage.buffers import pointer_to
 from tcgen.storage.dtypes import VALUE_TYPES, Array, DType
 from tcgen.storage.format import modes_of
@@ -37,8 +39,11 @@ class _Known(NamedTuple):
 
 
 class Caller:
-    def __init__(self, recipe: Recipe, variants: Variants) -> None:
-        self.recipe, self._variants = recipe, variants
+    def __init__(self, recipe: Recipe, variants: Variants | None = None) -> None:
+        self.recipe = recipe
+        # Under one name, kernels that differ in nothing else share a library in the cache.
+        self._variants = variants or variants_of(recipe.program, replace(recipe.options, name="kernel"))
+        self.latest_traits: Mapping[str, Traits] | None = None
         self.names = tuple(operand.name for operand in recipe.program.operands)
         written = [output.written_name for output in recipe.program.outputs]
         self._updated = {name: written.index(name) for name in recipe.program.updated if name in written}
@@ -115,7 +120,7 @@ class Caller:
             traits[output.name] = outputs.traits_for(out, output, traits[output.name])
             shapes |= {} if out is None else {output.name: out.shape}
         infer_sizes(program, shapes, sizes)  # a mistake should not have to wait for the compiler
-        launch = Launch(self._variants, traits, shapes, sizes)
+        launch, self.latest_traits = Launch(self._variants, traits, shapes, sizes), traits
         for output, out in zip(launch.outputs, outs):
             outputs.check_type(out, output)
         first = launch.outputs[0]
