@@ -1,0 +1,60 @@
+"""How everything is measured: each contender in a process of its own, so that no two thread pools share the cores."""
+
+import ctypes
+import multiprocessing
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Call = Callable[[], Any]
+
+
+def isolated(job: Callable[[], T]) -> T:
+    """What `job` returns in a forked child."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    process = context.Process(target=lambda: sender.send(job()))
+    process.start()
+    sender.close()
+    try:
+        result: T = receiver.recv()
+    finally:
+        process.join()
+    return result
+
+
+def median_seconds(call: Call, budget: float = 0.5) -> float:
+    """Of at least three calls, after one that warms the caches."""
+    call()
+    times: list[float] = []
+    deadline = time.perf_counter() + budget
+    while len(times) < 3 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        call()
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def peak_bytes(call: Call) -> int:
+    """How far one call raises the resident memory of the process. It reads Linux's own count, which sees C's too."""
+
+    def reading(field: str) -> int:
+        status = Path("/proc/self/status").read_text()
+        return 1024 * int(status.partition(f"{field}:")[2].split()[0])
+
+    call()
+    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed memory, unseen
+    Path("/proc/self/clear_refs").write_text("5")
+    before = reading("VmRSS")
+    call()
+    return reading("VmHWM") - before
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """As Markdown, a row at a time."""
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)
