@@ -1,0 +1,1 @@
+"""The tests, with the dense reference and the generator of random programs that they share."""
