@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from enum import Enum
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self, TypeAlias
 
 
@@ -18,17 +18,12 @@ class Helper:
     needs: tuple[Helper, ...] = ()
 
 
-@cache
-def _field_names(kind: type) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(kind))
-
-
 @dataclass(frozen=True)
 class Node:
     @cached_property
     def children(self) -> tuple[Node, ...]:
         found: list[Node] = []
-        for name in _field_names(type(self)):
+        for name in self.__match_args__:
             value = getattr(self, name)
             found += [part for part in (value if isinstance(value, tuple) else (value,)) if isinstance(part, Node)]
         return tuple(found)
@@ -46,7 +41,7 @@ class Node:
                 return tuple([changed(part) for part in value])
             return change(value) if isinstance(value, Node) else value
 
-        return type(self)(*[changed(getattr(self, name)) for name in _field_names(type(self))])
+        return type(self)(*[changed(getattr(self, name)) for name in self.__match_args__])
 
     def walk(self) -> Iterator[Node]:
         pending: list[Node] = [self]
@@ -274,7 +269,7 @@ class Shape(Enum):
 
     ORDERED = "its iterations must run one by one"
     DENSE = "it counts through an index, and its iterations share only accumulators"
-    TILED = "it is dense, from zero, and running an iteration twice does no harm"
+    TILED = "it is dense, from zero, and each iteration stores to an element of its own"
     SPARSE = "it walks the positions of a fiber, and its iterations share only accumulators"
 
 

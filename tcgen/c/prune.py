@@ -1,4 +1,4 @@
-"""Removes what has no effect. Lowering can then compute freely: a counting pass is a filling pass without its stores."""
+"""Removes what has no effect. So lowering can compute freely: a counting pass is a filling pass less its stores."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field

@@ -80,9 +80,11 @@ class Body:
                 shared = (in_shared_loop or not isinstance(statement, If)) and not varies
                 if not all(self._is_straight(inner, shared) for inner in statement.blocks):
                     return False
-            elif not isinstance(statement, Declare | Assign | Accumulate | Prefetch):
-                if varies or not (isinstance(statement, Evaluate) or in_shared_loop):
-                    return False
+            elif not (
+                isinstance(statement, Declare | Assign | Accumulate | Prefetch)
+                or (not varies and (isinstance(statement, Evaluate) or in_shared_loop))
+            ):
+                return False
         return True
 
     def replicated(

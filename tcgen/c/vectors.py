@@ -195,7 +195,8 @@ def _vectorised(loop: For, vectors: int) -> list[Statement]:
     for total, step in body.accumulators.items():
         join = step.join(_LEFT, _RIGHT)
         assert isinstance(join, Binary | Call)
-        parts = reduce(widening.joining(join), [parts[total] for parts in partial])
+        sums: list[Expr] = [parts[total] for parts in partial]
+        parts = reduce(widening.joining(join), sums)
         if isinstance(join, Binary) and join.operator == "+":
             after.append(replace(step, value=vector.function("total", parts)))
         else:
@@ -210,16 +211,31 @@ def _vectorised(loop: For, vectors: int) -> list[Statement]:
 def tiled(loop: For) -> list[Statement] | None:
     """A loop whose body holds a reduction, in strips that stay in registers while the reduction runs; None if unfit.
 
-    Any width takes the fewest strips possible: where too few elements are left to fill a vector, it moves back to end
-    at the last one, and computes some twice.
+    Any width takes few strips: a vector that would run past the end of its strip moves back, and computes some
+    elements a second time. A strip reads all that it needs before it stores anything, so that does no harm.
     """
     try:
-        return _tiled(loop)
+        return _tiled(loop.with_blocks(_storing_last))
     except _UnfitError:
         return None
 
 
-def _tiled(loop: For) -> list[Statement]:
+def _storing_last(block: Block) -> list[Statement]:
+    """Each store becomes two statements, so that its copies all compute before any of them stores."""
+    result: list[Statement] = []
+    for statement in block:
+        store = statement.assignment if isinstance(statement, Accumulate) else statement
+        if isinstance(store, Assign) and isinstance(element := store.target, Load) and isinstance(element.array, Var):
+            is_simple = isinstance(store.value, Var)
+            value = Var("result", _element_of(element.array.type))
+            result += [store] if is_simple else [Declare(value, store.value), Assign(element, value)]
+        else:
+            result.append(statement.with_blocks(_storing_last))
+    return result
+
+
+def _tiled(loop: Statement) -> list[Statement]:
+    assert isinstance(loop, For)
     body, k, size = Body.of(loop), loop.variable, loop.stop
     element = _element_type(loop, body)
     if body.accumulators or any(isinstance(s, If) and body.varies(s) for s in statements_of(loop.body)):
@@ -228,12 +244,15 @@ def _tiled(loop: For) -> list[Statement]:
 
     def strip(vector: Vector, width: int) -> Block:
         """More than half of its vectors are wanted, unless there are only two."""
-        last = build.subtract(size, vector.lanes())
-        starts = [build.add(k, vector.lanes(n)) for n in range(width)]
-        moved = {n: Var(f"{k.name}{n}") for n in range(width // 2 if width > 2 else 0, width)}
-        declarations = [Declare(variable, build.lowest([starts[n], last])) for n, variable in moved.items()]
-        statements = _Widening(body, vector).iterations([moved.get(n, start) for n, start in enumerate(starts)])
-        return (*declarations, *statements, Assign(k, build.add(k, vector.lanes(width))))
+        end, starts = Var(f"{k.name}_end"), [build.add(k, vector.lanes(n)) for n in range(width)]
+        moved = {n: Var(f"{k.name}{n}") for n in range(width // 2, width)}
+        last = build.subtract(end, vector.lanes())
+        return (
+            Declare(end, build.support("strip", build.add(k, vector.lanes(width)), size, vector.lanes())),
+            *(Declare(variable, build.lowest([starts[n], last])) for n, variable in moved.items()),
+            *_Widening(body, vector).iterations([moved.get(n, start) for n, start in enumerate(starts)]),
+            Assign(k, end),
+        )
 
     def more_left_than(count: Expr) -> Expr:
         return Binary(">", build.subtract(size, k), count)

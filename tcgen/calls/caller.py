@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcgen.calls import outputs
+from tcgen.calls import compressed, outputs
 from tcgen.calls.operands import check_names, conformed, number_array
 from tcgen.calls.recipe import Recipe
 from tcgen.data.tensor import Tensor
@@ -19,12 +19,11 @@ from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.launch import Launch, Operand, traits_of
 from tcgen.runtime.threads import checked_threads
 from tcgen.runtime.variant import Variants, variants_of
-from tcgen.storage.buffers import pointer_to
+from tcgen.storage.buffers import PLAIN, pointer_to
 from tcgen.storage.dtypes import VALUE_TYPES, Array, DType
 from tcgen.storage.format import modes_of
 
 REMEMBERED = 256  # combinations of types and shapes
-_PLAIN = 0x101  # NumPy's flags for C order and alignment
 _NUMBERS: dict[type, DType] = {
     **WEAK_TYPES,
     bool: np.dtype(bool),
@@ -47,6 +46,7 @@ class Caller:
         self.names = tuple(operand.name for operand in recipe.program.operands)
         written = [output.written_name for output in recipe.program.outputs]
         self._updated = {name: written.index(name) for name in recipe.program.updated if name in written}
+        self._matrix_types: set[type] = set()
         self._known: dict[tuple[Any, ...], _Known] = {}
 
     def quickly(self, given: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
@@ -59,6 +59,7 @@ class Caller:
         key: list[Any] = []
         pointers: list[Any] = []
         operands: list[Any] = []
+        matrices: tuple[tuple[int, int], ...] = ()  # where each SciPy operand stands among the operands and pointers
         try:
             for name in self.names:
                 value = given[name]
@@ -67,9 +68,13 @@ class Caller:
                     value = value._stored
                     key.append(value.kind)
                     pointers += value.pointers
-                elif kind is _ndarray and value.flags.num & _PLAIN == _PLAIN:
+                elif kind is _ndarray and value.flags.num & PLAIN == PLAIN:
                     key += value.dtype, value.shape
                     pointers.append(pointer_to(value))
+                elif kind in self._matrix_types:
+                    key.append(compressed.key_of(value))
+                    matrices += ((len(operands), len(pointers)),)
+                    pointers += None, None, None
                 else:
                     value = np.array(value, _NUMBERS[kind])
                     key.append(kind)
@@ -78,11 +83,15 @@ class Caller:
             if out is not None or sizes is not None:
                 key.append(self._extra_key(out, sizes))
             launch, simple = self._known[tuple(key)]
-        except (KeyError, ValueError, OverflowError):
+        except (KeyError, ValueError, OverflowError, AttributeError):
             return None
         if len(given) != len(operands):
             return None
         threads = launch.threads if threads is None else checked_threads(threads)
+        for n, at in matrices:
+            if (tidy := compressed.tidy_pointers(operands[n], threads)) is None:
+                return None
+            pointers[at : at + 3], operands[n] = tidy, simple or compressed.trusted(operands[n])
         if simple is None:
             return self._run(launch, operands, pointers, out, threads)
         result = _empty(*simple)
@@ -144,11 +153,14 @@ class Caller:
             if kind is Tensor and value._stored is stored:
                 key.append(stored.kind)
             elif kind is _ndarray and value.dtype == dtype and not stored.is_sparse:
-                if value.flags.num & _PLAIN != _PLAIN or modes_of(stored.format) != tuple(range(value.ndim)):
+                if value.flags.num & PLAIN != PLAIN or modes_of(stored.format) != tuple(range(value.ndim)):
                     return None
                 key += value.dtype, value.shape
             elif kind in _NUMBERS and _NUMBERS[kind] == dtype:
                 key.append(kind)
+            elif compressed.lends_to(value, stored):
+                self._matrix_types.add(kind)
+                key.append(compressed.key_of(value))
             else:
                 return None
         return key

@@ -7,7 +7,7 @@ from tcgen.plan.nodes import Count, Plan, Quantity, Stage
 
 
 def formula(stages: Iterable[Stage], plan: Plan) -> str:
-    """`size(i)` is the size of an index, `nnz(A)` the entries of a tensor, `stored(A, 0)` the coordinates in a level."""
+    """`size(i)` is the size of an index, `nnz(A)` the entries of a tensor, `stored(A, 0)` those of one level."""
     import sympy  # slow to import, and needed nowhere on the way to a result
 
     def symbol(quantity: Quantity) -> Any:

@@ -65,9 +65,12 @@ def _vector_loops(stage: Stage, notes: StageNotes) -> Iterator[str]:
         for statement in cn.statements_of(function.body):
             if isinstance(statement, cn.For) and _counts_lanes(statement.step):
                 yield f"{statement.variable.name} in vectors"
-            elif isinstance(statement, cn.Assign) and isinstance(statement.target, cn.Var):
-                if stage.tiled and statement.target.name == stage.loops[-1].name and _counts_lanes(statement.value):
-                    yield f"{statement.target.name} in register tiles"
+            elif isinstance(statement, cn.Declare) and statement.value and _ends_strip(statement.value):
+                yield f"{stage.loops[-1].name} in register tiles"
+
+
+def _ends_strip(expr: cn.Expr) -> bool:
+    return isinstance(expr, cn.Call) and expr.function == "tcgen_strip"
 
 
 def _counts_lanes(expr: cn.Expr) -> bool:
@@ -83,7 +86,7 @@ def _advice(plan: Plan) -> Iterator[str]:
     for stage in plan.stages:
         tensor = stage.target.tensor
         if (source := _copied(tensor, plan)) and source in plan.program.operands:
-            yield f"Advice: {source.name} is copied at every call. Stored in the format {tensor.format}, it would not be."
+            yield f"Advice: {source.name} is copied at every call. In the format {tensor.format} it would not be."
         elif stage.writer is Writer.LIST and tensor.written_name.removesuffix(" list") in (
             output.written_name for output in plan.program.outputs
         ):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from typing import NamedTuple
 
 from tcgen.c import build as c
 from tcgen.c.names import unique
@@ -50,7 +49,8 @@ class Arrays:
         return found | {"vals": self.values}
 
 
-class LoopNote(NamedTuple):
+@dataclass(frozen=True)
+class LoopNote:
     """How one loop was lowered, for `explain`."""
 
     index: Index

@@ -50,7 +50,7 @@ class Passes:
         self.block += statements
 
     def in_parallel(self, how: str, private: cn.Expr | None = None) -> None:
-        """From here on, passes use the threads. If each part needs `private` elements of its own, there are few parts."""
+        """From here on, passes use the threads. Parts that each need `private` elements are few."""
         size, parts = cn.Var("team", "int"), cn.Var("parts", "int")
         team = c.support("team", self.frame.threads, self.team.work)
         if private:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from tcgen.c import build as c
@@ -37,7 +37,8 @@ class Value(NamedTuple):
     total: cn.Expr  # right everywhere: the fill value where it is not present
 
 
-class Lookahead(NamedTuple):
+@dataclass(frozen=True)
+class Lookahead:
     """The coordinate that the innermost sparse loop will reach a few entries from now."""
 
     index: Index
@@ -74,8 +75,8 @@ class Scope:
 
     def nested(self, sharing: int = 1) -> Scope:
         """A scope for an inner block, which is one of `sharing` versions of the same code."""
-        copies = {name: dict(getattr(self, name)) for name in ("bound", "cursors", "values", "facts")}
-        return replace(self, block=[], versions=self.versions // sharing, tables={}, **copies)
+        known = dict(self.bound), dict(self.cursors), dict(self.values), dict(self.facts)
+        return Scope(self.team, [], *known, self.versions // sharing, self.lookahead)
 
     def emit(self, *statements: cn.Statement) -> None:
         self.block += statements

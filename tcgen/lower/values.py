@@ -21,7 +21,7 @@ def run_loop(scope: Scope, loop: Loop) -> None:
 
 
 def run_nest(scope: Scope, indices: Sequence[Index], model: Loop) -> None:
-    """Loops like `model` over `indices`, with its body innermost. Its span is for the outermost, its tiling for the last."""
+    """Loops like `model` over `indices`. Its span is for the first, and its tiling and body for the last."""
     if not indices:
         return model.body(scope)
     inner, is_tiled = replace(model, span=None), model.is_tiled and len(indices) == 1

@@ -32,7 +32,8 @@ def read_program(text: str, outputs: Sequence[str] | None = None) -> tuple[Progr
     assignments: list[Assignment] = []
     operands: dict[str, Symbol] = {}
     latest: dict[str, Symbol] = {}
-    updated, doubts = [], []
+    updated: list[str] = []
+    doubts: list[str] = []
     for statement in parse(text):
         summed = statement.value.free - statement.target.free
         value = with_sums(statement.value, summed)

@@ -91,7 +91,7 @@ def fold_presence(
     all_of: Callable[[Iterable[T]], T],
     any_of: Callable[[Iterable[T]], T],
 ) -> T:
-    """Evaluates the and/or formula for where `expr` may be stored. `leaf` must answer for accesses, and may for more."""
+    """Evaluates the and/or formula for where `expr` may be stored. `leaf` must at least answer for accesses."""
     answer = leaf(expr)
     if answer is not None:
         return answer

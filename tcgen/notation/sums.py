@@ -7,7 +7,7 @@ from tcgen.notation.printer import show
 
 
 def with_sums(expr: Expr, summed: frozenset[Index]) -> Expr:
-    """Each sum sinks through signs, into the terms that have its index, and into a factor or numerator that alone does."""
+    """A sum sinks through signs, into the terms with its index, and into a factor or numerator that alone has it."""
     summed &= expr.free
     match expr:
         case Call("add" | "subtract" | "negative"):

@@ -13,7 +13,20 @@ _FAR_INSIDE = 10_000  # a depth for new reductions that no index around them has
 
 def with_gaps_skipped(expr: Expr) -> Expr:
     """Afterwards the body of every reduction is either stored everywhere, or worth the identity in its gaps."""
-    return substituted(transformed(expr, _skipping), {})
+    return substituted(transformed(transformed(expr, _pruned_early), _skipping), {})
+
+
+def _pruned_early(node: Expr) -> Expr:
+    """Drops entries before they are reduced, where the outcome is the same: `any` is true only if some term is."""
+    match node:
+        case Call("pruned", (Reduce(name, indices, body) as whole, Literal(fill))) if not whole.locates:
+            if not REDUCERS[name].repeated and fill == REDUCERS[name].identity(body.type):
+                return Reduce(name, indices, _pruned_early(build.pruned(body, fill)))
+        case Call("pruned", (Call("logical_and", sides), Literal(False))):
+            return build.chain("logical_and", (_pruned_early(build.pruned(side, False)) for side in sides))
+        case Call("pruned", (Call("stored") as pattern, Literal(False))):
+            return pattern
+    return node
 
 
 def _skipping(node: Expr) -> Expr:
@@ -29,9 +42,9 @@ def _skipping(node: Expr) -> Expr:
     if found is None:
         return node
     pattern, gap = found
-    if isinstance(pattern, Literal):  # nothing in the body depends on the indices
-        visited, count = build.literal(identity, dtype), build.literal(0, INT64)
-    else:
+    visited: Expr = build.literal(identity, dtype)
+    count: Expr = build.literal(0, INT64)
+    if not isinstance(pattern, Literal):  # or else nothing in the body depends on the indices
         visited = reduction(node.reducer, node.indices, build.masked(pattern, body, identity))
         count = reduction("sum", node.indices, build.cast(pattern, INT64))
     # Sizes multiply past 64 bits. Integer results wrap in any case; for others a float is near enough.

@@ -30,7 +30,8 @@ WIDE_SEARCH = 4  # with more indices left than this, only the likeliest is tried
 EFFORT = 2500  # after this many steps the search is greedy throughout
 
 
-class Loop(NamedTuple):
+@dataclass(frozen=True)
+class Loop:
     index: Index
     runs: float  # how often its body runs in all
     is_full: bool  # it skips no coordinate
@@ -62,7 +63,7 @@ class LoopSearch:
     def __post_init__(self) -> None:
         self._priced: dict[tuple[Expr, Nest], Priced] = {}
 
-    def schedule(self, target: Access, value: Expr, may_share: Callable[[Access], bool], may_tile: bool) -> Schedule:
+    def schedule(self, target: Access, value: Expr, may_share: Callable[[Access], bool]) -> Schedule:
         """The cheapest stage that assigns `value` to `target`."""
 
         def search(rest: Contraction, nest: Nest, cost: float) -> Schedule:
@@ -76,8 +77,8 @@ class LoopSearch:
             best = None
             for step_cost, inner, loop in self._steps(rest, nest, missing + scatters, target):
                 if best is None or cost + step_cost < best.cost:
-                    if may_tile and missing == [loop.index] and self._can_tile(target, inner, nest, loop):
-                        loop = loop._replace(runs=loop.runs / LANES, is_tiled=True)
+                    if missing == [loop.index] and self._can_tile(target, inner, nest, loop):
+                        loop = replace(loop, runs=loop.runs / LANES, is_tiled=True)
                     found = search(inner, (*nest, loop), cost + step_cost)
                     best = found if best is None or found.cost < best.cost else best
             assert best
@@ -158,7 +159,7 @@ class LoopSearch:
         return Schedule(cost + entries * FRESH_MEMORY * (1 if stage.owns_its_slice else 2), stage, entries)
 
     def priced(self, expr: Expr, nest: Nest) -> Priced:
-        """`expr` with its reductions as ordered loops. Each part is computed in the outermost loop where it is known."""
+        """`expr` with its reductions as ordered loops. Each part is computed as far out as it is known."""
         while nest and nest[-1].index not in expr.free:
             nest = nest[:-1]
         if (expr, nest) not in self._priced:
@@ -166,6 +167,10 @@ class LoopSearch:
         return self._priced[expr, nest]
 
     def _price(self, expr: Expr, nest: Nest) -> Priced:
+        if not expr.reductions and (tile := next((n for n in nest if n.is_tiled and n.index not in expr.free), None)):
+            untiled = tuple(replace(loop, is_tiled=False) if loop is tile else loop for loop in nest)
+            cost, planned = self._price(expr, untiled)
+            return Priced(cost / STRIP, planned)  # all the vectors of a strip share it
         if isinstance(expr, Access):
             return self._priced_access(expr, nest)
         if isinstance(expr, Reduce):
@@ -183,7 +188,7 @@ class LoopSearch:
         for cost, inner, loop in self._steps(whole, nest, whole.indices):
             if best is None or cost < best.cost:
                 if REDUCERS[whole.reducer].final is not None:
-                    loop = loop._replace(runs=loop.runs / 2)  # it often ends early
+                    loop = replace(loop, runs=loop.runs / 2)  # it often ends early
                 inside = (*bound, loop.index)
                 body = self.priced(inner.closed(inside).hoistable(inside).expr, (*nest, loop))
                 cost += body.cost + loop.runs / self._lanes(body.expr, (*nest, loop))
@@ -223,7 +228,7 @@ class LoopSearch:
         varying = [node for node in value.nodes if index in node.free]
         return (
             not self.portable
-            and 0 < len(nest) == len(target.free) - 1
+            and bool(nest)
             and target.is_whole
             and target.type.kind == "f"
             and _is_contiguous(target, index)

@@ -132,8 +132,6 @@ class Search:
             value,
             # The caller frees neither a temporary nor another result together with this one.
             may_share=lambda pattern: not is_output or self._lender(pattern.tensor) in self._program.operands,
-            # The last strip of a tiled loop overlaps the one before, which would add to an element twice.
-            may_tile=tensor.written_name not in self._program.updated,
         )
 
     def _lender(self, tensor: Symbol) -> Symbol:
@@ -225,7 +223,7 @@ class Search:
             indices, format = _own_indices(access), arranged(letters.ljust(len(modes), "d"), modes)
             value = bare_access(source, indices)
             target = self._target(f"{source.written_name} copy", indices, value, format)
-            schedule = self._copy_loops.schedule(target, value, may_share=lambda pattern: False, may_tile=False)
+            schedule = self._copy_loops.schedule(target, value, may_share=lambda pattern: False)
             copy = self._copies[source, modes] = self._record(
                 schedule._replace(entries=self.statistics.entries(source))
             )

@@ -10,6 +10,7 @@ from tcgen.storage.dtypes import Array, DType
 # The FFI object that cffi's compiled modules use. Its methods are written in C, which halves the cost of a call.
 ffi: Any = _cffi_backend.FFI()
 pointer_to = ffi.from_buffer
+PLAIN = 0x101  # NumPy's flags for an array in C order that is aligned
 
 
 def array_at(memory: Any, count: int, dtype: DType) -> Array:
