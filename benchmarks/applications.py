@@ -1,0 +1,44 @@
+"""Times each whole example beside the usual program, on the files in the folder TCGEN_BENCH_DATA or on random data."""
+
+import importlib
+import os
+import sys
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.timing import isolated, median_seconds, print_table
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+ON_MATRICES = (
+    "conjugate_gradients",
+    "pagerank",
+    "breadth_first_search",
+    "shortest_paths",
+    "triangles",
+    "poisson_factorisation",
+    "graph_attention",
+)
+
+
+def measured(example: str, path: str | None, side: int) -> tuple[float, object]:
+    sys.path.insert(0, str(EXAMPLES))
+    program = importlib.import_module(example).contenders(path)[side]
+    return median_seconds(program), np.asarray(program())
+
+
+def lead(example: str, path: str | None) -> str:
+    (ours, result), (theirs, expected) = (isolated(partial(measured, example, path, side)) for side in range(2))
+    np.testing.assert_allclose(np.asarray(result), np.asarray(expected), rtol=1e-4, atol=1e-7)
+    return f"{theirs / ours:.1f}x"
+
+
+def main() -> None:
+    importlib.import_module("torch")  # one example needs it
+    folder = os.environ.get("TCGEN_BENCH_DATA")
+    for examples, pattern in [(ON_MATRICES, "*.mtx*"), (("cp_als",), "*.tns*")]:
+        paths = {p.name.partition(".")[0]: str(p) for p in sorted(Path(folder).glob(pattern))} if folder else {}
+        columns = list(paths.values()) or [None]
+        rows = ([example, *(lead(example, path) for path in columns)] for example in examples)
+        print_table(["lead over the usual program", *(paths or ["random data"])], rows)

@@ -1,0 +1,58 @@
+"""What it costs to get from text to a first result, and to call a kernel."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import timeit
+from functools import partial
+
+import numpy as np
+
+import tcgen
+from benchmarks.matrices import grid
+from benchmarks.timing import Call, median_seconds, peak_bytes, print_table
+
+SPMV = "y(i) = A(i,j) * x(j)"
+FIRST_RESULT = f"""
+import time, numpy, scipy.sparse, tcgen
+A, x = scipy.sparse.eye_array(100, format="csr"), numpy.ones(100)
+start = time.perf_counter()
+tcgen.compile({SPMV!r})(A=A, x=x)
+print(time.perf_counter() - start)
+"""
+
+
+def first_results() -> list[float]:
+    """Seconds in a new process with an empty cache, and then in another with the cache that it filled."""
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"TCGEN_CACHE_DIR": folder}
+        return [float(subprocess.check_output([sys.executable, "-c", FIRST_RESULT], env=environment)) for _ in range(2)]
+
+
+def microseconds(call: Call) -> float:
+    call()
+    return min(timeit.repeat(call, number=1000, repeat=30)) * 1000
+
+
+def main() -> None:
+    empty, filled = np.median([first_results() for _ in range(5)], axis=0) * 1000
+    print_table(
+        ["SpMV, from text to a first result", "ms"],
+        [["empty cache", f"{empty:.0f}"], ["filled cache", f"{filled:.0f}"]],
+    )
+
+    rng, kernel, rows = np.random.default_rng(0), tcgen.compile(SPMV), []
+    small, large = grid(rng, 64), grid(rng, 250_000)
+    for kind, convert in [("a Tensor", tcgen.asarray), ("a SciPy matrix, checked at each call", lambda A: A)]:
+        calls = [partial(kernel, A=convert(A), x=np.ones(A.shape[1])) for A in (small, large)]
+        ours, theirs = microseconds(calls[0]), microseconds(partial(small.__matmul__, np.ones(64)))
+        calls[1]()
+        ratio = median_seconds(calls[1]) / median_seconds(partial(large.__matmul__, np.ones(large.shape[1])))
+        rows.append(
+            [kind, f"{ours:.1f}", f"{ours / theirs:.2f}x", f"{ratio:.2f}x", f"{peak_bytes(calls[1]) / 1e6:.1f}"]
+        )
+    megabytes = (large.data.nbytes + large.indices.nbytes) / 1e6
+    print_table(
+        ["A is", "64 by 64, µs", "over SciPy's time", f"{megabytes:.0f} MB, over SciPy's time", "peak memory, MB"], rows
+    )
