@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
 from tcgen.calls.caller import Caller
-from tcgen.calls.recipe import Recipe, from_state, make_recipe
+from tcgen.calls.recipe import Recipe, make_recipe
 from tcgen.compiler import Compiled, compile_program
 from tcgen.errors import ArgumentError, quoted
 from tcgen.explain import as_graphviz, as_text
+from tcgen.gradients.recipes import from_state, gradient_recipe
 from tcgen.runtime.variant import Variants
 from tcgen.storage.format import Format
 
@@ -33,6 +34,7 @@ class Kernel:
     def _prepare(self, recipe: Recipe, variants: Variants | None = None) -> None:
         self._recipe = recipe
         self._caller = Caller(recipe, variants)
+        self._gradients: dict[tuple[str, ...], Kernel] = {}
 
     def __call__(
         self,
@@ -55,7 +57,27 @@ class Kernel:
             from tcgen.chunked import lazy_call  # Dask is optional
 
             return lazy_call(self._recipe, operands, out, sizes, threads)
+        if any(hasattr(operand, "requires_grad") for operand in operands.values()):
+            return self._differentiable(operands, out, sizes, threads)
         return self._caller.fully(operands, out, sizes, threads)
+
+    @cached_property
+    def _differentiable(self) -> Callable[..., Any]:
+        from tcgen.gradients.autograd import Differentiable  # PyTorch is optional
+
+        return Differentiable(self._caller)
+
+    def vjp(self, name: str, *more: str) -> Kernel:
+        """The kernel for the gradient with respect to an operand, or for a tuple of gradients if several are named.
+
+        It takes this kernel's operands, and the gradient for each result: `dy` for a result `y`.
+        """
+        names = (name, *more)
+        if not all(isinstance(one, str) for one in names):
+            raise ArgumentError(f"vjp takes the names of operands, as in vjp('x'), not {quoted(names)}")
+        if names not in self._gradients:
+            self._gradients[names] = Kernel._of(gradient_recipe(self._recipe, names))
+        return self._gradients[names]
 
     @cached_property
     def _compiled(self) -> Compiled:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,9 @@ class Recipe:
     outputs: tuple[str, ...] | None  # None if a call returns one result, not a tuple
     options: Options
     doubts: tuple[str, ...] = ()  # warnings about the text
+    assumed: Mapping[str, Traits] = field(default_factory=dict)  # of undeclared operands, until a call shows them
+    forward: Recipe | None = None  # what this is the gradient of
+    variables: tuple[str, ...] = ()  # and with respect to what
 
     def declared(self, name: str) -> Traits:
         return Traits(self.formats.get(name), self.dtypes.get(name), self.fills.get(name))
@@ -38,11 +41,14 @@ class Recipe:
     def traits(self) -> dict[str, Traits]:
         """By the names of the symbols: every version of a tensor has what was declared for its name."""
         tensors = [*self.program.operands, *(assignment.target.tensor for assignment in self.program.assignments)]
-        return {tensor.name: self.declared(tensor.written_name) for tensor in tensors}
+        return {tensor.name: self.declared(tensor.written_name) for tensor in tensors} | dict(self.assumed)
 
     @property
     def state(self) -> dict[str, Any]:
-        """Plain data, from which `from_state` makes the recipe again in any later release."""
+        """Plain data, from which `gradients.recipes.from_state` makes the recipe again in any later release."""
+        if self.forward:
+            state = self.forward.state
+            return state | {"vjp": [*state.get("vjp", ()), list(self.variables)]}
         return {
             "version": VERSION,
             "text": self.program.text,
@@ -57,10 +63,11 @@ class Recipe:
         }
 
 
-def from_state(state: Mapping[str, Any]) -> Recipe:
+def written_recipe(state: Mapping[str, Any]) -> Recipe:
+    """The recipe for the text in a `Recipe.state`, before any gradient was taken."""
     if state.get("version") != VERSION:
         raise ArgumentError(f"this kernel was stored by a newer tcgen (as version {quoted(state.get('version'))})")
-    arguments = {key: value for key, value in state.items() if key != "version"}
+    arguments = {key: value for key, value in state.items() if key not in ("version", "vjp")}
     return make_recipe(**arguments | {"formats": {name: Format(*parts) for name, parts in state["formats"].items()}})
 
 

@@ -174,7 +174,8 @@ class Access(Expr):
     @property
     def is_whole(self) -> bool:
         """Whether it reaches every element of the tensor, each once."""
-        return all(subscript.bare for subscript in self.subscripts) and len(self.free) == len(self.subscripts)
+        spanned = tuple(subscript.bare.dimension for subscript in self.subscripts if subscript.bare)
+        return spanned == self.tensor.shape and len(self.free) == len(self.subscripts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,6 +249,8 @@ class Program:
     bounds: tuple[Bound, ...] = ()
     nonempty: tuple[Index, ...] = ()  # a max or a min runs over each
     updated: tuple[str, ...] = ()  # operands that `+=` adds to
+    seeds: tuple[tuple[str, str], ...] = ()  # in a gradient: an operand such as dy, and the result that it is for
+    adjoints: tuple[tuple[str, str], ...] = ()  # a tensor that holds a gradient, and the tensor that it is for
 
 
 def bare_access(tensor: Symbol, indices: tuple[Index, ...]) -> Access:

@@ -1,4 +1,4 @@
-"""The one table of operators. Parsing, typing, skipping, fill values and the C all follow from it."""
+"""The one table of operators. Parsing, typing, skipping, fill values, derivatives and the C all follow from it."""
 
 from __future__ import annotations
 
@@ -18,6 +18,9 @@ class Operator:
     `c` maps kinds of argument (b, i, u, f, c, as in NumPy) to a spelling in C. That is an operator symbol; or the name
     of a function in <math.h> or <complex.h>; or the body of a function of x, y and z, in which {T} is their type,
     {U} an unsigned type that holds them, {f} the suffix of single precision and {make} builds a complex number.
+
+    `sympy` is the operator on real x, y and z, for SymPy to differentiate: one form, or one for each argument. An
+    operator that has none, or a constant one, passes no gradient on.
     """
 
     numpy: Callable[..., Any]
@@ -27,6 +30,7 @@ class Operator:
     annihilators: tuple[tuple[int, Number], ...] = ()  # (argument, value): unstored there, it is the result
     cost: float = 1  # in additions
     public: bool = True
+    sympy: tuple[str, ...] = ()
 
     def spelling(self, dtype: DType) -> str | None:
         return next((text for kinds, text in self.c.items() if dtype.kind in kinds), None)
@@ -42,8 +46,10 @@ def _wrapping(symbol: str) -> str:
     return f"({{T}})(({{U}})x {symbol} ({{U}})y)"
 
 
-def _library(function: Callable[..., Any], name: str, cost: float = 20, on_complex: str = "") -> Operator:
-    return Operator(function, 1, {"f": name, "c": on_complex or f"c{name}"}, cost=cost)
+def _library(
+    function: Callable[..., Any], name: str, cost: float = 20, on_complex: str = "", sympy: str = ""
+) -> Operator:
+    return Operator(function, 1, {"f": name, "c": on_complex or f"c{name}"}, cost=cost, sympy=(sympy or f"{name}(x)",))
 
 
 def _ordered(symbol: str) -> str:
@@ -63,7 +69,8 @@ def _comparison(function: Callable[..., Any], symbol: str) -> Operator:
 def _extreme(function: Callable[..., Any], symbol: str, on_bool: str) -> Operator:
     plain = f"x {symbol} y ? x : y"
     on_complex = f"isnan(creal(x)) || isnan(cimag(x)) || ({_ordered(symbol)}) ? x : y"
-    return Operator(function, 2, {"b": on_bool, "iu": plain, "f": f"isnan(x) ? x : {plain}", "c": on_complex})
+    spellings = {"b": on_bool, "iu": plain, "f": f"isnan(x) ? x : {plain}", "c": on_complex}
+    return Operator(function, 2, spellings, sympy=(f"Piecewise((x, x {symbol}= y), (y, True))",))
 
 
 def _structural(function: Callable[..., Any], arity: int, public: bool = False) -> Operator:
@@ -85,12 +92,17 @@ _COMPLEX_EXPM1 = (
 _ZERO_ON_EITHER_SIDE = ((0, 0), (1, 0))
 
 OPERATORS: dict[str, Operator] = {
-    "add": Operator(np.add, 2, {"b": "||", "iu": _wrapping("+"), "fc": "+"}, "+"),
-    "subtract": Operator(np.subtract, 2, {"iu": _wrapping("-"), "fc": "-"}, "-"),
+    "add": Operator(np.add, 2, {"b": "||", "iu": _wrapping("+"), "fc": "+"}, "+", sympy=("x + y",)),
+    "subtract": Operator(np.subtract, 2, {"iu": _wrapping("-"), "fc": "-"}, "-", sympy=("x - y",)),
     "multiply": Operator(
-        np.multiply, 2, {"b": "&&", "iu": _wrapping("*"), "f": "*", "c": _COMPLEX_PRODUCT}, "*", _ZERO_ON_EITHER_SIDE
+        np.multiply,
+        2,
+        {"b": "&&", "iu": _wrapping("*"), "f": "*", "c": _COMPLEX_PRODUCT},
+        "*",
+        _ZERO_ON_EITHER_SIDE,
+        sympy=("x * y",),
     ),
-    "divide": Operator(np.divide, 2, {"fc": "/"}, "/", ((0, 0),), cost=4),
+    "divide": Operator(np.divide, 2, {"fc": "/"}, "/", ((0, 0),), cost=4, sympy=("x / y",)),
     "power": Operator(
         np.power,
         2,
@@ -102,35 +114,39 @@ OPERATORS: dict[str, Operator] = {
         },
         "**",
         cost=40,
+        # x ** 0 and 0 ** y are constant, where the general rules would give 0 * inf.
+        sympy=("Piecewise((x**y, Ne(y, 0)), (1, True))", "Piecewise((x**y, Ne(x, 0)), (0, True))"),
     ),
-    "negative": Operator(np.negative, 1, {"iu": "({T})(0 - ({U})x)", "fc": "-"}, "-"),
+    "negative": Operator(np.negative, 1, {"iu": "({T})(0 - ({U})x)", "fc": "-"}, "-", sympy=("-x",)),
     "less": _comparison(np.less, "<"),
     "less_equal": _comparison(np.less_equal, "<="),
     "greater": _comparison(np.greater, ">"),
     "greater_equal": _comparison(np.greater_equal, ">="),
     "equal": _comparison(np.equal, "=="),
     "not_equal": _comparison(np.not_equal, "!="),
-    "abs": Operator(np.abs, 1, {"bu": "x", "i": "x < 0 ? ({T})(0 - ({U})x) : x", "f": "fabs", "c": "cabs"}),
+    "abs": Operator(
+        np.abs, 1, {"bu": "x", "i": "x < 0 ? ({T})(0 - ({U})x) : x", "f": "fabs", "c": "cabs"}, sympy=("Abs(x)",)
+    ),
     "sqrt": _library(np.sqrt, "sqrt", cost=6),
     "exp": _library(np.exp, "exp"),
-    "expm1": _library(np.expm1, "expm1", on_complex=_COMPLEX_EXPM1),
+    "expm1": _library(np.expm1, "expm1", on_complex=_COMPLEX_EXPM1, sympy="exp(x) - 1"),
     "log": _library(np.log, "log"),
-    "log1p": _library(np.log1p, "log1p", on_complex="clog{f}(1 + x)"),
+    "log1p": _library(np.log1p, "log1p", on_complex="clog{f}(1 + x)", sympy="log(1 + x)"),
     "sin": _library(np.sin, "sin"),
     "cos": _library(np.cos, "cos"),
     "tanh": _library(np.tanh, "tanh"),
-    "erf": Operator(_erf, 1, {"f": "erf"}, cost=20),
+    "erf": Operator(_erf, 1, {"f": "erf"}, cost=20, sympy=("erf(x)",)),
     "floor": Operator(np.floor, 1, {"biu": "x", "f": "floor"}),
     "ceil": Operator(np.ceil, 1, {"biu": "x", "f": "ceil"}),
     "sign": Operator(
         np.sign, 1, {"u": "x > 0", "if": "x > 0 ? 1 : x < 0 ? -1 : x", "c": "x == 0 ? x : x / cabs{f}(x)"}
     ),
-    "copysign": Operator(np.copysign, 2, {"f": "copysign"}),
+    "copysign": Operator(np.copysign, 2, {"f": "copysign"}, sympy=("Abs(x) * copysign(1, y)", "0")),
     "maximum": _extreme(np.maximum, ">", "||"),
     "minimum": _extreme(np.minimum, "<", "&&"),
-    "where": Operator(np.where, 3, {"biufc": "?"}),
-    "conj": Operator(np.conj, 1, {"biuf": "x", "c": "conj"}),
-    "real": Operator(np.real, 1, {"biuf": "x", "c": "creal"}),
+    "where": Operator(np.where, 3, {"biufc": "?"}, sympy=("Piecewise((y, Ne(x, 0)), (z, True))",)),
+    "conj": Operator(np.conj, 1, {"biuf": "x", "c": "conj"}, sympy=("x",)),
+    "real": Operator(np.real, 1, {"biuf": "x", "c": "creal"}, sympy=("x",)),
     "imag": Operator(np.imag, 1, {"biuf": "(void)x, 0", "c": "cimag"}),
     "isnan": Operator(
         np.isnan, 1, {"biu": "(void)x, false", "f": "isnan(x)", "c": "isnan(creal(x)) || isnan(cimag(x))"}
@@ -144,6 +160,15 @@ OPERATORS: dict[str, Operator] = {
         1,
         {"iu": "({T})(({U})x * ({U})x)", "f": "x * x", "c": _COMPLEX_PRODUCT.replace("(y)", "(x)")},
         public=False,
+    ),
+    # gated(x, y): x times the truth value y, but zero where y is false even if x is inf or NaN.
+    "gated": Operator(
+        np.multiply,
+        2,
+        {"biuf": "y != 0 ? x : 0"},
+        annihilators=_ZERO_ON_EITHER_SIDE,
+        public=False,
+        sympy=("Piecewise((x, Ne(y, 0)), (0, True))",),
     ),
     # Converts its argument to the type of the call.
     "cast": Operator(np.asarray, 1, {}, public=False),

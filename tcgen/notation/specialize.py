@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tcgen.errors import ArgumentError
-from tcgen.notation import build
+from tcgen.notation import adjoints, build
 from tcgen.notation.nodes import Assignment, Expr, Program, Symbol, with_symbols
 from tcgen.notation.results import result_format
 from tcgen.notation.sparsity import fill_of
@@ -37,6 +37,8 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
     symbols = {operand.name: _operand(operand, traits.get(operand.name, Traits())) for operand in program.operands}
     typer = Typer(symbols, frozenset(name for name, known in traits.items() if known.weak))
     assignments: list[Assignment] = []
+    models = dict(program.adjoints)
+    adjoints.check_operands(program, symbols)
     fusible: dict[str, Symbol] = {}  # each in the format that it would have as a result
     for assignment in program.assignments:
         target, tensor, name = assignment.target, assignment.target.tensor, assignment.target.tensor.written_name
@@ -44,7 +46,12 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
         if name in program.updated:
             before = symbols[name]
             known = Traits(known.format or Format(str(before.format)), before.dtype, before.fill)
-        value = _as_declared(typer.typed(assignment.value), known.dtype, name)
+        value = typer.typed(adjoints.with_real_seeds(assignment.value, program, symbols))
+        if model := symbols.get(models.get(tensor.name, "")):
+            value = adjoints.confined(value, target, model, fusible.get(model.name, model).format)
+            if tensor in program.outputs:
+                known = Traits(known.format or model.format, model.dtype, 0)
+        value = _as_declared(value, known.dtype, name)
         format = for_order(known.format or result_format(target, with_symbols(value, fusible)), order, name)
         natural_fill = (target.is_whole and fill_of(value)) or 0  # a negative zero becomes a plain one
         fill = fill_value_of(natural_fill if known.fill is None else known.fill, value.type, name)

@@ -1,0 +1,1 @@
+"""Gradients of programs, which are programs too, and the bridge to PyTorch's autograd."""

@@ -1,0 +1,65 @@
+"""From the recipe of a kernel to the recipes of its gradients."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
+from tcgen.calls.recipe import Recipe, written_recipe
+from tcgen.compiler import exclusively
+from tcgen.errors import ArgumentError, quoted
+from tcgen.notation.nodes import Program, Symbol
+from tcgen.notation.printer import show
+from tcgen.notation.specialize import Traits, specialize
+
+
+def from_state(state: Mapping[str, Any]) -> Recipe:
+    """The recipe that has this `state`. A gradient is stored as what it was derived from, and is derived again."""
+    return reduce(gradient_recipe, state.get("vjp", ()), written_recipe(state))
+
+
+def gradient_recipe(forward: Recipe, variables: Sequence[str]) -> Recipe:
+    from tcgen.gradients.reverse import differentiated  # it needs SymPy, which is slow to import
+
+    _check_variables(forward.program, variables)
+    with exclusively():
+        results = _real_results(forward)
+        program = differentiated(forward.program, variables, results)
+        seeds = program.operands[-len(results) :]
+        recipe = replace(
+            forward,
+            program=program,
+            outputs=tuple(output.name for output in program.outputs) if len(variables) > 1 else None,
+            options=replace(forward.options, prune=False, order=()),
+            assumed={**forward.assumed, **{s.name: Traits(r.format, r.dtype) for s, r in zip(seeds, results)}},
+            forward=forward,
+            variables=tuple(variables),
+        )
+        specialize(program, recipe.traits)  # a variable that was declared an integer should not wait for a call
+    return recipe
+
+
+def _real_results(recipe: Recipe) -> list[Symbol]:
+    """The results that a gradient takes a seed for, with the formats and types that the declarations give them."""
+    typed = specialize(recipe.program, recipe.traits).program
+    values = {assignment.target.tensor: assignment.value for assignment in typed.assignments}
+    if found := [node for value in values.values() for node in value.nodes if node.type.kind == "c"]:
+        raise ArgumentError(f"{show(found[-1])[:200]} is complex, but only real expressions have gradients")
+    if results := [output for output in typed.outputs if output.dtype.kind == "f"]:
+        return results
+    first = typed.outputs[0]
+    raise ArgumentError(
+        f"{first.written_name} = {show(values[first])[:200]} is {first.dtype}, "
+        "and an integer or boolean result has no gradient"
+    )
+
+
+def _check_variables(program: Program, variables: Sequence[str]) -> None:
+    operands = [operand.name for operand in program.operands]
+    for n, name in enumerate(variables):
+        if name not in operands:
+            raise ArgumentError(
+                f"{quoted(name)} is not an operand, so it has no gradient; the kernel takes {quoted(operands, 300)}"
+            )
+        if name in variables[:n]:
+            raise ArgumentError(f"the gradient with respect to {name} is asked for twice")
