@@ -22,7 +22,6 @@ MAX_SUBSCRIPT_CONSTANT = 2**62
 PRECEDENCE = {"<": 1, "<=": 1, ">": 1, ">=": 1, "==": 1, "!=": 1, "+": 2, "-": 2, "*": 3, "/": 3, "**": 5}
 SIGN_PRECEDENCE = 4
 _INFIX = {operator.symbol: name for name, operator in OPERATORS.items() if operator.symbol and operator.arity == 2}
-_FUNCTIONS = {name: operator.arity for name, operator in OPERATORS.items() if operator.public and not operator.symbol}
 _CONSTANTS = ("inf", "nan")
 _CLOSING = {"(": ")", "[": "]"}
 _TOKEN = re.compile(
@@ -54,6 +53,10 @@ def parse(text: str) -> list[Statement]:
     if len(text) > MAX_LENGTH:
         raise NotationError(f"the expression has {len(text)} characters; the limit is {MAX_LENGTH}")
     return _Parser(text).statements()
+
+
+def _is_callable(name: str) -> bool:
+    return name in REDUCERS or (name in OPERATORS and OPERATORS[name].public and not OPERATORS[name].symbol)
 
 
 class _Parser:
@@ -129,7 +132,7 @@ class _Parser:
     def name(self, what: str) -> _Token:
         if self.next.kind != "name":
             self.expected(what)
-        if self.next.text in (*_FUNCTIONS, *REDUCERS, *_CONSTANTS):
+        if _is_callable(self.next.text) or self.next.text in _CONSTANTS:
             self.fail(f"{self.next.text} is a built-in name, so it cannot be {what}", self.next)
         return self.tokens.pop()
 
@@ -169,8 +172,8 @@ class _Parser:
             return inner if self.take(")") else self.expected("an operator or ')'")
         if self.take(*_CONSTANTS):
             return Literal(float(token.text))
-        if self.take(*_FUNCTIONS, *REDUCERS):
-            return self.counted(self.call(token))
+        if _is_callable(token.text):
+            return self.counted(self.call(self.tokens.pop()))
         name = self.name("a tensor, a number or '('")
         if self.next.text in _CLOSING:
             return self.access(name)
@@ -190,8 +193,8 @@ class _Parser:
 
     def call(self, name: _Token) -> Expr:
         arguments = [argument for argument, _ in self.listed()]
-        if name.text in _FUNCTIONS:
-            if len(arguments) != (arity := _FUNCTIONS[name.text]):
+        if name.text not in REDUCERS:
+            if len(arguments) != (arity := OPERATORS[name.text].arity):
                 self.fail(f"{name.text} takes {arity} argument{'s' * (arity > 1)}, not {len(arguments)}", name)
             return Call(name.text, tuple(arguments))
         indices = tuple(a.form.indices[0] for a in arguments[:-1] if isinstance(a, Coordinate))

@@ -56,7 +56,9 @@ def _plan_assignments(typed: TypedProgram, search: Search, kept: frozenset[str])
             is_large = next(islice(occurrences(value), FUSED_NODES, None), None) is not None
             meanings[tensor.name] = Assignment(target, search.keep(value) if tensor.name in kept or is_large else value)
             continue
-        if tensor.name in typed.fusible and _is_better_dense(target, value, search):
+        if not target.is_whole and tensor.fill != 0:
+            target, value = search.on_zeros(target, value)
+        elif tensor.name in typed.fusible and _is_better_dense(target, value, search):
             target = replace(target, tensor=replace(tensor, format=Format("d" * len(tensor.shape))))
         planned[tensor.name] = search.assign(target, value, is_output=tensor in typed.program.outputs)
     return [planned[output.name] for output in typed.program.outputs]

@@ -57,7 +57,7 @@ class Contraction:
             case Call(operator, (left, right)) if operator == REDUCERS[reducer].product:
                 sides = [Contraction._beside(reducer, *pair) for pair in ((left, right), (right, left))]
                 return Contraction(reducer, sides[0].indices + sides[1].indices, sides[0].factors + sides[1].factors)
-            case Call("divide" | "negative", (first, *rest)) if reducer == "sum":
+            case Call("divide" | "negative", (first, *rest)) if reducer == "sum" and not _is_modifier(expr):
                 inner = Contraction._beside(reducer, first, *rest)
                 modifier = replace(expr, arguments=(build.literal(1, expr.type), *rest))
                 return replace(inner, factors=(*inner.factors, modifier))

@@ -67,6 +67,13 @@ class Search:
         """Plans a temporary for `value`, and gives the expression that reads it."""
         return self._temporary(with_gaps_skipped(value))
 
+    def on_zeros(self, target: Access, value: Expr) -> tuple[Access, Expr]:
+        """An assignment to the whole of a target that `value` reaches only in part, and that is zero elsewhere."""
+        tensor, indices = target.tensor, _own_indices(target)
+        part = Symbol(f"t#{next(self._serials)}", tensor.shape, tensor.dtype, Format("s" * len(indices)))
+        part = self.assign(replace(target, tensor=part), value, is_output=False)
+        return bare_access(tensor, indices), bare_access(part, indices)
+
     def needed(self, tensors: Iterable[Symbol]) -> list[Schedule]:
         """The schedules of `tensors` and of all that they depend on, in an order in which they can run."""
         found: dict[Symbol, Schedule] = {}
