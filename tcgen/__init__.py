@@ -2,9 +2,9 @@
 
 from tcgen.api.einsum import einsum
 from tcgen.api.kernel import Kernel, compile, evaluate
+from tcgen.api.read import read
 from tcgen.data.tensor import Tensor, asarray
 from tcgen.errors import Error, PerformanceWarning
-from tcgen.files.reading import read
 from tcgen.files.writing import write
 from tcgen.storage.format import Format
 

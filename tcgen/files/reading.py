@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError, quoted
 from tcgen.files import frostt, matrix_market
 from tcgen.files.entries import Block, Header, entry_blocks
@@ -24,17 +23,6 @@ from tcgen.storage.stored import Stored
 
 _ROWS_ALWAYS_DENSE = 1 << 20
 _ROWS_PER_ENTRY = 16
-
-
-def read(
-    path: PathLike, format: Format | str | None = None, *, dtype: Any = None, shape: Any = None, base: int = 1
-) -> Tensor:
-    """Reads Matrix Market (.mtx, .ttx) or FROSTT (.tns), also as .gz, .bz2 or .xz.
-
-    `format` defaults to CSR for a sparse matrix, CSF for other orders, and dense for an `array` file. `shape` is for
-    a file that does not give its own. `base` is the number of the first index.
-    """
-    return Tensor._of(read_stored(path, format, dtype=dtype, shape=shape, base=base))
 
 
 def read_stored(

@@ -1,0 +1,105 @@
+"""What tasks do to the blocks of a tensor, apart from computing: take them in, cut them, join them, hand them out."""
+
+import weakref
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import sparse
+from dask.sizeof import sizeof
+
+from tcgen.calls.operands import conformed
+from tcgen.data.tensor import Tensor, asarray
+from tcgen.errors import ShapeError
+from tcgen.notation.nodes import Symbol
+from tcgen.notation.specialize import Traits
+from tcgen.storage.assemble import from_coordinates
+from tcgen.storage.dtypes import Array, DType, Number
+from tcgen.storage.expand import to_coordinates
+from tcgen.storage.format import Format, is_dense
+from tcgen.storage.layout import filled
+
+Block: TypeAlias = Tensor | Array
+Box: TypeAlias = tuple[range, ...]  # some coordinates of each mode
+Shape: TypeAlias = tuple[int, ...]
+
+_checked: dict[int, dict[str, Tensor]] = {}  # by the identity of a living chunk, and then by what was declared
+
+
+@sizeof.register(Tensor)  # type: ignore[untyped-decorator]
+def _bytes_of(tensor: Tensor) -> int:
+    """Dask places tasks and spills blocks by this."""
+    return sum(array.nbytes for array in tensor._stored.arrays)
+
+
+def loaded(chunk: Any, name: str, shape: Shape, declared: Traits) -> Tensor:
+    """A user's chunk as it was declared. Dask's chunks never change, so a sparse one is checked only once."""
+    if np.shape(chunk) != shape:
+        raise ShapeError(f"a chunk of {name} has the shape {np.shape(chunk)}, where its Dask array promises {shape}")
+    if isinstance(chunk, np.ndarray) or not shape:
+        return _as_declared(chunk, name, declared)
+    if id(chunk) not in _checked:
+        weakref.finalize(chunk, _checked.pop, id(chunk), None)
+    versions = _checked.setdefault(id(chunk), {})
+    if (key := repr(declared)) not in versions:
+        versions[key] = _as_declared(chunk, name, declared)
+    return versions[key]
+
+
+def _as_declared(chunk: Any, name: str, declared: Traits) -> Tensor:
+    tensor = Tensor._of(conformed(chunk, Symbol(name, (0,) * np.ndim(chunk)), declared._replace(format=None)))
+    return tensor if declared.format is None else asarray(tensor, declared.format, declared.fill)
+
+
+def cut(block: Block, box: Box) -> Block:
+    """A copy of the part of `block` in `box`."""
+    if not _is_sparse(block):
+        part: Array = np.array(np.asarray(block)[tuple(slice(span.start, span.stop) for span in box)], order="C")
+        return part
+    stored = asarray(block)._stored
+    coords, inside = to_coordinates(stored), np.ones(len(stored.values), bool)
+    for key, span, size in zip(coords, box, stored.shape):
+        if len(span) < size:
+            inside &= (key >= span.start) & (key < span.stop)
+    coords = [key[inside].astype(np.int64) - span.start for key, span in zip(coords, box)]
+    return _assembled(coords, stored.values[inside], tuple(map(len, box)), stored.format, stored.fill_value)
+
+
+def joined(shape: Shape, corners: Sequence[Shape], *pieces: Block) -> Block:
+    """The pieces side by side, each with its first element at its corner. The rest holds the fill value."""
+    tensors = [asarray(piece) for piece in pieces]
+    first = tensors[0]
+    if not all(map(_is_sparse, pieces)):
+        whole = np.zeros(shape, first.dtype)
+        for corner, tensor in zip(corners, tensors):
+            whole[tuple(slice(at, at + size) for at, size in zip(corner, tensor.shape))] = tensor.to_numpy()
+        return whole
+    coords = np.hstack([tensor.to_coo()[0] + np.array(corner)[:, None] for corner, tensor in zip(corners, tensors)])
+    values = np.concatenate([tensor.values for tensor in tensors])
+    return _assembled(list(coords), values, shape, first.format, first.fill_value)
+
+
+def blank(shape: Shape, format: Format, dtype: DType, fill: Number) -> Block:
+    """A block in which nothing is stored."""
+    if is_dense(format):
+        return filled(int(np.prod(shape)), fill, dtype).reshape(shape)
+    return _assembled([np.empty(0, np.int64) for _ in shape], np.empty(0, dtype), shape, format, fill)
+
+
+def exported(block: Block) -> Any:
+    """A chunk for users: a NumPy array or a pydata/sparse COO, which Dask can slice and concatenate."""
+    if not _is_sparse(block):
+        return block.to_numpy() if isinstance(block, Tensor) else block
+    tensor = asarray(block)
+    return sparse.COO(
+        *tensor.to_coo(), tensor.shape, has_duplicates=False, fill_value=tensor.dtype.type(tensor.fill_value)
+    )
+
+
+def _is_sparse(block: Block) -> bool:
+    return isinstance(block, Tensor) and block._stored.is_sparse
+
+
+def _assembled(coords: Sequence[Array], values: Array, shape: Shape, format: Format, fill: Number) -> Tensor:
+    any_widths = Format(str(format))
+    return Tensor._of(from_coordinates(coords, values, shape, any_widths, fill, "a block", borrow=True))

@@ -1,0 +1,114 @@
+"""From a call with Dask arrays among its operands to lazy results. What can be checked is checked now."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import accumulate, islice
+from typing import Any
+
+import dask.array as da
+from dask.task_spec import Task, TaskRef
+
+from tcgen.calls.operands import check_names, conformed, number_array
+from tcgen.calls.recipe import Recipe
+from tcgen.chunked import blocks
+from tcgen.chunked.graph import Graph, Grid, HeldGrid, Node, Position, box_at
+from tcgen.chunked.splitting import Splitter
+from tcgen.chunked.stages import Workshop
+from tcgen.compiler import exclusively
+from tcgen.data.tensor import Tensor
+from tcgen.errors import ArgumentError, ShapeError
+from tcgen.notation.nodes import Access, Assignment, Expr, Symbol, occurrences, substituted, transformed
+from tcgen.notation.parser import MAX_OPERATIONS
+from tcgen.notation.sizes import infer_sizes
+from tcgen.notation.specialize import Traits, TypedProgram, specialize
+from tcgen.notation.types import WEAK_TYPES
+from tcgen.runtime.launch import traits_of
+from tcgen.runtime.threads import checked_threads
+
+
+def lazy_call(recipe: Recipe, given: Mapping[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
+    program = recipe.program
+    if out is not None or any(output.written_name in program.updated for output in program.outputs):
+        raise ArgumentError(
+            "with a Dask operand the result is a new, lazy array, so there is no out= and no += to a result; "
+            "write y(i) = z(i) + ... instead"
+        )
+    check_names(given, [operand.name for operand in program.operands])
+    threads = 1 if threads is None else checked_threads(threads)  # Dask already runs a task on each core
+    operands, traits = {}, recipe.traits
+    for symbol in program.operands:
+        operands[symbol.name], traits[symbol.name] = _examined(given[symbol.name], symbol, traits[symbol.name])
+    found = infer_sizes(program, {name: getattr(value, "shape", ()) for name, value in operands.items()}, sizes)
+    graph = Graph([value for value in operands.values() if isinstance(value, da.Array)])
+    with exclusively():
+        typed = specialize(program, traits)
+        for name, dtype in typed.narrowed:
+            number_array(given[name], dtype, name)
+        grids = {s.name: _grid(graph, s, operands[s.name], recipe.declared(s.name)) for s in typed.program.operands}
+        weak = frozenset(name for name, known in traits.items() if known.weak)
+        _add_stages(Workshop(graph, grids, found, threads), recipe, typed, weak)
+    results = tuple(graph.array(grids[output.name]) for output in program.outputs)
+    return results[0] if recipe.outputs is None else results
+
+
+def _examined(value: Any, symbol: Symbol, declared: Traits) -> tuple[Any, Traits]:
+    """An operand as a Dask array, a Python number or a Tensor, and its traits. A Dask array's are those of its meta."""
+    if not isinstance(value, da.Array):
+        stored = conformed(value, symbol, declared)
+        is_weak = type(value) in WEAK_TYPES and declared.dtype is None
+        return value if is_weak else Tensor._of(stored), traits_of(stored)._replace(weak=is_weak)
+    if any(map(math.isnan, value.shape)):
+        raise ShapeError(f"the chunks of {symbol.name} have unknown sizes; call its compute_chunk_sizes() first")
+    if value.ndim != len(symbol.shape):
+        raise ShapeError(f"{symbol.name} has {len(symbol.shape)} subscripts, but its shape is {value.shape}")
+    meta = conformed(value._meta, symbol, declared._replace(format=None))
+    fill = meta.fill_value if meta.is_sparse else declared.fill
+    return value, Traits(declared.format or meta.format, meta.values.dtype, fill)
+
+
+def _grid(graph: Graph, tensor: Symbol, value: Any, declared: Traits) -> Grid:
+    if isinstance(value, Tensor):
+        return HeldGrid(graph, tensor, value)
+    if not isinstance(value, da.Array):
+        return Grid(graph, tensor, (), lambda _: value)
+    edges = tuple(tuple(accumulate(map(int, lengths), initial=0)) for lengths in value.chunks)
+    declared = declared._replace(dtype=tensor.dtype)
+
+    def block(position: Position) -> Node:
+        """A task within its reader's, so that the checked chunk is never sent anywhere."""
+        shape = tuple(map(len, box_at(edges, position)))
+        return Task(None, blocks.loaded, TaskRef((value.name, *position)), tensor.name, shape, declared)
+
+    return Grid(graph, tensor, edges, block)
+
+
+def _add_stages(workshop: Workshop, recipe: Recipe, typed: TypedProgram, weak: frozenset[str]) -> None:
+    """A bulky temporary is not formed: its readers take its expression, as they do in memory."""
+    targets = [assignment.target for assignment in typed.program.assignments]
+    splitter = Splitter(workshop, [*typed.program.operands, *(t.tensor for t in targets)], weak, recipe.options)
+    fused: dict[str, Assignment] = {}
+    for written, target in zip(recipe.program.assignments, targets):
+        value, tensor = _with_fused(written.value, fused), target.tensor
+        is_free = tensor.name in typed.fusible and recipe.declared(tensor.written_name) == Traits() and target.is_whole
+        if is_free and _can_fuse(value) and splitter.is_bulky(value, target.free, value.accesses):
+            fused[tensor.name] = replace(written, value=value)
+        else:
+            splitter.assign(target, value, recipe.options.prune and tensor in typed.program.outputs)
+
+
+def _can_fuse(value: Expr) -> bool:
+    """Not a constant, which would lose its type; nor so long that repeated fusing could explode."""
+    return bool(value.free) and not list(islice(occurrences(value), MAX_OPERATIONS, MAX_OPERATIONS + 1))
+
+
+def _with_fused(value: Expr, fused: Mapping[str, Assignment]) -> Expr:
+    def change(node: Expr) -> Expr:
+        if not isinstance(node, Access) or node.tensor.name not in fused:
+            return node
+        source = fused[node.tensor.name]
+        indices = [index for form in source.target.subscripts for index in form.indices]
+        deepest = max((index.depth for index in node.free), default=0)
+        return substituted(source.value, dict(zip(indices, node.subscripts)), deepest + 1)
+
+    return substituted(transformed(value, change), {}) if fused else value

@@ -1,0 +1,53 @@
+"""A recipe on its way to the workers, each of which compiles it once."""
+
+import io
+import pickle
+import threading
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from typing import Any
+
+from tcgen.calls.caller import Caller
+from tcgen.calls.recipe import Recipe
+from tcgen.compiler import exclusively
+from tcgen.notation.nodes import Expr, Symbol
+
+_lookup = threading.Lock()  # or two threads of a worker could each make a caller
+
+
+class _Packer(pickle.Pickler):
+    def reducer_override(self, thing: Any) -> Any:
+        """Nodes are interned, so each travels as the arguments of its constructor."""
+        if isinstance(thing, Expr | Symbol):
+            node: Any = thing
+            return type(node), tuple(getattr(node, field.name) for field in fields(node))
+        return NotImplemented
+
+
+@dataclass(frozen=True)
+class Shipped:
+    """The function of a task. Its operands come in the program's order; a tuple stands for several."""
+
+    packed: bytes
+    threads: int
+
+    @staticmethod
+    def of(recipe: Recipe, threads: int) -> "Shipped":
+        packer = _Packer(stream := io.BytesIO())
+        packer.fast = True  # without a memo, equal recipes give equal bytes
+        packer.dump(recipe)
+        return Shipped(stream.getvalue(), threads)
+
+    def __call__(self, sizes: dict[str, int] | None, *operands: Any) -> Any:
+        with _lookup:
+            caller = _caller(self.packed)
+        flat = [one for operand in operands for one in (operand if isinstance(operand, tuple) else [operand])]
+        call = dict(zip(caller.names, flat)), None, sizes, self.threads
+        result = caller.quickly(*call)
+        return caller.fully(*call) if result is None else result
+
+
+@lru_cache(maxsize=256)
+def _caller(packed: bytes) -> Caller:
+    with exclusively():
+        return Caller(pickle.loads(packed))
