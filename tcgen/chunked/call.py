@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
-from itertools import accumulate, islice
+from itertools import accumulate
 from typing import Any
 
 import dask.array as da
@@ -12,16 +11,15 @@ from dask.task_spec import Task, TaskRef
 from tcgen.calls.operands import check_names, conformed, number_array
 from tcgen.calls.recipe import Recipe
 from tcgen.chunked import blocks
+from tcgen.chunked.assignments import add_stages
 from tcgen.chunked.graph import Graph, Grid, HeldGrid, Node, Position, box_at
-from tcgen.chunked.splitting import Splitter
 from tcgen.chunked.stages import Workshop
 from tcgen.compiler import exclusively
 from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError, ShapeError
-from tcgen.notation.nodes import Access, Assignment, Expr, Symbol, occurrences, substituted, transformed
-from tcgen.notation.parser import MAX_OPERATIONS
+from tcgen.notation.nodes import Symbol
 from tcgen.notation.sizes import infer_sizes
-from tcgen.notation.specialize import Traits, TypedProgram, specialize
+from tcgen.notation.specialize import Traits, specialize
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.launch import traits_of
 from tcgen.runtime.threads import checked_threads
@@ -47,7 +45,7 @@ def lazy_call(recipe: Recipe, given: Mapping[str, Any], out: Any, sizes: Any, th
             number_array(given[name], dtype, name)
         grids = {s.name: _grid(graph, s, operands[s.name], recipe.declared(s.name)) for s in typed.program.operands}
         weak = frozenset(name for name, known in traits.items() if known.weak)
-        _add_stages(Workshop(graph, grids, found, threads), recipe, typed, weak)
+        add_stages(Workshop(graph, grids, found, threads), recipe, typed, weak)
     results = tuple(graph.array(grids[output.name]) for output in program.outputs)
     return results[0] if recipe.outputs is None else results
 
@@ -81,34 +79,3 @@ def _grid(graph: Graph, tensor: Symbol, value: Any, declared: Traits) -> Grid:
         return Task(None, blocks.loaded, TaskRef((value.name, *position)), tensor.name, shape, declared)
 
     return Grid(graph, tensor, edges, block)
-
-
-def _add_stages(workshop: Workshop, recipe: Recipe, typed: TypedProgram, weak: frozenset[str]) -> None:
-    """A bulky temporary is not formed: its readers take its expression, as they do in memory."""
-    targets = [assignment.target for assignment in typed.program.assignments]
-    splitter = Splitter(workshop, [*typed.program.operands, *(t.tensor for t in targets)], weak, recipe.options)
-    fused: dict[str, Assignment] = {}
-    for written, target in zip(recipe.program.assignments, targets):
-        value, tensor = _with_fused(written.value, fused), target.tensor
-        is_free = tensor.name in typed.fusible and recipe.declared(tensor.written_name) == Traits() and target.is_whole
-        if is_free and _can_fuse(value) and splitter.is_bulky(value, target.free, value.accesses):
-            fused[tensor.name] = replace(written, value=value)
-        else:
-            splitter.assign(target, value, recipe.options.prune and tensor in typed.program.outputs)
-
-
-def _can_fuse(value: Expr) -> bool:
-    """Not a constant, which would lose its type; nor so long that repeated fusing could explode."""
-    return bool(value.free) and not list(islice(occurrences(value), MAX_OPERATIONS, MAX_OPERATIONS + 1))
-
-
-def _with_fused(value: Expr, fused: Mapping[str, Assignment]) -> Expr:
-    def change(node: Expr) -> Expr:
-        if not isinstance(node, Access) or node.tensor.name not in fused:
-            return node
-        source = fused[node.tensor.name]
-        indices = [index for form in source.target.subscripts for index in form.indices]
-        deepest = max((index.depth for index in node.free), default=0)
-        return substituted(source.value, dict(zip(indices, node.subscripts)), deepest + 1)
-
-    return substituted(transformed(value, change), {}) if fused else value

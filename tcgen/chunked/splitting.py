@@ -6,7 +6,7 @@ a tensor far larger than the operands, the chunks along its index are *joined*.
 """
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
 
@@ -37,10 +37,12 @@ class _Draft:
 
 
 class Splitter:
-    def __init__(self, workshop: Workshop, symbols: Iterable[Symbol], weak: frozenset[str], options: Options) -> None:
+    def __init__(
+        self, workshop: Workshop, symbols: Mapping[str, Symbol], weak: frozenset[str], options: Options
+    ) -> None:
         """`symbols` are those of the specialised program, and `weak` names the operands that are Python numbers."""
         self._workshop, self._options = workshop, replace(options, prune=False)
-        self._symbols = {symbol.name: symbol for symbol in symbols}
+        self._symbols = dict(symbols)
         self._typer = Typer(self._symbols, weak)
         self._lifted: dict[Reduce, Access] = {}
         self._numbers = count(1)
@@ -142,9 +144,9 @@ class Splitter:
 
     def _mode_edges(self, target: Access, mode: int, draft: _Draft) -> Edges:
         """A mode that no index runs along is chunked like another of its dimension, such as a gradient's operand."""
-        if index := target.subscripts[mode].bare:
-            return draft.splits[index]
         dimension, grids = target.tensor.shape[mode], self._workshop.grids.values()
+        if (index := target.subscripts[mode].bare) and index.dimension == dimension:
+            return draft.splits[index]
         alike = (edges for grid in grids for n, edges in zip(grid.tensor.shape, grid.edges) if n == dimension)
         return max(alike, key=len, default=(0, self._workshop.sizes[dimension]))
 
