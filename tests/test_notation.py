@@ -1,0 +1,183 @@
+"""How text is read, and how mistakes in it are reported."""
+
+import contextlib
+import warnings
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tcgen
+from tcgen.notation.printer import show
+from tcgen.notation.program import read_program
+from tests.checks import check, dense, sparse
+
+
+def meaning(text):
+    return show(read_program(text)[0].assignments[-1].value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y[i] = A[i,j] * x[j]",
+        "\ufeffy(i)=A(i,j)*x(j);",
+        "# a product\n\n y(i) = A(i,\n j) *  # goes on\n x(j)\r\n",
+        "y(i) = +(A(i,j)) * (x(1*j + 0))",
+    ],
+)
+def test_spellings_of_one_expression(text):
+    assert meaning(text) == "sum(j, A(i,j) * x(j))"
+
+
+def test_operators_bind_as_in_python():
+    a, b, c = 2.0, 3.0, 0.5
+    text = "-a ** b ** c + a / b / c - a - b * -c + a ** -c + (a - b < c) + 1e-1 + .5 + 2."
+    assert tcgen.evaluate(f"r() = {text}", a=a, b=b, c=c) == pytest.approx(eval(text))
+
+
+@pytest.mark.parametrize(
+    "implicit, explicit",
+    [
+        ("y(i) = A(i,j) * x(j) + z(i)", "sum(j, A(i,j) * x(j)) + z(i)"),
+        ("y(i) = A(i,j) - x(j)", "sum(j, A(i,j)) - sum(j, x(j))"),
+        ("y(i) = z(i) * -A(i,j)", "z(i) * -sum(j, A(i,j))"),
+        ("y(i) = A(i,j) / z(i)", "sum(j, A(i,j)) / z(i)"),
+        ("y(i) = z(i) / A(i,j)", "sum(j, z(i) / A(i,j))"),
+        ("y(i) = (A(i,j) + z(i)) * x(j)", "sum(j, (A(i,j) + z(i)) * x(j))"),
+        ("r = exp(b(i))", "sum(i, exp(b(i)))"),
+        ("r = b(i) ** 2", "sum(i, b(i) ** 2)"),
+        ("r = b(i) > 0", "sum(i, b(i) > 0)"),
+        ("r = max(j, A(i,j))", "sum(i, max(j, A(i,j)))"),
+    ],
+)
+def test_where_an_implicit_sum_stands(implicit, explicit):
+    assert meaning(implicit) == explicit
+
+
+def test_only_a_contraction_inside_a_function_draws_a_warning():
+    with pytest.warns(UserWarning, match=r"sum\(k"):
+        tcgen.compile("Y(i,j) = tanh(U(i,k) * V(j,k))")
+    with warnings.catch_warnings(action="error"):
+        tcgen.compile("r = exp(b(i))")
+        tcgen.compile("Y(i,j) = sum(k, tanh(U(i,k) * V(j,k)))")
+
+
+@pytest.mark.parametrize(
+    "text, place, cause",
+    [
+        ("y(i) = A(i,j) x(j)", "x(j)", "expected an operator"),
+        ("y(i) = x(i) ^ 2", "^", r"written \*\*"),
+        ("y(i) = x(i) @ z(i)", "@", "no meaning"),
+        ("y(i) = x(i]", "]", r"',' or '\)'"),
+        ("y(i) = * x(i)", "*", "a tensor, a number"),
+        ("y(i) = x(i*i)", "i*i", "affine"),
+        ("y(i) = x(0.5)", "0.5", "affine"),
+        ("y(i) = relu(x(i))", "x(i)", "none named relu"),
+        ("y(i) = x(i) + x(i,i)", "x(i,i)", "2 subscripts here, but 1"),
+        ("y(i+1) = x(i)", "y", "plain indices"),
+        ("y(i) = exp(x(i), 2)", "exp", "1 argument, not 2"),
+        ("y(i) = max(x(i), 0)", "max", "use maximum"),
+        ("r = argmin(i, j, A(i,j))", "argmin", "one index"),
+        ("r = sum(i, i, x(i))", "sum", "distinct"),
+        ("log(i) = x(i)", "log", "built-in"),
+        ("y(i) = 0 < x(i) <= 1", "<=", "do not chain"),
+        ("y(i) == x(i)", "==", "'=' or"),
+    ],
+)
+def test_a_mistake_is_named_and_pointed_at(text, place, cause):
+    with pytest.raises(tcgen.Error, match=cause) as caught:
+        tcgen.compile(text)
+    *_, shown, caret = str(caught.value).splitlines()
+    assert shown.strip() == text
+    assert caret.index("^") == shown.index(place)
+
+
+@pytest.mark.parametrize("text", ["", " ;\n", "y(i) =", "y(i) = (x(i)", "r = stored(a + b)", None, b"r = a"])
+def test_what_is_no_assignment_is_refused(text):
+    with pytest.raises(tcgen.Error):
+        tcgen.compile(text)
+
+
+TOKENS = ["A", "x", "i", "j", "A(i,j)", "x(i)", "sum(", "max(", "stored(", "exp(", "1", "0.5", "inf", "é", "\0", "\n"]
+
+
+@settings(max_examples=300)
+@given(st.sampled_from(["", "r = ", "y(i) += "]), st.lists(st.sampled_from([*TOKENS, *"()[],;=+-*/<#"]), max_size=9))
+def test_any_text_gives_a_kernel_or_an_error(start, tokens):
+    with contextlib.suppress(tcgen.Error), warnings.catch_warnings(action="ignore"):
+        assert "kernel(" in tcgen.compile(start + " ".join(tokens)).source
+
+
+@pytest.mark.parametrize(
+    "text, limit",
+    [
+        pytest.param("r = a" + " " * 100_000, "limit is 100000", id="length"),
+        pytest.param("r = " + "(" * 5000 + "a" + ")" * 5000, "nested more than 64", id="brackets"),
+        pytest.param("r = " + "-" * 5000 + "a", "nested more than 64", id="signs"),
+        pytest.param("r = a" + "**2" * 5000, "nested more than 64", id="powers"),
+        pytest.param("r = a" + "+1" * 1001, "more than 1000 operations", id="operations"),
+        pytest.param("r = a()" + "+a()" * 256, "more than 256 times", id="accesses"),
+        pytest.param(f"r = A({','.join('i' * 33)})", "limit is 32", id="order"),
+        pytest.param("r = " + "*".join(f"a(i{n})" for n in range(49)), "limit is 48", id="indices"),
+        pytest.param(f"r = a({2**62 + 1})", r"2\*\*62", id="subscript"),
+        pytest.param("r = " + "9" * 5000, "digits", id="digits"),
+    ],
+)
+def test_past_a_limit_the_message_states_it_briefly(text, limit):
+    with pytest.raises(tcgen.Error, match=limit) as caught:
+        tcgen.compile(text)
+    assert len(str(caught.value)) < 500
+
+
+@pytest.mark.parametrize("symbol, density", [("+", 0.05), ("*", 0.99)])
+def test_sixty_four_sparse_operands(symbol, density):
+    operands = {f"a{n}": sparse((30,), "s", density=density, seed=n) for n in range(64)}
+    for operand in operands.values():
+        operand.numbers[operand.numbers == 0] = 1
+    check("y(i) = " + symbol.join(f"{name}(i)" for name in operands), **operands)
+
+
+def test_order_sixteen():
+    indices, shape = ",".join(f"i{n}" for n in range(16)), (2, 1) * 8
+    check(f"C({indices}) = A({indices}) + B({indices})", A=sparse(shape, "s" * 16), B=sparse(shape, "ds" * 8, seed=1))
+
+
+def test_the_deepest_nesting_and_the_longest_chain():
+    x = dense(5)
+    check("y(i) = " + "sin(1 + 2 * " * 3 + "abs(1 - " * 61 + "x(i)" + ")" * 64, x=x)
+    assert_array_equal(tcgen.evaluate("y(i) = x(i)" + " + 1" * 1000, x=x), x + 1000)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "int main lambda for double while",
+        "I NAN errno complex NULL INT64_MAX",
+        "linux unix bool EOF HUGE_VAL size_t",
+        "α β Σ 行 列 é",
+        "A A_vals A_pos1 i i_size A_p1",
+        "kernel status threads part parts work",
+        "done team totals free malloc tcgen_team",
+        "_ __ _A __LINE__ a__b a_b",
+        "alpha α y0 j1 y1 gamma",
+        "vals shape pos1 crd1 out sizes",
+        "kernel_y y compute_kernel_y split_i i i_end",
+        "i j k i j k",
+        f"{'x' * 200}1 {'x' * 200}2 {'x' * 200}3 {'x' * 200}4 {'x' * 200}5 {'x' * 200}6",
+    ],
+    ids=lambda names: names[:20],
+)
+def test_any_identifier_names_a_tensor_or_an_index(names, monkeypatch):
+    monkeypatch.setenv("TCGEN_CFLAGS", "-O0 -std=gnu11 -Wshadow -Werror")
+    C, A, B, i, j, k = names.split()
+    a, b = sparse((4, 5), "csr", "complex128").tensor(), sparse((5, 6), "csr").tensor()
+    result = tcgen.compile(f"{C}({i},{j}) = {A}({i},{k}) * {B}({k},{j})")({A: a, B: b})
+    assert_allclose(result.to_numpy(), a.to_numpy() @ b.to_numpy())
+
+
+def test_a_comment_in_the_text_never_becomes_c():
+    text = "r = 2 * a  # */ #error injected ??/\n# \\\n"
+    assert tcgen.evaluate(text, a=np.float64(4)) == 8

@@ -1,0 +1,127 @@
+"""Types follow NumPy 2, node by node, and every operator has NumPy's values in every kind of type."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tcgen
+from tcgen.notation.program import read_program
+from tcgen.notation.specialize import Traits, specialize
+from tests import reference
+from tests.checks import check, sparse
+from tests.programs import DTYPES
+
+OF_ONE = [f"{name}(a(i))" for name in [*reference.UNARY, "-"]]
+OF_ONE += [f"a(i) {rest}" for rest in ("+ 1", "* 0.5", "* 2j", "/ 2", "** 3", "** 0.5", "< 300", "* i")]
+REDUCED = [f"{name}(i, a(i))" for name in reference.REDUCTIONS]
+OF_TWO = [f"a(i) {symbol} b(i)" for symbol in ("+", "-", "*", "/", "<", "<=", ">", ">=", "==", "!=")]
+OF_TWO += [f"{name}(a(i), b(i))" for name in reference.BINARY] + ["where(a(i), a(i), b(i))"]
+
+
+def numpy_type(value, **dtypes):
+    """None where NumPy does not define the operation. tcgen has no erf of complex numbers."""
+    try:
+        found = reference.expected(f"y(i) = {value}", {name: np.ones(1, dtype) for name, dtype in dtypes.items()})
+    except TypeError:
+        return None
+    return None if "erf" in value and "complex" in dtypes["a"] else found["y"].value.numbers.dtype.name
+
+
+def tcgen_type(program, **dtypes):
+    try:
+        typed = specialize(program, {name: Traits(dtype=np.dtype(dtype)) for name, dtype in dtypes.items()}, False)
+    except tcgen.Error:
+        return None
+    return typed.program.outputs[0].dtype.name
+
+
+@pytest.mark.parametrize("value", OF_ONE + REDUCED)
+def test_the_type_of_an_operation_on_one_tensor(value):
+    program, _ = read_program(f"y(i) = {value}")
+    assert [tcgen_type(program, a=a) for a in DTYPES] == [numpy_type(value, a=a) for a in DTYPES]
+
+
+@pytest.mark.parametrize("value", ["a(i) - b(i)", "a(i) / b(i)", "a(i) ** b(i)", "copysign(a(i), b(i))", OF_TWO[-1]])
+def test_the_type_of_an_operation_on_two_tensors(value):
+    program, _ = read_program(f"y(i) = {value}")
+    for a, b in itertools.product(DTYPES, repeat=2):
+        assert tcgen_type(program, a=a, b=b) == numpy_type(value, a=a, b=b), (a, b)
+
+
+def awkward(dtype):
+    if np.dtype(dtype).kind in "iu":
+        info = np.iinfo(dtype)
+        return np.array([0, 1, 2, 7, info.min, info.min + 1, info.max, -1 if info.min else 3], dtype)
+    by_kind = {"b": [False, True], "c": [0, 1, 1j, 1 - 2j, -0.5 + 0.25j, 1 + 1j]}
+    return np.array(by_kind.get(np.dtype(dtype).kind, [0, -0.0, 1, -1, 0.3, -2.5, 30, np.inf, -np.inf, np.nan]), dtype)
+
+
+@pytest.mark.parametrize(
+    "a, b",
+    [(dtype, dtype) for dtype in ("bool", "int8", "uint16", "int32", "int64", "float32", "float64", "complex128")]
+    + [("int64", "uint64"), ("complex64", "float32")],
+)
+def test_every_operator_on_awkward_values(a, b):
+    values = [value for value in OF_ONE + OF_TWO + REDUCED if numpy_type(value, a=a, b=b)]
+    outputs = [f"y{n}" for n in range(len(values))]
+    text = "\n".join(f"{name}(i) = {value}" for name, value in zip(outputs, values))
+    left, right = (side.ravel() for side in np.meshgrid(awkward(a), awkward(b)))
+    check(text, options={"outputs": outputs, "portable": True}, a=left, b=right)
+
+
+def test_counts_do_not_overflow_but_products_wrap_first():
+    a = np.full(300, 100, np.int8)
+    total, squares = tcgen.compile("t = a(i); s = a(i) * a(i)", outputs=["t", "s"])(a=a)
+    assert (total.dtype, total, squares) == (np.int64, 30_000, (a * a).sum())
+
+
+def test_regrouping_does_not_change_where_integers_wrap():
+    A, B = sparse((6, 6), "csr", "int8"), sparse((6, 6), "csr", "int8", seed=1)
+    A.numbers *= 30
+    check("y(i) = A(i,j) * B(j,k) * x(k) * x(j)", A=A, B=B, x=np.full(6, 7, np.int8))
+
+
+def test_python_numbers_are_weak_and_numpy_scalars_are_not():
+    scale, x = tcgen.compile("y(i) = a * x(i)"), np.ones(2, np.float32)
+    for _ in range(2):  # a repeated call takes a shorter way
+        assert scale(a=0.1, x=x).dtype == np.float32
+        assert scale(a=np.float64(0.1), x=x).dtype == np.float64
+
+
+def test_an_integer_must_fit_the_type_that_it_meets():
+    shift, x = tcgen.compile("y(i) = x(i) + a"), np.ones(2, np.uint8)
+    assert_array_equal(shift(x=x, a=255), [0, 0])
+    with pytest.raises(tcgen.Error, match=r"256.*uint8"):
+        shift(x=x, a=256)
+    with pytest.raises(tcgen.Error, match=r"256.*uint8"):
+        tcgen.evaluate("y(i) = x(i) + 256", x=x)
+
+
+def test_a_negative_integer_power_is_truncated_unless_it_is_a_literal():
+    base = np.array([1, -1, -1, 2, 0])
+    assert_array_equal(
+        tcgen.evaluate("y(i) = a(i) ** b(i)", a=base, b=np.array([-3, -3, -2, -1, -1])), [1, -1, 1, 0, 0]
+    )
+    with pytest.raises(tcgen.Error, match="negative integer power"):
+        tcgen.evaluate("y(i) = a(i) ** -1", a=base)
+
+
+def test_a_declared_type_takes_safe_casts_only():
+    kernel = tcgen.compile("y(i) = x(i) / 4", dtypes={"x": "float32"})
+    assert_array_equal(kernel(x=np.int8([1, 2])), np.float32([0.25, 0.5]), strict=True)
+    with pytest.raises(tcgen.Error, match="x was declared float32"):
+        kernel(x=np.ones(2))
+
+
+def test_a_declared_result_is_cast_within_its_kind():
+    assert tcgen.compile("r = x(i)", dtypes={"r": "float32"})(x=np.ones(3)).dtype == np.float32
+    with pytest.raises(tcgen.Error, match="int32, cannot hold"):
+        tcgen.compile("r = x(i)", dtypes={"r": "int32"})(x=np.ones(3))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "object", "U3", "datetime64[s]"])
+def test_other_types_are_refused(dtype):
+    with pytest.raises(tcgen.Error, match="x"):
+        tcgen.evaluate("r = x(i)", x=np.zeros(2, dtype))
