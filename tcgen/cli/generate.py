@@ -1,0 +1,61 @@
+"""`tcgen generate` and `tcgen explain`, which need no data."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from tcgen.api.kernel import Kernel
+from tcgen.cli.options import dimension_sizes, kernel_options, recipe_from
+from tcgen.standalone.extension import module_files
+from tcgen.standalone.project import project_files
+from tcgen.standalone.sources import compile_recipe, single_source, source_files, write_files
+
+
+@click.command()
+@kernel_options
+@click.option("--name", default="kernel", show_default=True, metavar="NAME", help="Of the function and its files.")
+@click.option("--dir", "folder", type=click.Path(file_okay=False, path_type=Path), help="Write NAME.h and NAME.c here.")
+@click.option("--project", is_flag=True, help="Also write a Makefile and a driver, for `make test` and `make bench`.")
+@click.option("--python", is_flag=True, help="Also build a Python module, which then needs no C compiler.")
+def generate(folder: Path | None, project: bool, python: bool, sizes: Any, **described: Any) -> None:
+    """Writes the C for EXPRESSION, or prints it.
+
+    An operand is dense, float64 and has the fill value 0, unless an option says otherwise. The C takes its sizes when
+    it is called; -d only sets those of `make bench`.
+
+    \b
+    Examples:
+      tcgen generate "y(i) = A(i,j) * x(j)" -f A:csr --portable
+      tcgen generate "C(i,j) = A(i,k) * B(k,j)" -f A:csr -f B:csr --name spgemm --dir kernels --project
+      tcgen generate "r = A(i,j) * x(i) * x(j)" -f A:csr --vjp x --name slope --dir kernels --python
+    """
+    if folder is None and (project or python):
+        raise click.UsageError("--project and --python write several files, so they need --dir")
+    recipe = recipe_from(**described)
+    sizes, compiled = dimension_sizes(recipe.program, sizes), compile_recipe(recipe)
+    if folder is None:
+        click.echo(single_source(compiled), nl=False)
+        return
+    files = source_files(compiled)
+    if project:
+        files |= project_files(compiled, sizes)
+    if python:
+        files |= module_files(recipe, compiled)
+    write_files(folder, files)
+
+
+@click.command()
+@kernel_options
+@click.option("--graphviz", is_flag=True, help="Print the iteration graph for Graphviz's dot instead.")
+def explain(graphviz: bool, sizes: Any, **described: Any) -> None:
+    """Says how the kernel for EXPRESSION works, and what it costs.
+
+    \b
+    Examples:
+      tcgen explain "C(i,j) = A(i,k) * B(k,j)" -f A:csr -f B:csc -f C:csr
+      tcgen explain "Y(i,r) = B(i,j,k) * U(j,r) * V(k,r)" -f B:csf --graphviz | dot -Tsvg > graph.svg
+    """
+    recipe = recipe_from(**described)
+    dimension_sizes(recipe.program, sizes)  # the plan does not depend on them, but a mistake is still one
+    click.echo(Kernel._of(recipe).explain(graphviz=graphviz).rstrip())

@@ -1,0 +1,68 @@
+"""Builds a Python module ahead of time: a cffi extension with the kernel and its manifest, and a file that loads it."""
+
+import keyword
+import sys
+import tempfile
+import warnings
+from contextlib import suppress
+from pathlib import Path
+
+import cffi
+
+from tcgen.c.render import render
+from tcgen.calls.recipe import Recipe
+from tcgen.compiler import Compiled
+from tcgen.errors import ArgumentError, CompilerError, PerformanceWarning, quoted
+from tcgen.runtime.library import ENTRY_DECLARATION
+from tcgen.runtime.toolchain import EXTRAS, NATIVE, OPENMP, Toolchain
+from tcgen.runtime.variant import Variant, callable_source
+from tcgen.standalone.manifest import manifest_of
+from tcgen.standalone.sources import Files
+
+_DECLARATIONS = f"{ENTRY_DECLARATION}\nconst char *tcgen_manifest(void);\nint tcgen_fits_processor(void);"
+_NEEDED_MODULES = "tcgen cffi click jinja2 markupsafe mpmath numpy platformdirs pycparser scipy sympy tqdm xopen"
+
+
+def module_files(recipe: Recipe, compiled: Compiled) -> Files:
+    name = _module_name(recipe.options.name)
+    manifest = manifest_of(recipe, Variant.of(compiled, entry=None))
+    source = callable_source(compiled) + render("module/extension.c.j2", manifest=list(manifest.encode()))
+    with tempfile.TemporaryDirectory(prefix="tcgen-") as scratch:
+        built = _built(f"_tcgen_{name}", source, recipe.options.portable, Path(scratch))
+        return {f"{name}.py": render("module/module.py.j2", name=name), built.name: built.read_bytes()}
+
+
+def _module_name(name: str) -> str:
+    if keyword.iskeyword(name):
+        raise ArgumentError(f"the name {quoted(name)} is a keyword of Python; choose another")
+    if name in sys.stdlib_module_names or name in _NEEDED_MODULES.split():
+        raise ArgumentError(f"a module named {quoted(name)} would hide one that Python or tcgen needs; choose another")
+    return name
+
+
+def _built(module: str, source: str, is_portable: bool, scratch: Path) -> Path:
+    toolchain = Toolchain.from_environment()
+    flags = [*toolchain.flags(_accepted_extras(toolchain, is_portable, scratch)), "-fvisibility=hidden", "-g0"]
+    # In a file of its own, the user's names cannot meet the macros of Python.h.
+    (scratch / "kernel.c").write_text(source, encoding="utf-8")
+    ffi = cffi.FFI()
+    ffi.cdef(_DECLARATIONS)
+    ffi.set_source(
+        module, _DECLARATIONS, sources=["kernel.c"], libraries=["m"], extra_compile_args=flags, extra_link_args=flags
+    )
+    try:
+        return Path(ffi.compile(tmpdir=str(scratch)))
+    except cffi.VerificationError as error:
+        raise CompilerError(f"the module could not be built; are Python's C headers installed? {error}") from None
+
+
+def _accepted_extras(toolchain: Toolchain, is_portable: bool, scratch: Path) -> tuple[str, ...]:
+    for extras in EXTRAS:
+        if not (is_portable and NATIVE in extras):
+            with suppress(CompilerError):
+                toolchain.build("#ifdef _OPENMP\n#include <omp.h>\n#endif\nint probe;\n", scratch / "probe.so", extras)
+                if OPENMP not in extras:
+                    message = f"the C compiler {toolchain.command[0]} has no OpenMP, so the module runs on one thread"
+                    warnings.warn(message, PerformanceWarning, stacklevel=2)
+                return extras
+    return ()  # the build itself will say what is wrong

@@ -1,0 +1,56 @@
+"""A Makefile and a driver, with which a kernel tests and times itself."""
+
+import math
+from collections.abc import Mapping
+
+from tcgen.c.names import identifier
+from tcgen.c.render import Printer, render, render_helpers
+from tcgen.compiler import Compiled, exclusively
+from tcgen.notation.nodes import Dimension
+from tcgen.runtime.toolchain import FLAGS, NATIVE, OPENMP
+from tcgen.standalone.reference import reference_for
+from tcgen.standalone.sources import Files
+from tcgen.standalone.trials import trial_to_time, trials_to_test
+
+
+def project_files(compiled: Compiled, sizes: Mapping[Dimension, int] | None = None) -> Files:
+    """Only the driver depends on the kernel, so several kernels can share a folder. `sizes` are for `make bench`."""
+    with exclusively():
+        driver = _driver(compiled, sizes or {})
+    return {
+        f"{compiled.lowered.interface.name}.driver.c": driver,
+        "tcgen_harness.h": render("project/harness.h.j2"),
+        "tcgen_harness.c": render("project/harness.c.j2"),
+        "Makefile": render("project/Makefile.j2", flags=FLAGS, native=NATIVE, openmp=OPENMP),
+    }
+
+
+def _driver(compiled: Compiled, sizes: Mapping[Dimension, int]) -> str:
+    program, plan, interface = compiled.typed.program, compiled.plan, compiled.lowered.interface
+    references = [reference_for(a, program, f"tcgen_dense_{n}") for n, a in enumerate(program.assignments)]
+    functions = [reference.function for reference in references]
+    # The plan's outputs take the place of the program's, because they have their index types.
+    tensors = {t.name: t for t in [*program.operands, *(r.target for r in references), *plan.program.outputs]}
+    types = {node.type.name for assignment in program.assignments for node in assignment.value.nodes}
+    taken = [interface.name, *(parameter.struct for parameter in interface.parameters)]
+    return render(
+        "project/driver.c.j2",
+        interface=interface,
+        plan=plan,
+        tensors=list(tensors.values()),
+        numbers={name: n for n, name in enumerate(tensors)},
+        references=references,
+        definitions=[*render_helpers(functions), *(Printer(function, taken).text() for function in functions)],
+        trials=trials_to_test(program, plan),
+        timed=trial_to_time(program, plan, sizes),
+        is_single=bool(types & {"float32", "complex64"}),
+        is_complex=bool(types & {"complex64", "complex128"}),
+        long_double=_long_double,
+        identifier=identifier,
+    )
+
+
+def _long_double(number: float) -> str:
+    if math.isfinite(number):
+        return repr(number) if isinstance(number, float) else f"{int(number)}.0L"
+    return "NAN" if math.isnan(number) else "INFINITY" if number > 0 else "-INFINITY"
