@@ -145,7 +145,7 @@ class Printer:
     def block(self, statements: Sequence[Statement]) -> str:
         with self._scope():
             lines = "\n".join(self.statement(statement) for statement in statements).splitlines()
-        return "\n".join(line if line.startswith("#") else "  " + line for line in lines if line.strip())
+        return "\n".join(line if line.startswith(("#", "done:")) else "  " + line for line in lines if line.strip())
 
     def statement(self, statement: Statement) -> str:
         statement = statement.assignment if isinstance(statement, Accumulate) else statement

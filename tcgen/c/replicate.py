@@ -98,7 +98,7 @@ class Body:
         """
         private = [variable for variable in declared_in(self.statements) if variable in self.varying]
         names = [
-            {**{v: replace(v, name=f"{v.name}{n}" if len(iterations) > 1 else v.name) for v in private}, **iteration}
+            {**{v: replace(v, name=f"{v.name}_{n}" if len(iterations) > 1 else v.name) for v in private}, **iteration}
             for n, iteration in enumerate(iterations)
         ]
 

@@ -12,7 +12,9 @@ def unrolled(loop: For, times: int) -> list[Statement] | None:
     body, position = Body.of(loop), loop.variable
     if not body.can_be_replicated:
         return None
-    partial = [{total: replace(total, name=f"{total.name}{n}") for total in body.accumulators} for n in range(1, times)]
+    partial = [
+        {total: replace(total, name=f"{total.name}_{n}") for total in body.accumulators} for n in range(1, times)
+    ]
     statements = body.replicated(
         [{position: build.add(position, n), **parts} for n, parts in enumerate([{}, *partial])],
         # One request covers a cache line of a stream; a row is asked for by each entry.
@@ -21,8 +23,8 @@ def unrolled(loop: For, times: int) -> list[Statement] | None:
     steps = [(step, parts[total]) for total, step in body.accumulators.items() for parts in partial]
     rest = tuple(s for s in loop.body if not isinstance(s, Prefetch) or s.count)
     return [
-        *(Declare(part, step.identity) for step, part in steps),
         Declare(position, loop.start),
+        *(Declare(part, step.identity) for step, part in steps),
         For(position, None, loop.stop, statements, build.integer(times)),
         replace(loop, start=None, body=rest, shape=Shape.ORDERED),
         *(replace(step, value=part) for step, part in steps),

@@ -79,7 +79,7 @@ class _Widening:
         iterations = [
             {
                 self.body.variable: start,
-                **{v: self.vector.variable(v.name + str(n) * (len(starts) > 1)) for v in private},
+                **{v: self.vector.variable(v.name + f"_{n}" * (len(starts) > 1)) for v in private},
                 **(accumulators[n] if accumulators else {}),
             }
             for n, start in enumerate(starts)
@@ -235,8 +235,8 @@ def _storing_last(block: Block) -> list[Statement]:
 
 
 def _tiled(loop: Statement) -> list[Statement]:
-    assert isinstance(loop, For)
-    body, k, size = Body.of(loop), loop.variable, loop.stop
+    assert isinstance(loop, For) and loop.start
+    body, k, first, size = Body.of(loop), loop.variable, loop.start, loop.stop
     element = _element_type(loop, body)
     if body.accumulators or any(isinstance(s, If) and body.varies(s) for s in statements_of(loop.body)):
         raise _UnfitError
@@ -245,7 +245,7 @@ def _tiled(loop: Statement) -> list[Statement]:
     def strip(vector: Vector, width: int) -> Block:
         """More than half of its vectors are wanted, unless there are only two."""
         end, starts = Var(f"{k.name}_end"), [build.add(k, vector.lanes(n)) for n in range(width)]
-        moved = {n: Var(f"{k.name}{n}") for n in range(width // 2, width)}
+        moved = {n: Var(f"{k.name}_{n}") for n in range(width // 2, width)}
         last = build.subtract(end, vector.lanes())
         return (
             Declare(end, build.support("strip", build.add(k, vector.lanes(width)), size, vector.lanes())),
@@ -258,11 +258,11 @@ def _tiled(loop: Statement) -> list[Statement]:
         return Binary(">", build.subtract(size, k), count)
 
     def at_least(vector: Vector) -> Expr:
-        return Binary(">=", size, vector.lanes())
+        return Binary(">=", build.subtract(size, first), vector.lanes())
 
     choice: Block = (replace(loop, start=None, shape=Shape.ORDERED),)
     choice = (If(at_least(narrow), strip(narrow, 2), choice),)
     choice = (If(at_least(wide), strip(wide, 2), choice),)
     for width in (TILE // 2, TILE):
         choice = (If(more_left_than(wide.lanes(width // 2)), strip(wide, width), choice),)
-    return [Declare(k, build.ZERO), While(build.less(k, size), choice)]
+    return [Declare(k, first), While(build.less(k, size), choice)]

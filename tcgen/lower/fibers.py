@@ -22,14 +22,8 @@ class Fiber:
 
     @staticmethod
     def of(scope: Scope, access: Access, level: int) -> Fiber:
-        tensor, frame = access.tensor, scope.frame
-        return Fiber(
-            tensor,
-            access.by_level[: level + 1],
-            scope.cursor(access, level),
-            frame.arrays(tensor),
-            frame.name_of(tensor),
-        )
+        (tensor, subscripts), frame = access.path(level + 1), scope.frame
+        return Fiber(tensor, subscripts, scope.cursor(access, level), frame.arrays(tensor), frame.name_of(tensor))
 
     @property
     def path(self) -> Path:
@@ -153,9 +147,9 @@ def advance(scope: Scope, expr: Expr) -> None:
     """Gives every access of `expr` a cursor for each level that the loops so far have reached."""
     for access in expr.accesses:
         tensor = access.tensor
-        scope.cursors.setdefault((tensor, ()), Cursor(c.ZERO, c.TRUE, scope))
+        scope.cursors.setdefault(access.path(0), Cursor(c.ZERO, c.TRUE, scope))
         for level in range(reached(access, scope.bound)):
-            path = tensor, access.by_level[: level + 1]
+            path = access.path(level + 1)
             if path in scope.cursors:
                 continue
             if tensor.levels[level].is_dense:

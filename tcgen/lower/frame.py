@@ -105,8 +105,8 @@ class Frame:
             is_by_value = is_operand and not tensor.shape
             values = pointer(f"{name}_vals" if tensor.shape else name, tensor.dtype, is_operand)
             levels = [(n, level) for n, level in enumerate(tensor.levels) if not level.is_dense]
-            if (lender := self.plan.lender(tensor)) is not tensor:
-                lent = self.arrays(lender)
+            if tensor.lender:
+                lent = self.arrays(tensor.lender)
                 positions = {n: lent.positions[n] for n, level in levels if level.has_positions}
                 coordinates = {n: lent.coordinates[n] for n, _ in levels}
             else:
@@ -153,7 +153,9 @@ class Frame:
         local = set(declared_in(body))
         found = (node for statement in body for node in statement.walk() if isinstance(node, Var))
         used = [variable for variable in dict.fromkeys(found) if variable not in local]
-        parameters = tuple(sorted(used, key=lambda variable: (variable.type != "int", variable.type.endswith("*"))))
+        arrays = [array for tensor in self.plan.names for array in self.arrays(tensor).members.values()]
+        ranks = {variable: n for n, variable in enumerate(dict.fromkeys([*self._sizes.values(), *arrays]))}
+        parameters = tuple(sorted(used, key=lambda v: (v.type != "int", ranks.get(v, len(ranks)))))
         function = Function(unique(name, self.global_names), returns, parameters, body, comment)
         self.global_names.append(function.name)
         self.functions.append(function)

@@ -86,7 +86,7 @@ class Interface:
             role: Literal["operand", "result", "updated"] = "operand"
             if tensor in program.outputs:
                 role = "updated" if plan.overwritten(tensor) else "result"
-            lender = names[plan.lender(tensor)] if plan.lender(tensor) is not tensor else ""
+            lender = names[tensor.lender] if tensor.lender else ""
             parameters.append(
                 Parameter(tensor, names[tensor], f"{name}_{names[tensor]}" * bool(tensor.shape), role, lender)
             )

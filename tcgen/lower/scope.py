@@ -123,7 +123,7 @@ class Scope:
     def cursor(self, access: Access, levels: int | None = None) -> Cursor:
         """The cursor of `access` after so many levels, or after all that the loops so far have reached."""
         levels = reached(access, self.bound) if levels is None else levels
-        return self.cursors[access.tensor, access.by_level[:levels]]
+        return self.cursors[access.path(levels)]
 
     def may_be_stored(self, expr: Expr) -> cn.Expr:
         """A condition without which `expr` is certainly unstored, whatever the inner loops find."""

@@ -77,6 +77,7 @@ class Symbol(metaclass=_Interning):
     dtype: DType = FLOAT64
     format: Format = Format("dense")  # noqa: RUF009 (a Format is immutable)
     fill: Number = 0
+    lender: Symbol | None = None  # whose index arrays it shares
 
     @cached_property
     def levels(self) -> tuple[Level, ...]:
@@ -170,6 +171,16 @@ class Access(Expr):
     def by_level(self) -> tuple[Affine, ...]:
         """The subscripts in storage order."""
         return tuple(self.subscripts[level.mode] for level in self.tensor.levels)
+
+    def path(self, levels: int) -> tuple[Symbol, tuple[Affine, ...]]:
+        """The way through its leading levels. Accesses with equal paths are stored in the same places so far."""
+        lender = self.tensor.lender if levels <= self.tensor.sparse_depth else None
+        return lender or self.tensor, self.by_level[:levels]
+
+    def spans(self, level: int, index: Index) -> bool:
+        """Whether a loop over `index` runs through exactly the coordinates of a level."""
+        size = self.tensor.shape[self.tensor.levels[level].mode]
+        return self.by_level[level].bare == index and index.dimension == size
 
     @property
     def is_whole(self) -> bool:

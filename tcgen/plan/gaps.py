@@ -3,7 +3,7 @@
 from tcgen.notation import build
 from tcgen.notation.nodes import Call, Expr, Index, Literal, Reduce, Size, substituted, transformed
 from tcgen.notation.operators import OPERATORS, REDUCERS, folded
-from tcgen.notation.sparsity import fill_of, has_fill, is_sparse
+from tcgen.notation.sparsity import annihilates, fill_of, has_fill, is_sparse
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.products import reduction
 from tcgen.storage.dtypes import BOOL, FLOAT64, INT64, Number
@@ -35,10 +35,10 @@ def _skipping(node: Expr) -> Expr:
     reducer, dtype = REDUCERS[node.reducer], node.body.type
     identity = reducer.identity(dtype)
     body = _absorbing(node.body, identity) if reducer.needs_elements else node.body
-    if has_fill(body, identity):
+    found = _gap(body, frozenset(node.indices))
+    if has_fill(body, identity) and (found is None or isinstance(found[1], Literal)):
         skipping = Reduce(node.reducer, node.indices, body)
         return build.dense(skipping) if fill_of(node) is None else skipping
-    found = _gap(body, frozenset(node.indices))
     if found is None:
         return node
     pattern, gap = found
@@ -54,18 +54,18 @@ def _skipping(node: Expr) -> Expr:
     effect = build.call(reducer.repeated, gap, build.cast(gaps, dtype)) if reducer.repeated else gap
     any_gap = build.call("not_equal", gaps, build.literal(0, counted_as), dtype=BOOL)
     total = build.call(reducer.operator, visited, build.call("where", any_gap, effect, build.literal(identity, dtype)))
-    fill = fill_of(node)
-    return total if fill is None or isinstance(count, Literal) else build.masked(build.pruned(count, 0), total, fill)
+    if (fill := fill_of(node)) is None:
+        return build.dense(total)
+    return build.masked(build.pruned(count, 0) if isinstance(gap, Literal) else pattern_of(node), total, fill)
 
 
 def _gap(expr: Expr, indices: frozenset[Index]) -> tuple[Expr, Expr] | None:
     """A pattern, and a value free of `indices` that `expr` has wherever the pattern is unstored."""
     if expr.free.isdisjoint(indices):
         return Literal(False, BOOL), expr
-    if (fill := fill_of(expr)) is not None:
-        return pattern_of(expr), Literal(fill, expr.type)
-    if not isinstance(expr, Call) or expr.operator in ("masked", "stored"):
-        return None
+    is_plain = isinstance(expr, Call) and not annihilates(expr) and expr.operator not in ("masked", "stored", "pruned")
+    if not is_plain or not isinstance(expr, Call):
+        return None if (fill := fill_of(expr)) is None else (pattern_of(expr), Literal(fill, expr.type))
     parts = [part for argument in expr.arguments if (part := _gap(argument, indices))]
     if len(parts) < len(expr.arguments):
         return None

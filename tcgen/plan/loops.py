@@ -12,13 +12,15 @@ from tcgen.notation.operators import OPERATORS, REDUCERS
 from tcgen.plan.graph import IterationGraph, reached, walked_level
 from tcgen.plan.nodes import Stage, Writer
 from tcgen.plan.products import Contraction, reduction
-from tcgen.plan.statistics import Statistics
+from tcgen.plan.statistics import SMALL, Statistics
 from tcgen.plan.writers import choose_writer
 
 # Costs are in additions.
 LANES = 4  # values that one vector instruction handles
 STRIP = 8  # vectors in a register tile
 SCATTERED = 4  # a read or write that is not beside the one before
+STREAMED = 5  # reading again what has left the cache
+CACHE = 8192  # elements
 SEARCH = 12  # finding a coordinate in a compressed level
 MERGE = 2  # one step of a loop, for each fiber past the first
 FRESH_MEMORY = 2  # touching an element of a new array
@@ -76,11 +78,14 @@ class LoopSearch:
             scatters = list(rest.indices) if may_scatter else []
             best = None
             for step_cost, inner, loop in self._steps(rest, nest, missing + scatters, target):
-                if best is None or cost + step_cost < best.cost:
-                    if missing == [loop.index] and self._can_tile(target, inner, nest, loop):
-                        loop = replace(loop, runs=loop.runs / LANES, is_tiled=True)
-                    found = search(inner, (*nest, loop), cost + step_cost)
-                    best = found if best is None or found.cost < best.cost else best
+                tiling = self._tiling(target, inner, nest, loop.index) if missing == [loop.index] else None
+                options = [(0.0, inner, loop)]
+                if tiling:
+                    options.insert(0, (*tiling, replace(loop, runs=loop.runs / LANES, is_tiled=True)))
+                for copying, inside, last in options:
+                    if best is None or cost + step_cost + copying < best.cost:
+                        found = search(inside, (*nest, last), cost + step_cost + copying)
+                        best = found if best is None or found.cost < best.cost else best
             assert best
             return best
 
@@ -106,15 +111,21 @@ class LoopSearch:
                 return
             inner = rest.without(index)
             crossed = [access for access in graph.crossed_by(bound, index) if access in rest.body.accesses]
-            copies = {access: self.reordered(access, _modes_in_turn(access, (*bound, index))) for access in crossed}
-            exchange: dict[Expr, Expr] = {access: copy for access, (copy, _) in copies.items()}
             options = [(0.0, inner)]
-            if copies and all(cost < math.inf for _, cost in copies.values()):
-                copied = replace(inner, factors=tuple(replaced(factor, exchange) for factor in inner.factors))
-                options = [(sum(cost for _, cost in copies.values()), copied), *options[: len(ranked) <= WIDE_SEARCH]]
+            if crossed and (copied := self._with_copies(inner, crossed, (*bound, index)))[0] < math.inf:
+                options = [copied, *options[: len(ranked) <= WIDE_SEARCH]]
             for copying, inside in options:
                 cost, loop = self._loop(inside.body, nest, index)
                 yield copying + cost, inside, loop
+
+    def _with_copies(
+        self, rest: Contraction, accesses: Sequence[Access], loops: tuple[Index, ...]
+    ) -> tuple[float, Contraction]:
+        """The cost of copying tensors into the order of `loops`, and `rest` reading the copies."""
+        copies = {access: self.reordered(access, _modes_in_turn(access, loops)) for access in accesses}
+        exchange: dict[Expr, Expr] = {access: copy for access, (copy, _) in copies.items()}
+        factors = tuple(replaced(factor, exchange) for factor in rest.factors)
+        return sum(cost for _, cost in copies.values()), replace(rest, factors=factors)
 
     def _place_in_order(self, index: Index) -> int:
         return self.order.index(index.name) if index.name in self.order else len(self.order)
@@ -134,7 +145,7 @@ class LoopSearch:
         if index.name in self.order and any(self._place_in_order(index) < self._place_in_order(i) for i in bound):
             cost += AGAINST_ORDER
         return cost, Loop(
-            index, min(starts * hits, 1e200), visits >= self.statistics.size(index.dimension) * (1 - 1e-9)
+            index, min(max(starts * hits, 1e-9), 1e200), visits >= self.statistics.size(index.dimension) * (1 - 1e-9)
         )
 
     def _finished(
@@ -201,7 +212,7 @@ class LoopSearch:
         """A dense tensor that the loops cross against its grain may be worth a copy in their order."""
         reads = _runs(nest) / self._lanes(access, nest)
         cost = self._access_cost(access, nest)
-        if cost > 1 and not access.tensor.sparse_depth and len(access.subscripts) > 1:
+        if cost == SCATTERED and not access.tensor.sparse_depth and len(access.subscripts) > 1:
             copy, copying = self.reordered(access, _modes_in_turn(access, _bound(nest)))
             saved = reads * cost - _runs(nest) / self._lanes(copy, nest) * self._access_cost(copy, nest)
             if 2 * copying < saved:
@@ -211,8 +222,18 @@ class LoopSearch:
     def _access_cost(self, access: Access, nest: Nest) -> float:
         if not nest or not access.subscripts:
             return 1
-        moving = [loop.index for loop in nest if loop.is_tiled and loop.index in access.free] or [nest[-1].index]
-        return 1 if moving[0] in access.by_level[-1].indices or moving[0] not in access.free else SCATTERED
+        moving = next((loop for loop in nest if loop.is_tiled and loop.index in access.free), nest[-1])
+        last, is_dense = access.by_level[-1], access.tensor.levels[-1].is_dense
+        if moving.index in access.free and (moving.index not in last.indices or (is_dense and not moving.is_full)):
+            return SCATTERED
+        # An outer loop that the access ignores reads the same elements again, from the cache if they fit.
+        footprint = 1.0
+        for outer, loop in reversed(list(zip((None, *nest), nest))):
+            if loop.index in access.free:
+                footprint *= loop.runs / (outer.runs if outer else 1) * (LANES if loop.is_tiled else 1)
+            elif footprint > CACHE:
+                return STREAMED
+        return 1
 
     def _lanes(self, expr: Expr, nest: Nest, *others: Access) -> int:
         """How many iterations of the innermost loop `expr` can do at once."""
@@ -222,21 +243,23 @@ class LoopSearch:
         accesses = [access for access in (*expr.accesses, *others) if index in access.free]
         return LANES if all(_is_contiguous(access, index) for access in accesses) else 1
 
-    def _can_tile(self, target: Access, rest: Contraction, nest: Nest, loop: Loop) -> bool:
-        """A strip of the target can stay in vector registers while a reduction runs."""
-        value, index = rest.expr, loop.index
-        varying = [node for node in value.nodes if index in node.free]
-        return (
+    def _tiling(self, target: Access, rest: Contraction, nest: Nest, index: Index) -> tuple[float, Contraction] | None:
+        """If a strip of the target can stay in vector registers while a reduction runs: the copies that it takes."""
+        varying = [node for node in rest.expr.nodes if index in node.free]
+        across = [node for node in varying if isinstance(node, Access) and not _is_contiguous(node, index)]
+        can_tile = (
             not self.portable
-            and bool(nest)
+            and (bool(nest) or self.statistics.size(index.dimension) > SMALL)  # threads share out the first loop
             and target.is_whole
             and target.type.kind == "f"
             and _is_contiguous(target, index)
             and any(isinstance(node, Reduce) for node in varying)
             and all(node.type == target.type and not isinstance(node, Coordinate) for node in varying)
-            and all(_is_contiguous(node, index) for node in varying if isinstance(node, Access))
             and not any(isinstance(node, Call) and node.operator == "pruned" for node in varying)
+            and all(access.is_whole and not access.tensor.sparse_depth for access in across)
         )
+        others = sorted({other for access in across for other in access.free} - {index})
+        return self._with_copies(rest, across, (*others, index)) if can_tile else None
 
 
 def _bound(nest: Nest) -> tuple[Index, ...]:

@@ -89,13 +89,6 @@ class Plan:
     def has_complex_values(self) -> bool:
         return any(node.type.kind == "c" for stage in self.stages for node in stage.value.nodes)
 
-    def lender(self, tensor: Symbol) -> Symbol:
-        """The tensor that owns the index arrays of `tensor`."""
-        patterns = {stage.target.tensor: stage.pattern.tensor for stage in self.stages if stage.pattern}
-        while tensor in patterns:
-            tensor = patterns[tensor]
-        return tensor
-
     def overwritten(self, output: Symbol) -> Symbol | None:
         """The dense operand of a `+=` that can be updated in place, if `output` is its new value."""
         before = next((o for o in self.program.operands if o.name == output.written_name), None)

@@ -18,10 +18,13 @@ def pattern_of(expr: Expr) -> Expr:
         if fill_of(node) is None:
             return _TRUE
         match node:
-            case Access(tensor, subscripts):
-                deciding = {level.mode for level in tensor.levels[: tensor.sparse_depth]}
-                kept = tuple(form if mode in deciding else Affine() for mode, form in enumerate(subscripts))
-                return build.stored(Access(tensor, kept))
+            case Access(tensor):
+                owner, deciding = node.path(tensor.sparse_depth)
+                owner = owner if owner.sparse_depth == tensor.sparse_depth else tensor
+                by_mode = {level.mode: form for level, form in zip(owner.levels, deciding)}
+                return build.stored(
+                    Access(owner, tuple(by_mode.get(mode, Affine()) for mode in range(len(owner.shape))))
+                )
             case Reduce(_, indices, body):
                 inner = pattern_of(body)
                 used = tuple(index for index in indices if index in inner.free)

@@ -4,17 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import NamedTuple
 
 from tcgen.notation.nodes import Access, Assignment, Expr, Symbol, occurrences, substituted, transformed
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
-from tcgen.plan.nodes import Plan
+from tcgen.plan.nodes import Plan, Stage
 from tcgen.plan.search import Search
+from tcgen.plan.statistics import LARGE
 from tcgen.plan.work import work_of
 from tcgen.storage.format import Format
 
 FUSED_NODES = 150  # a temporary that has grown larger than this is kept
-TRIALS = 8  # of keeping and fusing a temporary that is read several times
+TRIALS = 16  # of keeping and fusing a temporary that is read several times
 _FAR_INSIDE = 1000  # a depth for the reductions of a fused temporary that no index around them has
 
 
@@ -26,18 +28,27 @@ def make_plan(typed: TypedProgram, order: Sequence[str] = (), portable: bool = F
         for node in occurrences(assignment.value)
         if isinstance(node, Access)
     )
-    shared = [a.target.tensor.name for a in program.assignments if reads[a.target.tensor.name] > 1]
-    kept = frozenset(name for name in shared if name in typed.fusible)
-    outputs = _plan_assignments(typed, search, kept)
-    for name in [name for name in shared if name in kept][:TRIALS]:
-        fused = _plan_assignments(typed, search, kept - {name})
-        if search.cost(fused) < search.cost(outputs):
-            kept, outputs = kept - {name}, fused
-    stages = tuple(replace(s.stage, work=tuple(work_of(s.stage, search.statistics))) for s in search.needed(outputs))
-    return Plan(replace(program, outputs=tuple(outputs)), stages, portable)
+    shared = [a.target.tensor for a in program.assignments if reads[a.target.tensor.name] > 1]
+    sizes = {
+        t.name: 0 if t.sparse_depth else search.statistics.volume(t.shape) for t in shared if t.name in typed.fusible
+    }
+    kept = frozenset(name for name, size in sizes.items() if size < LARGE**2)
+    best = _plan_assignments(typed, search, kept)
+    for name in sorted(sizes, key=lambda name: -sizes[name])[:TRIALS]:
+        other = _plan_assignments(typed, search, kept ^ {name})
+        if other.cost < best.cost:
+            kept, best = kept ^ {name}, other
+    stages = tuple(replace(stage, work=tuple(work_of(stage, search.statistics))) for stage in best.stages)
+    return Plan(replace(program, outputs=best.outputs), stages, portable)
 
 
-def _plan_assignments(typed: TypedProgram, search: Search, kept: frozenset[str]) -> list[Symbol]:
+class _Trial(NamedTuple):
+    cost: float
+    outputs: tuple[Symbol, ...]
+    stages: list[Stage]
+
+
+def _plan_assignments(typed: TypedProgram, search: Search, kept: frozenset[str]) -> _Trial:
     """Plans the program with the temporaries named in `kept` computed once, and the others wherever they are read."""
     meanings: dict[str, Assignment] = {}
     planned: dict[str, Symbol] = {}
@@ -61,7 +72,8 @@ def _plan_assignments(typed: TypedProgram, search: Search, kept: frozenset[str])
         elif tensor.name in typed.fusible and _is_better_dense(target, value, search):
             target = replace(target, tensor=replace(tensor, format=Format("d" * len(tensor.shape))))
         planned[tensor.name] = search.assign(target, value, is_output=tensor in typed.program.outputs)
-    return [planned[output.name] for output in typed.program.outputs]
+    outputs = tuple(planned[output.name] for output in typed.program.outputs)
+    return _Trial(search.cost(outputs), outputs, [schedule.stage for schedule in search.needed(outputs)])
 
 
 def _is_better_dense(target: Access, value: Expr, search: Search) -> bool:

@@ -10,6 +10,7 @@ from tcgen.notation.operators import OPERATORS
 from tcgen.notation.sparsity import fill_of
 from tcgen.plan.products import Contraction
 
+SHORT_PRODUCT = 5  # factors
 COSTLY = 4  # an operator of this cost or more is worth computing once and keeping
 
 
@@ -31,9 +32,7 @@ def splits(value: Expr, free: frozenset[Index]) -> Iterator[Split]:
         whole = Contraction.of(node)
         if whole.indices and node is not value:
             yield whole_node(node)
-        for part in dict.fromkeys(
-            whole.around([index]) for index in whole.indices if not whole.reducer.startswith("arg")
-        ):
+        for part in _groups(whole):
             if len(part.factors) < len(whole.factors) or len(part.indices) < len(whole.indices):
                 yield group(node, whole, part)
         if whole.indices:
@@ -51,6 +50,16 @@ def splits(value: Expr, free: frozenset[Index]) -> Iterator[Split]:
             yield from visit(child, around)
 
     return visit(value, free)
+
+
+def _groups(whole: Contraction) -> list[Contraction]:
+    """The factors around each reduced index; and in a short product, all but one of them."""
+    if whole.reducer.startswith("arg"):
+        return []
+    index_sets = [[index] for index in whole.indices]
+    if len(whole.factors) <= SHORT_PRODUCT:
+        index_sets += [[index for index in whole.indices if index not in factor.free] for factor in whole.factors]
+    return list(dict.fromkeys(whole.around(indices) for indices in index_sets if indices))
 
 
 def scalar_reduction(value: Expr) -> Reduce | None:

@@ -31,13 +31,14 @@ from tcgen.plan.loops import EFFORT, LoopSearch, Schedule
 from tcgen.plan.nodes import Stage, Writer
 from tcgen.plan.patterns import pattern_of, sole_pattern, without_idle_masks
 from tcgen.plan.products import Contraction, reduction
-from tcgen.plan.rewrites import distributed, scalar_reduction, splits
+from tcgen.plan.rewrites import Split, distributed, scalar_reduction, splits
 from tcgen.plan.statistics import Statistics
 from tcgen.storage.dtypes import INT32, INT64
 from tcgen.storage.format import Format, arranged, letters_of
 
 STAGE_COST = 100  # of starting a stage and allocating its target
 WORTH_DISTRIBUTING = 30  # distributing changes the rounding, so it must save this factor
+FILL_IN = 4  # a sparse product can have far more entries than evenly spread factors would give it
 FUSED_INDICES = 7  # with more, an assignment is first split further
 
 
@@ -90,7 +91,8 @@ class Search:
 
     def cost(self, tensors: Iterable[Symbol]) -> float:
         """Copies are left out, because the stages that ask for them have paid for them."""
-        return sum(s.cost + STAGE_COST for s in self.needed(tensors) if s.stage.target.tensor not in self._originals)
+        own = (schedule for schedule in self.needed(tensors) if schedule.stage.target.tensor not in self._originals)
+        return sum(schedule.cost * (FILL_IN if _fills_in(schedule.stage) else 1) + STAGE_COST for schedule in own)
 
     def _total(self, schedule: Schedule) -> float:
         return schedule.cost + self.cost(schedule.stage.reads)
@@ -110,7 +112,11 @@ class Search:
         return self._solved[target, value]
 
     def _search(self, target: Access, value: Expr, is_split: bool) -> Schedule:
-        options = [(self._temporary(split.part), split) for split in splits(value, target.free)]
+        candidates = list(splits(value, target.free))
+        is_against_grain = [form.bare for form in target.by_level] != self._layout(value)
+        if is_against_grain and value.reductions and value.free == target.free and not target.tensor.sparse_depth:
+            candidates += [Split(value, lambda temporary: temporary)] * (target.tensor in self._program.outputs)
+        options = [(self._temporary(split.part), split) for split in candidates]
         prices = {kept: self.cost(access.tensor for access in kept.accesses) for kept, _ in options}
         options.sort(key=lambda option: prices[option[0]])
         indices = len(target.free) + sum(len(reduction.indices) for reduction in value.reductions)
@@ -138,12 +144,10 @@ class Search:
             target,
             value,
             # The caller frees neither a temporary nor another result together with this one.
-            may_share=lambda pattern: not is_output or self._lender(pattern.tensor) in self._program.operands,
+            may_share=lambda pattern: (
+                not is_output or (pattern.tensor.lender or pattern.tensor) in self._program.operands
+            ),
         )
-
-    def _lender(self, tensor: Symbol) -> Symbol:
-        pattern = self.schedules[tensor].stage.pattern if tensor in self.schedules else None
-        return self._lender(pattern.tensor) if pattern else tensor
 
     def _record(self, schedule: Schedule, is_output: bool = False) -> Symbol:
         stage = schedule.stage
@@ -153,7 +157,8 @@ class Search:
         if tensor.sparse_depth:
             given = (stage.pattern.tensor if stage.pattern else tensor).format
             widths = ((INT32 if is_output else INT64) if w is None else w for w in (given.positions, given.coordinates))
-            tensor = replace(tensor, format=Format(tensor.format, *widths))
+            lender = stage.pattern and (stage.pattern.tensor.lender or stage.pattern.tensor)
+            tensor = replace(tensor, format=Format(tensor.format, *widths), lender=lender)
             if stage.pattern and len(stage.pattern.subscripts) == len(tensor.shape):
                 self.statistics.expect(tensor, self.statistics.entries(stage.pattern.tensor))
             else:
@@ -190,9 +195,13 @@ class Search:
         target = self._target(name, indices, value, Format(letters.ljust(len(indices), "d")))
         return replace(target, tensor=self._record(self._best(target, value)))
 
+    def _layout(self, value: Expr) -> list[Index]:
+        """The order of levels that suits `value`: long indices first, as its operands store them."""
+        return sorted(natural_order(value), key=lambda index: -self.statistics.size(index.dimension))
+
     def _temporary(self, value: Expr) -> Expr:
         """What reads a temporary that holds `value`. Values that differ only in the depths of indices share one."""
-        actual = sorted(natural_order(value), key=lambda index: -self.statistics.size(index.dimension))
+        actual = self._layout(value)
         formal = [index._replace(depth=-1 - n) for n, index in enumerate(actual)]
         value = substituted(value, {a: Affine.of(f) for a, f in zip(actual, formal)})
         if value not in self._temporaries:
@@ -244,3 +253,7 @@ def _own_indices(access: Access) -> tuple[Index, ...]:
     """A new index for each mode, named after its subscript."""
     names = [form.indices[0].name if form.terms else "at" for form in access.subscripts]
     return tuple(Index(name, size, -1 - n) for n, (name, size) in enumerate(zip(names, access.tensor.shape)))
+
+
+def _fills_in(stage: Stage) -> bool:
+    return stage.writer is Writer.WORKSPACE and len(stage.target.subscripts) > 1

@@ -1,7 +1,7 @@
 """Nominal sizes. A plan is made without data, for tensors of a typical shape: large, with short sparse fibers."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import NamedTuple
 
 from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Program, Symbol
@@ -11,24 +11,28 @@ from tcgen.plan.graph import walked_level
 LARGE = 2.0**18  # a dimension along which some tensor is sparse
 MEDIUM = 2.0**9  # the first mode of a dense matrix
 SMALL = 2.0**6  # any other, such as a rank
+WINDOW = 4.0  # the width of a convolution
 FIBER = 16.0  # entries in a row of a sparse matrix
 SURVIVAL = 0.25  # the share of a fiber's entries that another fiber also has
 
 
 class _Walk(NamedTuple):
     visits: float
-    needed: frozenset[Expr] = frozenset()  # the accesses with short fibers that must all hold a coordinate
+    needed: frozenset[Hashable] = frozenset()  # the short fibers that must all hold a coordinate
 
 
 class Statistics:
     def __init__(self, program: Program) -> None:
         tensors = [*program.operands, *program.outputs]
-        self._sizes = {t.shape[t.levels[0].mode]: MEDIUM for t in tensors if len(t.shape) > 1}
+        self._sizes = {t.shape[t.levels[0].mode]: MEDIUM for t in program.operands if len(t.shape) > 1}
         self._sizes |= {t.shape[level.mode]: LARGE for t in tensors for level in t.levels[: t.sparse_depth]}
-        for tensor, mode, subscript in program.bounds:  # in x(i+k), i slides along x and k is a short window
+        fixed = {dimension for operand in program.operands for dimension in operand.shape}
+        for tensor, mode, subscript in program.bounds:  # in x(i+k) * w(k), i slides along x and k is a window
             if subscript.terms:
-                pair = tensor.shape[mode], subscript.indices[0].dimension
-                self._sizes |= dict.fromkeys(pair, max(map(self.size, pair)))
+                sliding, *windows = sorted((index.dimension for index in subscript.indices), key=fixed.__contains__)
+                pair = tensor.shape[mode], sliding
+                self._sizes |= dict.fromkeys(windows, WINDOW)
+                self._sizes |= dict.fromkeys(pair, max(MEDIUM if windows else 0, *map(self.size, pair)))
         self._fanouts: dict[Symbol, list[float]] = {}
         # An array as long as one of these fits in memory, because an operand or a result has a dense level of it.
         self.short = {t.shape[level.mode] for t in tensors for level in t.levels if level.is_dense}
@@ -74,7 +78,7 @@ class Statistics:
                 return _Walk(0)
             if isinstance(node, Access) and (level := walked_level(node, bound, index)) is not None:
                 fanout = self.fanouts(node.tensor)[level]
-                return _Walk(fanout, frozenset([node] if fanout < size / 2 else []))
+                return _Walk(fanout, frozenset([node.path(level + 1)] if fanout < size / 2 else []))
             return _Walk(size) if isinstance(node, Access) else None
 
         def all_of(parts: Iterable[_Walk]) -> _Walk:

@@ -15,7 +15,7 @@ def choose_writer(
     if not depth:
         return Writer.DENSE, None
     in_order = 0
-    while in_order < min(depth, len(loops)) and target.by_level[in_order].bare == loops[in_order]:
+    while in_order < min(depth, len(loops)) and target.spans(in_order, loops[in_order]):
         in_order += 1
     if in_order == depth:
         pattern = sole_pattern(value)

@@ -28,7 +28,7 @@ class Variant:
     def of(compiled: Compiled, entry: Any) -> Variant:
         plan = compiled.plan
         outputs = plan.program.outputs
-        lenders = {output.name: plan.lender(output).name for output in outputs if plan.lender(output) is not output}
+        lenders = {output.name: output.lender.name for output in outputs if output.lender}
         in_place = {output.name: before.name for output in outputs if (before := plan.overwritten(output))}
         return Variant(plan.program, lenders, in_place, compiled.typed.narrowed, entry)
 

@@ -65,7 +65,7 @@ class Block:
 
     def follows_levels(self, depth: int) -> bool:
         target, loops = self.stage.target, self.stage.loops
-        return depth < min(len(loops), len(target.subscripts)) and target.by_level[depth].bare == loops[depth]
+        return depth < min(len(loops), len(target.subscripts)) and target.spans(depth, loops[depth])
 
     def write(
         self, scope: Scope, depth: int, parent: cn.Expr, span: Span | None = None, is_clear: bool = False
