@@ -1,5 +1,10 @@
 """What a user's mistake raises."""
 
+import sys
+import traceback
+import warnings
+from itertools import takewhile
+
 
 class Error(ValueError):
     """A mistake in what was given to tcgen."""
@@ -37,3 +42,10 @@ def quoted(thing: object, limit: int = 60) -> str:
     """`repr(thing)`, short enough for a message."""
     text = repr(thing)
     return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warns at the line of the user's own code that led here."""
+    callers = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    inside = sum(1 for _ in takewhile(lambda module: module.partition(".")[0] == "tcgen", callers))
+    warnings.warn(message, category, stacklevel=inside + 1)

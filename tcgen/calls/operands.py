@@ -1,6 +1,5 @@
 """Makes a call's operands what the kernel was declared to take, or says why that cannot be."""
 
-import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from tcgen.data.foreign import stored_of
 from tcgen.data.tensor import Tensor, asarray
-from tcgen.errors import ArgumentError, PerformanceWarning, ShapeError, quoted
+from tcgen.errors import ArgumentError, PerformanceWarning, ShapeError, quoted, warn
 from tcgen.notation.nodes import Symbol
 from tcgen.notation.specialize import Traits
 from tcgen.notation.types import WEAK_TYPES
@@ -65,7 +64,7 @@ def conformed(value: Any, symbol: Symbol, declared: Traits) -> Stored:
         message = (
             f"{name} is converted from {stored.layout!r} to {format!r} at each call; convert it once with asformat"
         )
-        warnings.warn(message, PerformanceWarning, stacklevel=5)
+        warn(message, PerformanceWarning)
     return asarray(Tensor._of(stored), format, fill)._stored
 
 

@@ -77,19 +77,21 @@ class Interface:
         program = plan.program
         replaced = {plan.overwritten(output) for output in program.outputs}
         tensors = [*program.outputs, *(operand for operand in program.operands if operand not in replaced)]
-        taken, names = {name, f"{name}_free", "threads"}, {}
+        plain: dict[Symbol, str] = {}
         for tensor in tensors:
-            names[tensor] = unique(plan.names[tensor], taken)
-            taken |= {names[tensor], f"{name}_{names[tensor]}"}
+            plain[tensor] = unique(plan.names[tensor], {"free", *plain.values()})
+        structs = {tensor: f"{name}_{plain[tensor]}" * bool(tensor.shape) for tensor in tensors}
+        taken, names = {name, f"{name}_free", "threads", *structs.values()}, {}
+        for tensor in tensors:
+            names[tensor] = unique(plain[tensor], taken)
+            taken.add(names[tensor])
         parameters = []
         for tensor in tensors:
             role: Literal["operand", "result", "updated"] = "operand"
             if tensor in program.outputs:
                 role = "updated" if plan.overwritten(tensor) else "result"
             lender = names[tensor.lender] if tensor.lender else ""
-            parameters.append(
-                Parameter(tensor, names[tensor], f"{name}_{names[tensor]}" * bool(tensor.shape), role, lender)
-            )
+            parameters.append(Parameter(tensor, names[tensor], structs[tensor], role, lender))
         modes = {dimension for tensor in tensors for dimension in tensor.shape}
         open_indices: dict[Dimension, Index] = {i.dimension: i for i in program.indices if i.dimension not in modes}
         sizes = []

@@ -55,13 +55,11 @@ def lower(plan: Plan, name: str) -> Lowered:
         body += stage
         body += [s for array in spent if later for s in (frame.owned[array], cn.Assign(array, c.NULL))]
     body += [cn.Assign(member, array) for member, array in returned]
-    if any(isinstance(statement, cn.Fail) for statement in cn.statements_of(body)):
-        body += [cn.CleanUp(), *(release for array, release in frame.owned.items() if array not in kept)]
-        unwanted = tuple(release for array, release in frame.owned.items() if array in kept)
-        body += [cn.If(cn.Binary("!=", frame.status, OK), unwanted)] * bool(unwanted)
-        body.append(cn.Return(frame.status))
-    else:
-        body.append(cn.Return(OK))
+    can_fail = any(isinstance(statement, cn.Fail) for statement in cn.statements_of(body))
+    unwanted = tuple(release for array, release in frame.owned.items() if array in kept)
+    body += [cn.CleanUp()] * can_fail + [release for array, release in frame.owned.items() if array not in kept]
+    body += [cn.If(cn.Binary("!=", frame.status, OK), unwanted)] * bool(unwanted)
+    body.append(cn.Return(frame.status if can_fail else OK))
 
     parameters, block = (*arguments.values(), *sizes, frame.threads), pruned(body)
     unused = [p for p in parameters if not any(p in statement.variables for statement in block)]

@@ -51,6 +51,8 @@ class Passes:
 
     def in_parallel(self, how: str, private: cn.Expr | None = None) -> None:
         """From here on, passes use the threads. Parts that each need `private` elements are few."""
+        if not self.stage.loops and self.stage.target.subscripts:
+            return
         size, parts = cn.Var("team", "int"), cn.Var("parts", "int")
         team = c.support("team", self.frame.threads, self.team.work)
         if private:

@@ -62,7 +62,7 @@ def without_idle_masks(expr: Expr, masks: Collection[Symbol], observed: bool) ->
             return value
         case Call(name, arguments):
             variable = [argument for argument in arguments if not _is_finite_literal(argument)]
-            multiplies = bool(OPERATORS[name].annihilators) and expr.type != BOOL and len(variable) > 1
+            multiplies = bool(OPERATORS[name].annihilators) and expr.type.kind in "fc" and len(variable) > 1
             deciding = {child for clause in sparsity(expr).clauses for child in clause}
             observed = (observed and name != "pruned") or multiplies or name in ("stored", "masked")
             return expr.rebuilt(lambda child: without_idle_masks(child, masks, observed and child in deciding))

@@ -64,7 +64,8 @@ def _plan_assignments(typed: TypedProgram, search: Search, kept: frozenset[str])
         target, tensor = assignment.target, assignment.target.tensor
         value = substituted(transformed(assignment.value, expanded), {})
         if tensor.name in typed.fusible and target.is_whole:
-            is_large = next(islice(occurrences(value), FUSED_NODES, None), None) is not None
+            is_vast = fill_of(value) is None and search.statistics.volume(tensor.shape) >= LARGE**2
+            is_large = next(islice(occurrences(value), FUSED_NODES * (10 if is_vast else 1), None), None) is not None
             meanings[tensor.name] = Assignment(target, search.keep(value) if tensor.name in kept or is_large else value)
             continue
         if not target.is_whole and tensor.fill != 0:

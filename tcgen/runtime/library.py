@@ -3,14 +3,13 @@
 import ctypes
 import os
 import tempfile
-import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import cffi
 
-from tcgen.errors import CompilerError, PerformanceWarning
+from tcgen.errors import CompilerError, PerformanceWarning, warn
 from tcgen.runtime import cache
 from tcgen.runtime.toolchain import EXTRAS, OPENMP, Toolchain
 
@@ -38,7 +37,7 @@ def load(source: str) -> Any:
         is_first, _accepted[toolchain] = toolchain not in _accepted, extras
         if is_first and OPENMP not in extras:
             message = f"the C compiler {toolchain.command[0]} has no OpenMP, so kernels run on one thread"
-            warnings.warn(message, PerformanceWarning, stacklevel=2)
+            warn(message, PerformanceWarning)
         return entry
     raise failures[-1]
 
