@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
@@ -57,7 +58,8 @@ class Kernel:
             from tcgen.chunked import lazy_call  # Dask is optional
 
             return lazy_call(self._recipe, operands, out, sizes, threads)
-        if any(hasattr(operand, "requires_grad") for operand in operands.values()):
+        torch = sys.modules.get("torch")  # no operand is PyTorch's unless the user has imported it
+        if torch and any(isinstance(operand, torch.Tensor) for operand in operands.values()):
             return self._differentiable(operands, out, sizes, threads)
         return self._caller.fully(operands, out, sizes, threads)
 

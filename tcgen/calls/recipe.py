@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tcgen.c.names import is_reserved
+from tcgen.c.names import is_taken_globally
 from tcgen.compiler import Options, exclusively
 from tcgen.errors import ArgumentError, quoted
 from tcgen.notation.nodes import Program
@@ -68,7 +68,8 @@ def written_recipe(state: Mapping[str, Any]) -> Recipe:
     if state.get("version") != VERSION:
         raise ArgumentError(f"this kernel was stored by a newer tcgen (as version {quoted(state.get('version'))})")
     arguments = {key: value for key, value in state.items() if key not in ("version", "vjp")}
-    return make_recipe(**arguments | {"formats": {name: Format(*parts) for name, parts in state["formats"].items()}})
+    arguments["formats"] = {name: Format(*parts) for name, parts in state["formats"].items()}
+    return make_recipe(**arguments)
 
 
 def make_recipe(
@@ -129,6 +130,6 @@ def _fill(fill: Any, dtype: DType | None, tensor: str) -> Number:
 def _function_name(name: Any) -> str:
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,63}", name):
         raise ArgumentError(f"the name {quoted(name)} is not a C identifier: use up to 64 letters, digits and _")
-    if is_reserved(name):
+    if is_taken_globally(name):
         raise ArgumentError(f"the name {quoted(name)} is taken in C or C++; choose another")
     return name

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 from tcgen.notation.nodes import Call, Expr, Index, Reduce
 
@@ -52,4 +52,4 @@ class Adjoint:
 
 
 def _gated(value: Expr, gates: Iterable[Expr]) -> Expr:
-    return reduce(lambda inner, gate: apply("gated", inner, gate), gates, value)
+    return reduce(partial(apply, "gated"), gates, value)

@@ -123,6 +123,7 @@ def _zeros(shape: torch.Size, dtype: torch.dtype, layout: torch.layout) -> torch
 
 def _as_torch(result: Any, model: torch.Tensor | None) -> torch.Tensor:
     """A gradient takes the layout of `model`, its operand, even if the kernel was declared with another format."""
+    tensor: torch.Tensor
     if not isinstance(result, Tensor):
         tensor = torch.from_numpy(np.asarray(result))
         return tensor if model is None or model.layout == torch.strided else tensor.sparse_mask(model)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 from tcgen.gradients.adjoint import Adjoint, apply
 from tcgen.gradients.reduction_rules import through_reduction
@@ -92,7 +92,7 @@ class _Sweep:
                 part = Symbol(self.unused(f"{name} part"), tensor.shape)
                 self._assign(Access(part, access.subscripts), value, tensor)
                 terms.append(bare_access(part, indices))
-        total = reduce(lambda left, right: apply("add", left, right), terms or [_ZERO])
+        total = reduce(partial(apply, "add"), terms or [_ZERO])
         self._assign(bare_access(gradient := Symbol(name, tensor.shape), indices), total, tensor)
         return gradient
 

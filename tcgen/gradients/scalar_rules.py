@@ -5,7 +5,7 @@ SymPy sees only the placeholders x, y and z. Given users' values it would fold `
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial, reduce
 from typing import Any
 
 import sympy
@@ -14,7 +14,8 @@ from tcgen.gradients.adjoint import Adjoint, apply
 from tcgen.notation.nodes import Call, Expr, Literal
 from tcgen.notation.operators import OPERATORS
 
-_PLACEHOLDERS = sympy.symbols("x y z", real=True)
+_NAMES = ("x", "y", "z")
+_PLACEHOLDERS = sympy.symbols(_NAMES, real=True)
 _BY_SYMBOL = {operator.symbol: name for name, operator in OPERATORS.items() if operator.arity == 2}
 _TRUTH_VALUED = {_BY_SYMBOL[symbol] for symbol in ("<", "<=", ">", ">=", "==", "!=")} | {"stored", "logical_not"}
 
@@ -35,7 +36,7 @@ def through_call(call: Call, n: int, adjoint: Adjoint) -> Iterator[Adjoint]:
 @cache
 def _derivative(operator: str, n: int) -> Any:
     forms = OPERATORS[operator].sympy or ("0",)
-    function = sympy.sympify(forms[n % len(forms)], {symbol.name: symbol for symbol in _PLACEHOLDERS})
+    function = sympy.sympify(forms[n % len(forms)], dict(zip(_NAMES, _PLACEHOLDERS)))
     return sympy.powsimp(function.diff(_PLACEHOLDERS[n]))  # y * x**(y - 1) is finite at 0; y * x**y / x is not
 
 
@@ -54,7 +55,7 @@ def _scaled(adjoint: Adjoint, slope: Any, arguments: Sequence[Expr]) -> Adjoint:
 
 def _translated(form: Any, arguments: Sequence[Expr]) -> Expr:
     if form.is_Symbol:
-        return arguments[_PLACEHOLDERS.index(form)]
+        return arguments[_NAMES.index(form.name)]
     if form.is_Number:
         return Literal(int(form) if form.is_Integer else float(form))
     if form.is_Mul and form.could_extract_minus_sign():
@@ -64,7 +65,5 @@ def _translated(form: Any, arguments: Sequence[Expr]) -> Expr:
         is_truth = form.rel_op == "!=" and form.rhs == 0 and isinstance(first, Call) and first.operator in _TRUTH_VALUED
         return first if is_truth else apply(_BY_SYMBOL[form.rel_op], first, *rest)
     if form.is_Add or form.is_Mul:
-        for part in rest:
-            first = apply("add" if form.is_Add else "multiply", first, part)
-        return first
+        return reduce(partial(apply, "add" if form.is_Add else "multiply"), rest, first)
     return apply("power" if form.is_Pow else form.func.__name__, first, *rest)

@@ -79,7 +79,8 @@ def _structural(function: Callable[..., Any], arity: int, public: bool = False) 
 
 
 _COMPLEX_PRODUCT = (  # as NumPy's; C's own calls a slow routine that recovers infinities
-    "{make}(creal{f}(x) * creal{f}(y) - cimag{f}(x) * cimag{f}(y), creal{f}(x) * cimag{f}(y) + cimag{f}(x) * creal{f}(y))"
+    "{make}(creal{f}(x) * creal{f}(y) - cimag{f}(x) * cimag{f}(y), "
+    "creal{f}(x) * cimag{f}(y) + cimag{f}(x) * creal{f}(y))"
 )
 _BY_SQUARING = """{U} result = 1, base = ({U})x;
 for (; y; y /= 2, base *= base)
