@@ -60,7 +60,7 @@ class _Drawing:
         return self.chance.sample(sizes, len(sizes))
 
     def case(self):
-        results = ["T", "U"][: self.pick([0, 0, 0, 1, 1, 2])] + ["R"]
+        results = list(self.pick(["R", "R", "R", "TR", "TR", "TUR"]))
         text = "\n".join(self.statement(name) for name in results)
         mentioned = re.findall(r"\w+", text)
         sizes = {index: size for index, size in self.sizes.items() if index in mentioned}
