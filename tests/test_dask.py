@@ -4,6 +4,7 @@ import gc
 import re
 import time
 import tracemalloc
+from types import SimpleNamespace
 
 import dask
 import dask.array as da
@@ -163,7 +164,7 @@ def test_a_program_gives_several_results_and_never_forms_a_bulky_temporary():
     kernel = tcgen.compile(
         "P(i,j) = U(i,k) * U(j,k); r = A(i,j) * log(P(i,j)); Q(i,j) = A(i,j) / P(i,j)", outputs=["r", "Q"]
     )
-    matrix = da.from_delayed(dask.delayed(counts), (n, n), meta=counts)
+    matrix = da.from_delayed(dask.delayed(counts), (n, n), meta=sparse.zeros((0, 0)))
     loss, ratios = kernel(A=matrix, U=da.from_array(factor, (n, 1)))
     products = (factor[[0, n - 1]] * factor[[n - 1, 5]]).sum(1)
     assert_allclose(dense(loss), counts.data @ np.log(products))
@@ -220,6 +221,7 @@ def test_blocks_share_a_kernel_with_one_thread_and_a_chunk_is_checked_once(monke
         ({}, {"x": da.ones(12, dtype="float16")}, "x has the type"),
         ({}, {"out": np.zeros(12)}, "no out="),
         ({}, {"z": x}, "'z' is not an operand"),
+        ({}, {"x": SimpleNamespace(requires_grad=True)}, "autograd cannot follow x"),
         ({}, {"threads": 0}, "threads must be"),
         ({"dtypes": {"A": "float32"}}, {}, "A was declared float32"),
         ({"fills": {"A": 1}}, {}, "A was declared with the fill value"),

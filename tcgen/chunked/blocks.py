@@ -1,11 +1,11 @@
 """What tasks do to the blocks of a tensor, apart from computing: take them in, cut them, join them, hand them out."""
 
+import math
 import weakref
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-import sparse
 from dask.sizeof import sizeof
 
 from tcgen.calls.operands import conformed
@@ -16,7 +16,7 @@ from tcgen.notation.specialize import Traits
 from tcgen.storage.assemble import from_coordinates
 from tcgen.storage.dtypes import Array, DType, Number
 from tcgen.storage.expand import to_coordinates
-from tcgen.storage.format import Format, is_dense
+from tcgen.storage.format import Format, is_dense, modes_of
 from tcgen.storage.layout import filled
 
 Block: TypeAlias = Tensor | Array
@@ -26,7 +26,7 @@ Shape: TypeAlias = tuple[int, ...]
 _checked: dict[int, dict[str, Tensor]] = {}  # by the identity of a living chunk, and then by what was declared
 
 
-@sizeof.register(Tensor)  # type: ignore[untyped-decorator]
+@sizeof.register(Tensor)  # type: ignore[no-untyped-call, untyped-decorator]
 def _bytes_of(tensor: Tensor) -> int:
     """Dask places tasks and spills blocks by this."""
     return sum(array.nbytes for array in tensor._stored.arrays)
@@ -82,7 +82,7 @@ def joined(shape: Shape, corners: Sequence[Shape], *pieces: Block) -> Block:
 def blank(shape: Shape, format: Format, dtype: DType, fill: Number) -> Block:
     """A block in which nothing is stored."""
     if is_dense(format):
-        return filled(int(np.prod(shape)), fill, dtype).reshape(shape)
+        return filled(math.prod(shape), fill, dtype).reshape(shape)
     return _assembled([np.empty(0, np.int64) for _ in shape], np.empty(0, dtype), shape, format, fill)
 
 
@@ -90,10 +90,11 @@ def exported(block: Block) -> Any:
     """A chunk for users: a NumPy array or a pydata/sparse COO, which Dask can slice and concatenate."""
     if not _is_sparse(block):
         return block.to_numpy() if isinstance(block, Tensor) else block
+    import sparse  # slow to import, and dense work has no need of it
+
     tensor = asarray(block)
-    return sparse.COO(
-        *tensor.to_coo(), tensor.shape, has_duplicates=False, fill_value=tensor.dtype.type(tensor.fill_value)
-    )
+    fill, is_sorted = tensor.dtype.type(tensor.fill_value), modes_of(tensor.format) == tuple(range(tensor.ndim))
+    return sparse.COO(*tensor.to_coo(), tensor.shape, has_duplicates=False, sorted=is_sorted, fill_value=fill)
 
 
 def _is_sparse(block: Block) -> bool:

@@ -52,6 +52,8 @@ def lazy_call(recipe: Recipe, given: Mapping[str, Any], out: Any, sizes: Any, th
 
 def _examined(value: Any, symbol: Symbol, declared: Traits) -> tuple[Any, Traits]:
     """An operand as a Dask array, a Python number or a Tensor, and its traits. A Dask array's are those of its meta."""
+    if getattr(value, "requires_grad", False):
+        raise ArgumentError(f"autograd cannot follow {symbol.name} into a Dask array; detach it, and use kernel.vjp")
     if not isinstance(value, da.Array):
         stored = conformed(value, symbol, declared)
         is_weak = type(value) in WEAK_TYPES and declared.dtype is None

@@ -23,7 +23,8 @@ Node: TypeAlias = Any  # a task's argument: a reference to another task, a task 
 
 
 class Graph:
-    def __init__(self, inputs: Sequence[da.Array] = ()) -> None:
+    def __init__(self, inputs: Sequence[Any] = ()) -> None:
+        """`inputs` are the Dask arrays whose chunks the tasks read."""
         self._inputs, self._token = inputs, uuid.uuid4().hex
         self._tasks: dict[Any, Any] = {}
 
@@ -49,7 +50,8 @@ class Graph:
         below = HighLevelGraph.from_collections(work, self._tasks, self._inputs)
         whole = HighLevelGraph({**below.layers, name: MaterializedLayer(chunks)}, {**below.dependencies, name: {work}})
         meta = blocks.exported(blocks.blank((0,) * len(grid.edges), tensor.format, tensor.dtype, tensor.fill))
-        return da.Array(whole, name, tuple(tuple(map(len, spans(edges))) for edges in grid.edges), meta=meta)
+        lengths = tuple(tuple(map(len, spans(edges))) for edges in grid.edges)
+        return da.Array(whole, name, lengths, meta=meta)  # type: ignore[no-untyped-call]
 
 
 @dataclass

@@ -85,7 +85,7 @@ def _edges(chunks: Any, shape: Shape, dtype: DType, stored_bytes: int | None) ->
     if math.prod(-(-size // n) for size, n in zip(shape, lengths) if isinstance(n, int) and n > 0) > MOST_CHUNKS:
         raise ArgumentError(f"chunks={quoted(chunks)} cuts the shape {shape} into over {MOST_CHUNKS:,} chunks")
     try:
-        found = normalize_chunks(chunks, shape, limit if "auto" in lengths else None, dtype)
+        found = normalize_chunks(chunks, shape, limit if "auto" in lengths else None, dtype)  # type: ignore[no-untyped-call]
         if len(found) != len(shape) or any(min(along) < 0 or sum(along) != size for along, size in zip(found, shape)):
             raise ValueError("the lengths along each mode must add up to its size")
     except (ValueError, TypeError, ArithmeticError) as error:

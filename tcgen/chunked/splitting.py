@@ -67,7 +67,8 @@ class Splitter:
 
     def is_bulky(self, value: Expr, indices: Collection[Index], beside: Iterable[Access]) -> bool:
         """Whether `value`, as a tensor over `indices`, would outgrow what it reads and the dense tensors beside it."""
-        if len(indices) < 2 or any(access.free >= set(indices) for access in value.accesses):
+        is_covered = any(access.free >= set(indices) for access in value.accesses)
+        if len(indices) < 2 or (is_covered and stays_sparse(self._typer.typed(value))):
             return False
         dense = (access.tensor for access in beside if not self._symbols[access.tensor.name].sparse_depth)
         largest = max((math.prod(self._workshop.sizes[n] for n in tensor.shape) for tensor in dense), default=0)
