@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tcgen.calls import compressed, outputs
-from tcgen.calls.operands import check_names, conformed, number_array
+from tcgen.calls.operands import check_names, conformed, number_array, with_written_names
 from tcgen.calls.recipe import Recipe
 from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError
@@ -104,7 +104,7 @@ class Caller:
         """Any call at all, with every check and conversion."""
         recipe, program = self.recipe, self.recipe.program
         outs = (None,) * len(program.outputs) if out is None else outputs.listed(out, len(program.outputs))
-        given = self._with_updated(given, outs)
+        given = self._with_updated(with_written_names(given, self.names), outs)
         check_names(given, self.names)
         operands = [conformed(given[symbol.name], symbol, recipe.declared(symbol.name)) for symbol in program.operands]
         weak = [type(given[name]) in WEAK_TYPES and name not in recipe.dtypes for name in self.names]

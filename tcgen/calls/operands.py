@@ -1,5 +1,6 @@
 """Makes a call's operands what the kernel was declared to take, or says why that cannot be."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,6 +16,12 @@ from tcgen.notation.types import WEAK_TYPES
 from tcgen.storage.dtypes import Array, DType, fill_value_of, same_number
 from tcgen.storage.format import Format, is_dense
 from tcgen.storage.stored import Stored
+
+
+def with_written_names(given: Mapping[Any, Any], wanted: Sequence[str]) -> dict[str, Any]:
+    """Python normalises the names of keyword arguments, so that µ, the micro sign, arrives as the Greek letter."""
+    written = {unicodedata.normalize("NFKC", name): name for name in wanted}
+    return {name if name in wanted else written.get(name, name): value for name, value in given.items()}
 
 
 def check_names(given: Mapping[Any, Any], wanted: Sequence[str]) -> None:

@@ -51,7 +51,7 @@ def traits_for(out: Out, output: Symbol, declared: Traits) -> Traits:
 
 
 def check_type(out: Out, output: Symbol) -> None:
-    if out is not None and not np.can_cast(output.dtype, out.dtype, "same_kind"):
+    if out is not None and (out.dtype.kind not in "biufc" or not np.can_cast(output.dtype, out.dtype, "same_kind")):
         raise ArgumentError(f"{output.written_name} is {output.dtype}, which out, of type {out.dtype}, cannot hold")
 
 

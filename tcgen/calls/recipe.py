@@ -92,7 +92,10 @@ def make_recipe(
         _by_tensor(d, role, orders) for d, role in [(formats, "formats"), (dtypes, "dtypes"), (fills, "fills")]
     )
     dtypes = {tensor: value_type(dtype, tensor) for tensor, dtype in dtypes.items()}
-    loops, indices = _names(order or (), "order"), list(dict.fromkeys(index.name for index in program.indices))
+    loops, indices = (
+        _names(() if order is None else order, "order"),
+        list(dict.fromkeys(index.name for index in program.indices)),
+    )
     if not set(loops) <= set(indices) or len(set(loops)) < len(loops):
         raise ArgumentError(f"order must name indices of the expression, each once: {indices}, not {quoted(order)}")
     return Recipe(
@@ -124,7 +127,7 @@ def _by_tensor(given: Any, role: str, tensors: Mapping[str, int]) -> dict[str, A
 
 
 def _fill(fill: Any, dtype: DType | None, tensor: str) -> Number:
-    return fill_value_of(fill, np.asarray(fill).dtype if dtype is None else dtype, tensor)
+    return fill_value_of(fill, np.asarray(fill if np.isscalar(fill) else 0.0).dtype if dtype is None else dtype, tensor)
 
 
 def _function_name(name: Any) -> str:

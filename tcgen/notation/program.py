@@ -41,7 +41,8 @@ def read_program(text: str, outputs: Sequence[str] | None = None) -> tuple[Progr
         steps = [Assignment(statement.target, value)]
         if statement.accumulates:
             steps = _accumulation(statement.target, value)
-            updated += [name for name in [statement.target.tensor.name] if name not in latest or name in operands]
+            name = statement.target.tensor.name
+            updated += [name] * (latest.get(name) is operands.get(name))
         for step in steps:
             for access in step.value.accesses:
                 if access.tensor.name not in latest:

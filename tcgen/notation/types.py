@@ -24,6 +24,7 @@ _ON_PYTHON_NUMBERS = {
     "divide": python.truediv,
     "power": lambda x, y: float(x) ** y if isinstance(y, int) and abs(y) > 64 else x**y,
 }
+_TOO_LARGE = "an integer in the expression is too large for any type"
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 
 
@@ -102,7 +103,7 @@ def _weak_literal(value: Number) -> _Typed:
     if isinstance(value, bool):
         return _Typed(Literal(value, BOOL))
     if isinstance(value, int) and abs(value) > 1e308:
-        raise ArgumentError("an integer in the expression is too large for any type")
+        raise ArgumentError(_TOO_LARGE)
     return _Typed(Literal(value, WEAK_TYPES[type(value)]), weak=True)
 
 
@@ -111,7 +112,9 @@ def _python_value(name: str, arguments: Sequence[Expr]) -> Number | None:
     function: Any = _ON_PYTHON_NUMBERS[name]
     try:
         return function(*values) if len(values) == len(arguments) else None
-    except ArithmeticError:  # 1/0 is left to IEEE 754
+    except ArithmeticError as error:  # 1/0 and 1e300**2 are left to IEEE 754
+        if isinstance(error, OverflowError) and all(isinstance(value, int) for value in values):
+            raise ArgumentError(_TOO_LARGE) from None
         return None
 
 

@@ -29,7 +29,7 @@ def value_type(spelling: Any, owner: str) -> DType:
 
 def fill_value_of(value: Any, dtype: DType, owner: str) -> Number:
     """`value` as a number of type `dtype`. Floats may round; any other change of value is an error."""
-    given = np.asarray(value)
+    given = np.asarray(None if isinstance(value, list | tuple) else value)
     if given.ndim or given.dtype.kind not in "biufc":
         raise ArgumentError(f"the fill value of {owner} must be a number, not {quoted(value)}")
     number: Number = given.item()
