@@ -247,5 +247,6 @@ int triangles(int64_t *count, const triangles_L *L, int threads) {
   for (int part = 0; part < parts; part++) {
     count[0] = tcgen_add_i64(count[0], totals[part]);
   }
+  free(L_tables1);
   return TCGEN_OK;
 }

@@ -55,7 +55,7 @@ class TestRun:
         [
             f"run {SPMV} -f A:csr -i A:A.mtx -i x:x.tns -o y:y.tns",
             f"run {SPMV} -i A:A.mtx -i x:x.tns -o y:y.tns --threads 2",
-            f"{SPMV} -f=A:ds -t=A:double -d=j:4 -i=A:A.mtx -i=x:x.tns -o=y:y.tns",
+            f"{SPMV} -f=A:ds -t=A:double -d=j:4 -i=A:A.mtx -i=x:x.tns -o=y:y.tns -nthreads=2",
         ],
     )
     def test_files_in_and_out(self, line):

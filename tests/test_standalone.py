@@ -90,8 +90,9 @@ PROJECTS = {
     "window": '"Y(i,j) = X(i+p,j+q) * K(p,q)" -f X:csr -t X:float -t K:float',
     "backwards": '"y(i) = x(4-i) * z(2*i+1) * alpha" -f z:s -t x:int8',
     "place": '"k(i) = argmin(j, A(i,j))" -f A:dcsc --fill A:nan',
-    "blocks": '"C(i,j) = A(i,k) * conj(B(k,j))" -f A:sd -t A:complex64 -f B:csr -t B:complex128 --index-type B:long,uint8',
+    "blocks": '"C(i,j) = A(i,k) * conj(B(k,j))" -f A:sd -t A:complex64 -f B:csr --index-type B:long,uint8',
     "program": '"T(i,j) = A(i,j) * s(j); r = T(i,j) ** 2; G(i,j) = stored(T(i,j)) * r" -f A:csr --results r,G',
+    "empty_total": '"t = A(i,j); y(k) = t * x(k)" -f A:csr -f x:s --fill x:inf',
     "diagonal": '"D(i,i) = sum(j, x(i) * (j < i))" -f D:csr',
     "annihilated": '"C(i,j) = A(i,j) / B(i,j)" -f A:csr -f B:csr --prune --portable',
     "truth": '"y(i) = any(j, k, logical_and(B(i,j,k), x(k))) + prod(j, A(i,j))" -f B:sds:2,0,1 -t B:bool -t x:uchar',
@@ -216,8 +217,8 @@ class TestModules:
         monkeypatch.setenv("CC", "no-such-cc")
 
     def test_a_fresh_interpreter_imports_one(self, built, python):
-        script = "from spgemm import spgemm; A = tcgen.asarray(2 * np.eye(2), 'csr'); print(spgemm(A=A, B=A).values.tolist())"
-        assert python(script, PYTHONPATH=built.folder) == "[4.0, 4.0]"
+        script = "from spgemm import spgemm; A = tcgen.asarray(2 * np.eye(2), 'csr'); print(spgemm(A=A, B=A).values)"
+        assert python(script, PYTHONPATH=built.folder) == "[4. 4.]"
 
     @pytest.mark.parametrize("alpha", [2, 2.0, np.float32(2)])
     @pytest.mark.parametrize("X", [np.arange(6.0).reshape(3, 2), np.arange(6.0).reshape(2, 3).T, [[1, 2]] * 3])

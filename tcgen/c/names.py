@@ -28,31 +28,32 @@ LONGEST = 48
 
 # A local variable may hide these. A function of the same name would clash with them, or replace them when linked.
 _MATH_FUNCTIONS = """abs acos acosh arg asin asinh atan atan2 atanh cbrt ceil conj copysign cos cosh drem erf erfc exp
-exp10 exp2 expm1 fabs fdim finite floor fma fmax fmin fmod frexp gamma hypot ilogb imag isinf isnan j0 j1 jn ldexp lgamma
-llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter nexttoward pow pow10 proj real
+exp10 exp2 expm1 fabs fdim finite floor fma fmax fmin fmod frexp gamma hypot ilogb imag isinf isnan j0 j1 jn ldexp
+lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter nexttoward pow pow10 proj real
 remainder remquo rint round roundeven scalb scalbln scalbn significand sin sincos sinh sqrt tan tanh tgamma trunc y0 y1
 yn"""
 _FUNCTIONS = """a64l abort accept access alarm aligned_alloc alloca asctime at_quick_exit atexit atof atoi atol atoll
 basename bcmp bcopy bind brk bsearch bzero chdir chmod clearenv clearerr clock clock_gettime close connect creat ctime
-daemon difftime dirname div dlopen dlsym dprintf dup ecvt environ error exit fclose fcntl fcvt feof ferror fflush ffs ffsl
-ffsll fgetc fgetpos fgets fileno fopen fork fpclassify fprintf fputc fputs fread freopen fscanf fseek fsetpos fstat ftell
-fwrite gcvt getc getchar getcwd getenv getline getloadavg getopt getpid gets getsubopt gettext gmtime index initstate ioctl
-isalnum isalpha isascii isblank iscntrl isdigit isgraph isgreater isgreaterequal isless islessequal islessgreater islower
-isnormal isprint ispunct isspace isunordered isupper isxdigit kill l64a labs ldiv link listen llabs lldiv localeconv
-localtime longjmp lseek madvise mblen mbstowcs mbtowc memccpy memchr memcmp mempcpy mincore mkdir mkdtemp mkstemp mktemp
-mktime mlock mlockall mmap mprotect msync munlock munlockall munmap nice on_exit open pause perror pipe poll printf
-pselect putc putchar putenv puts quick_exit raise rand rand_r random read reallocarray realpath recv remove rename rewind
-rindex rmdir rpmatch sbrk scanf select send setbuf setenv setjmp setlocale setstate setvbuf signal signgam sleep snprintf
-socket sprintf srand srandom sscanf stat sync syscall sysconf system time times timespec timeval timezone tm tmpfile tmpnam
-toascii tolower toupper truncate ungetc unlink unsetenv valloc wait wcstombs wctomb write"""
+daemon difftime dirname div dlopen dlsym dprintf dup ecvt environ error exit fclose fcntl fcvt feof ferror fflush ffs
+ffsl ffsll fgetc fgetpos fgets fileno fopen fork fpclassify fprintf fputc fputs fread freopen fscanf fseek fsetpos fstat
+ftell fwrite gcvt getc getchar getcwd getenv getline getloadavg getopt getpid gets getsubopt gettext gmtime index
+initstate ioctl isalnum isalpha isascii isblank iscntrl isdigit isgraph isgreater isgreaterequal isless islessequal
+islessgreater islower isnormal isprint ispunct isspace isunordered isupper isxdigit kill l64a labs ldiv link listen
+llabs lldiv localeconv localtime longjmp lseek madvise mblen mbstowcs mbtowc memccpy memchr memcmp mempcpy mincore mkdir
+mkdtemp mkstemp mktemp mktime mlock mlockall mmap mprotect msync munlock munlockall munmap nice on_exit open pause
+perror pipe poll printf pselect putc putchar putenv puts quick_exit raise rand rand_r random read reallocarray realpath
+recv remove rename rewind rindex rmdir rpmatch sbrk scanf select send setbuf setenv setjmp setlocale setstate setvbuf
+signal signgam sleep snprintf socket sprintf srand srandom sscanf stat sync syscall sysconf system time times timespec
+timeval timezone tm tmpfile tmpnam toascii tolower toupper truncate ungetc unlink unsetenv valloc wait wcstombs wctomb
+write"""
 _FAMILIES = (
     r"(GOMP|pthread|posix|sched|thrd|mtx|cnd)_.*|(u?int(_least|_fast)?(\d+|ptr|max)|[a-z]*(size|diff|div|char))_t|"
     r"str(n?(case)?cmp|n?(cat|cpy|len|dup)|r?chr|c?spn|coll|error|ftime|pbrk|sep|str|xfrm|to(k|d|f|ld|u?(l|ll|q)))|"
     r"v(f|s|sn)?(print|scan)f|[delnmjs]rand48|u_?(char|short|int|long)|ulong|fd_(set|mask)"
 )
 # A kernel's header would hide one of these from a compiler that searches its folder.
-_HEADERS = """ctype endian features fenv inttypes limits locale math memory omp stdarg stdatomic stdbool stddef stdint stdio
-stdlib string strings tgmath threads unistd wchar"""
+_HEADERS = """ctype endian features fenv inttypes limits locale math memory omp stdarg stdatomic stdbool stddef stdint
+stdio stdlib string strings tgmath threads unistd wchar"""
 _GLOBAL = frozenset(
     [
         *_FUNCTIONS.split(),

@@ -22,7 +22,10 @@ _C_TYPES = {"char": "int8", "short": "int16", "int": "int32", "long": "int64", "
 _TYPE_NAMES = {
     **_C_TYPES,
     **{f"u{name}": f"u{dtype}" for name, dtype in _C_TYPES.items()},
-    **{"float": "float32", "double": "float64", "complexfloat": "complex64", "complexdouble": "complex128"},
+    "float": "float32",
+    "double": "float64",
+    "complexfloat": "complex64",
+    "complexdouble": "complex128",
 }
 
 

@@ -29,8 +29,12 @@ from tcgen.storage.stored import Stored
 @kernel_options
 @by_name("-i", "--input", "inputs", metavar="TENSOR:FILE", help="Read an operand; for a scalar, also alpha:2.5.")
 @by_name("-o", "--output", "outputs", metavar="TENSOR:FILE", help="Write a result to a file, in place of printing it.")
-@click.option("--time", "repeats", type=click.IntRange(min=1), metavar="N", help="Also time N calls of the kernel.")
-@click.option("--threads", type=click.IntRange(1, MOST_THREADS), metavar="N", help="The most threads to use.")
+@click.option(
+    "--time", "-time", "repeats", type=click.IntRange(min=1), metavar="N", help="Also time N calls of the kernel."
+)
+@click.option(
+    "--threads", "-nthreads", type=click.IntRange(1, MOST_THREADS), metavar="N", help="The most threads to use."
+)
 def run(
     inputs: dict[str, str],
     outputs: dict[str, str],
@@ -41,8 +45,8 @@ def run(
 ) -> None:
     """Computes EXPRESSION on tensors in files.
 
-    Files are Matrix Market (.mtx, .ttx) or FROSTT (.tns), also as .gz, .bz2 or .xz. What the options leave open is taken
-    from them.
+    Files are Matrix Market (.mtx, .ttx) or FROSTT (.tns), also as .gz, .bz2 or .xz. What the options leave open is
+    taken from them.
 
     \b
     Examples:

@@ -8,7 +8,7 @@ from tcgen.c.render import Printer, render, render_helpers
 from tcgen.compiler import Compiled, exclusively
 from tcgen.notation.nodes import Dimension
 from tcgen.runtime.toolchain import FLAGS, NATIVE, OPENMP
-from tcgen.standalone.reference import reference_for
+from tcgen.standalone.reference import as_written, reference_for
 from tcgen.standalone.sources import Files
 from tcgen.standalone.trials import trial_to_time, trials_to_test
 
@@ -26,7 +26,7 @@ def project_files(compiled: Compiled, sizes: Mapping[Dimension, int] | None = No
 
 
 def _driver(compiled: Compiled, sizes: Mapping[Dimension, int]) -> str:
-    program, plan, interface = compiled.typed.program, compiled.plan, compiled.lowered.interface
+    program, plan, interface = as_written(compiled.typed), compiled.plan, compiled.lowered.interface
     references = [reference_for(a, program, f"tcgen_dense_{n}") for n, a in enumerate(program.assignments)]
     functions = [reference.function for reference in references]
     # The plan's outputs take the place of the program's, because they have their index types.

@@ -30,9 +30,11 @@ from tcgen.notation.nodes import (
     Reduce,
     Size,
     Symbol,
+    replaced,
 )
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import annihilates, fill_of, sparsity
+from tcgen.notation.specialize import TypedProgram
 from tcgen.storage.dtypes import BOOL, FLOAT64, DType
 
 _WIDER = {"float32": FLOAT64, "complex64": np.dtype("complex128")}
@@ -56,6 +58,19 @@ class _Element(NamedTuple):
     stored: cn.Expr
 
 
+def as_written(typed: TypedProgram) -> Program:
+    """A scalar temporary may be an unstored zero, which no array can show, so its value stands where it is read."""
+    meanings: dict[Expr, Expr] = {}
+    assignments = []
+    for assignment in typed.program.assignments:
+        target, value = assignment.target, replaced(assignment.value, meanings) if meanings else assignment.value
+        if not target.subscripts and target.tensor.name in typed.fusible and fill_of(value) is not None:
+            meanings[target] = value
+        else:
+            assignments.append(Assignment(target, value))
+    return replace(typed.program, assignments=tuple(assignments))
+
+
 def reference_for(assignment: Assignment, program: Program, name: str) -> Reference:
     target, value = assignment.target, assignment.value
     nest = _Nest(program, target.tensor)
@@ -68,6 +83,9 @@ def reference_for(assignment: Assignment, program: Program, name: str) -> Refere
         if target.tensor.sparse_depth:
             inner.block.append(cn.If(element.stored, (cn.Assign(place.stored, c.TRUE),)))
 
+    for reduction in reversed(value.reductions):
+        if not reduction.free:  # it is the same everywhere
+            nest.evaluate(reduction)
     nest.loops(sorted(target.free | value.free), store)
     body = tuple(pruned(nest.block))
     used = frozenset().union(*(statement.variables for statement in body))

@@ -1,14 +1,14 @@
 """The sizes and densities on which a project's driver tests and times its kernel."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
 from tcgen.errors import ShapeError
-from tcgen.notation.nodes import Dimension, Expr, Program, Reduce, Symbol
+from tcgen.notation.nodes import Dimension, Expr, Index, Program, Reduce, Symbol
 from tcgen.plan.nodes import Count, Plan
 
 Sizes = dict[Dimension, int]
@@ -86,7 +86,7 @@ def _largest(
     numbers, found = range(max(dimensions, default=0) + 1), None
     for n in _falling(start):
         sizes = _in_bounds(program, {dimension: wanted(n, dimension) for dimension in numbers})
-        if sizes is not None and (n or found is None):
+        if sizes is not None:
             found = sizes
             if is_small_enough(sizes):
                 break
@@ -96,10 +96,9 @@ def _largest(
 
 
 def _falling(n: int) -> Iterator[int]:
-    while n:
+    yield n
+    while n := n * 3 // 4:
         yield n
-        n = n * 3 // 4
-    yield 0
 
 
 def _in_bounds(program: Program, sizes: Sizes) -> Sizes | None:
@@ -142,12 +141,20 @@ def _can_be_indexed(plan: Plan, sizes: Sizes, entries: int) -> bool:
 
 
 def _reference_steps(program: Program, sizes: Sizes) -> int:
+    """A reduction without free indices runs once, before the loops."""
+
+    def nested(indices: Iterable[Index], body: Expr) -> int:
+        return math.prod(sizes[index.dimension] for index in indices) * steps(body)
+
     @cache
     def steps(expr: Expr) -> int:
-        inside = max(map(steps, expr.children), default=1)
-        return inside * math.prod(sizes[i.dimension] for i in expr.indices) if isinstance(expr, Reduce) else inside
+        if isinstance(expr, Reduce):
+            return nested(expr.indices, expr.body) if expr.free else 1
+        return max(map(steps, expr.children), default=1)
 
-    return sum(math.prod(sizes[i.dimension] for i in a.target.free) * steps(a.value) for a in program.assignments)
+    closed = [reduction for a in program.assignments for reduction in a.value.reductions if not reduction.free]
+    before = sum(nested(reduction.indices, reduction.body) for reduction in closed)
+    return before + sum(nested(a.target.free | a.value.free, a.value) for a in program.assignments)
 
 
 def _kernel_steps(plan: Plan, sizes: Sizes, entries: int) -> float:
