@@ -68,7 +68,7 @@ def check(kernel, operands, names=None, seed="dy"):
         "y(i,j) = A(i,k) * S(k,j)",
         "y(i,r) = B(i,j,k) * U(j,r) * V(k,r)",
         "y(i,j) = x(i) + sum(k, z(j) + 0 * U(k,k))",
-        "y(i,i) = U(i,i) / A(0,0) + A(i,i) * x(i)",
+        "y(i,i) = U(i,i) / (A(0,1) + A(2,2) + 1) + A(i,i) * x(i)",
         "y(i) = (x(i+1) - x(i)) ** 2",
         "y(i,j) = A(i+1,j) * A(i,j) - U(i+1,j) * U(i,j)",
         "y(i) = x(2*i+p) * z(p+2) + A(i+2,2-i)",
@@ -195,6 +195,13 @@ def test_fill_values_take_part_but_have_no_gradient():
     gradient = tcgen.compile("y(i) = min(j, A(i,j) + x(j))").vjp("A", "x")
     dA, dx = gradient(A=A, x=np.array([1.0, 2]), dy=np.array([10.0, 20]))
     assert (dA.fill_value, dA.values.tolist(), dx.tolist()) == (0, [10, 0, 20], [10, 20])
+
+
+def test_an_infinite_fill_value_keeps_a_gradient_sparse():
+    n = 500_000
+    A = tcgen.asarray(sp.eye_array(n).tocsr(), fill_value=np.inf)
+    dA, dx = tcgen.compile("y(i) = min(j, A(i,j) + x(j))").vjp("A", "x")(A=A, x=np.ones(n), dy=np.arange(n) / 2)
+    assert_array_equal([dA.values, dx], [np.arange(n) / 2] * 2)
 
 
 def test_each_real_result_takes_a_seed():

@@ -25,7 +25,7 @@ def _is_first_extreme(reduction: Reduce) -> Iterator[Expr]:
     for n, index in enumerate(reduction.indices):
         later = reduction.indices[n + 1 :]
         candidates = Reduce(reduction.reducer, later, reduction.body) if later else reduction.body
-        yield apply("equal", Coordinate(Affine.of(index)), Reduce(f"arg{reduction.reducer}", (index,), candidates))
+        yield apply("wins", Coordinate(Affine.of(index)), Reduce(f"arg{reduction.reducer}", (index,), candidates))
 
 
 def _product_of_others(product: Reduce) -> Expr:

@@ -1,11 +1,26 @@
 """The parts of a gradient that must wait until the formats and types of the operands are known."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tcgen.errors import ArgumentError
 from tcgen.notation import build
-from tcgen.notation.nodes import Access, Call, Expr, Literal, Program, Symbol, replaced, transformed
-from tcgen.notation.sparsity import fill_of
+from tcgen.notation.nodes import (
+    Access,
+    Call,
+    Coordinate,
+    Expr,
+    Literal,
+    Program,
+    Reduce,
+    Symbol,
+    replaced,
+    substituted,
+    transformed,
+)
+from tcgen.notation.operators import REDUCERS
+from tcgen.notation.sparsity import fill_of, has_fill
+from tcgen.storage.dtypes import BOOL
 from tcgen.storage.format import Format, is_dense
 
 
@@ -29,13 +44,36 @@ def with_real_seeds(value: Expr, program: Program, operands: Mapping[str, Symbol
 
 def confined(value: Expr, target: Access, model: Symbol, format: Format) -> Expr:
     """The gradient for `model`, stored exactly where `model` is if that is sparse. In its gaps nothing can vary."""
-    value = transformed(value, _without_full_mask)
     return value if is_dense(format) else build.masked(Access(model, target.subscripts), value, 0)
 
 
-def _without_full_mask(node: Expr) -> Expr:
-    """A mask that is stored everywhere would only hide the factors of its value from the planner."""
-    match node:
-        case Call("masked", (pattern, value, _)) if fill_of(pattern) is None:
-            return value
-    return node
+def simplified(value: Expr) -> Expr:
+    def change(node: Expr) -> Expr:
+        match node:
+            case Call("masked", (pattern, inner, _)) if fill_of(pattern) is None:
+                return inner  # a full mask would only hide the factors of its value from the planner
+            case Call("wins", (Coordinate() as candidate, Reduce() as winner)):
+                return _among_stored(candidate, winner)
+        return node
+
+    return transformed(value, change)
+
+
+def _among_stored(candidate: Coordinate, winner: Reduce) -> Expr:
+    """In `min(j, A(i,j) + x(j))` with the fill value inf, a gap has nothing to win, and so need not be visited."""
+    worst, body = REDUCERS[winner.reducer].identity(winner.body.type), winner.body
+    infinite = [term for term in _terms(body) if isinstance(term, Access) and has_fill(term, worst)]
+    for term in infinite:
+        body = build.masked(term, body, worst)
+    present = [build.stored(substituted(term, {winner.indices[0]: candidate.form})) for term in infinite]
+    is_winner = build.call("equal", candidate, replace(winner, body=body), dtype=BOOL)
+    return build.chain("logical_and", [*present, is_winner])
+
+
+def _terms(expr: Expr) -> list[Expr]:
+    match expr:
+        case Call("add" | "cast", arguments):
+            return [term for argument in arguments for term in _terms(argument)]
+        case Call("subtract", (first, _)):
+            return _terms(first)
+    return [expr]

@@ -171,6 +171,8 @@ OPERATORS: dict[str, Operator] = {
         public=False,
         sympy=("Piecewise((x, Ne(y, 0)), (0, True))",),
     ),
+    # wins(j, argmax(j, x)): whether j takes the gradient of a max or a min. `adjoints` knows it by name.
+    "wins": Operator(np.equal, 2, {"i": "x == y"}, public=False),
     # Converts its argument to the type of the call.
     "cast": Operator(np.asarray, 1, {}, public=False),
     # stored(x): true where x is stored, and an unstored false elsewhere.

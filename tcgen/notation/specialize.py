@@ -47,6 +47,7 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
             before = symbols[name]
             known = Traits(known.format or Format(str(before.format)), before.dtype, before.fill)
         value = typer.typed(adjoints.with_real_seeds(assignment.value, program, symbols))
+        value = adjoints.simplified(value) if models else value
         if model := symbols.get(models.get(tensor.name, "")):
             value = adjoints.confined(value, target, model, fusible.get(model.name, model).format)
             if tensor in program.outputs:
