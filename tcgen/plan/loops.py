@@ -29,7 +29,8 @@ PER_WRITE = {Writer.APPEND: 3, Writer.WORKSPACE: 5, Writer.BUCKETS: 30, Writer.L
 AGAINST_ORDER = 1e30  # a loop that defies the user's order
 
 WIDE_SEARCH = 4  # with more indices left than this, only the likeliest is tried
-EFFORT = 2500  # after this many steps the search is greedy throughout
+EFFORT_FOR_ONE = 200  # steps for one stage, after which its search is greedy
+EFFORT = 600  # steps for a whole program, after which every search is nearly so
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class LoopSearch:
     order: Sequence[str] = ()
     portable: bool = False
     steps: int = 0
+    _greedy_from: int = 0
 
     def __post_init__(self) -> None:
         self._priced: dict[tuple[Expr, Nest], Priced] = {}
@@ -68,27 +70,25 @@ class LoopSearch:
     def schedule(self, target: Access, value: Expr, may_share: Callable[[Access], bool]) -> Schedule:
         """The cheapest stage that assigns `value` to `target`."""
 
-        def search(rest: Contraction, nest: Nest, cost: float) -> Schedule:
+        def search(rest: Contraction, nest: Nest, cost: float) -> None:
+            if found and cost >= found[-1].cost:
+                return
             bound = _bound(nest)
             missing = sorted(target.free.difference(bound))
             if whole.indices:
                 rest = rest.closed(bound).hoistable(bound)
             if not missing:
-                return self._finished(target, rest, nest, cost, may_share)
-            scatters = list(rest.indices) if may_scatter else []
-            best = None
-            for step_cost, inner, loop in self._steps(rest, nest, missing + scatters, target):
-                tiling = self._tiling(target, inner, nest, loop.index) if missing == [loop.index] else None
-                options = [(0.0, inner, loop)]
-                if tiling:
-                    options.insert(0, (*tiling, replace(loop, runs=loop.runs / LANES, is_tiled=True)))
-                for copying, inside, last in options:
-                    if best is None or cost + step_cost + copying < best.cost:
-                        found = search(inside, (*nest, last), cost + step_cost + copying)
-                        best = found if best is None or found.cost < best.cost else best
-            assert best
-            return best
+                schedule = self._finished(target, rest, nest, cost, may_share)
+                found.extend([schedule] * (not found or schedule.cost < found[-1].cost))
+                return
+            for step_cost, inner, loop in self._steps(rest, nest, [*missing, *rest.indices * may_scatter], target):
+                if missing == [loop.index] and (tiling := self._tiling(target, inner, nest, loop.index)):
+                    tiled = replace(loop, runs=loop.runs / LANES, is_tiled=True)
+                    search(tiling[1], (*nest, tiled), cost + step_cost + tiling[0])
+                search(inner, (*nest, loop), cost + step_cost)
 
+        found: list[Schedule] = []  # each cheaper than the one before
+        self._greedy_from = self.steps + (EFFORT_FOR_ONE if self.steps < EFFORT else EFFORT_FOR_ONE // 10)
         whole = Contraction.of(value)
         if whole.reducer != "sum" and not target.is_whole:
             whole = Contraction("sum", (), (value,))
@@ -97,20 +97,22 @@ class LoopSearch:
             (target.is_whole and not target.tensor.sparse_depth)
             or target.tensor.fill == REDUCERS[whole.reducer].identity(target.type)
         )
-        return search(whole, (), 0)
+        search(whole, (), 0)
+        return found[-1]
 
     def _steps(
         self, rest: Contraction, nest: Nest, candidates: Sequence[Index], target: Access | None = None
     ) -> Iterator[tuple[float, Contraction, Loop]]:
         """Ways to add one loop to `nest`: its cost, what is left to compute inside it, and the loop."""
         bound = _bound(nest)
-        graph = IterationGraph((*rest.body.accesses, *([target] if target else [])))
+        graph = IterationGraph((*rest.accesses, *([target] if target else [])))
         ranked = sorted(graph.ranked(candidates, bound), key=self._place_in_order)
         for n, index in enumerate(ranked):
-            if n and (len(ranked) + len(bound) // 3 > WIDE_SEARCH or self.steps > EFFORT):
-                return
+            completes = target is not None and target.free.difference(bound) == {index}
+            if n and not completes and (len(ranked) + len(bound) // 3 > WIDE_SEARCH or self.steps > self._greedy_from):
+                continue
             inner = rest.without(index)
-            crossed = [access for access in graph.crossed_by(bound, index) if access in rest.body.accesses]
+            crossed = [access for access in graph.crossed_by(bound, index) if access in rest.accesses]
             options = [(0.0, inner)]
             if crossed and (copied := self._with_copies(inner, crossed, (*bound, index)))[0] < math.inf:
                 options = [copied, *options[: len(ranked) <= WIDE_SEARCH]]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TypeGuard
 
 from tcgen.notation import build
-from tcgen.notation.nodes import Call, Expr, Index, Reduce
+from tcgen.notation.nodes import Access, Call, Expr, Index, Reduce
 from tcgen.notation.operators import REDUCERS
 
 _REDUCER_OVER = {reducer.product: name for name, reducer in REDUCERS.items() if reducer.product}
@@ -70,7 +71,11 @@ class Contraction:
         taken = {index for other in others for nested in other.reductions for index in nested.indices}
         return inner if taken.isdisjoint(inner.indices) else Contraction(reducer, (), (expr,))
 
-    @property
+    @cached_property
+    def accesses(self) -> tuple[Access, ...]:
+        return tuple(dict.fromkeys(access for factor in self.factors for access in factor.accesses))
+
+    @cached_property
     def body(self) -> Expr:
         modifiers = [factor for factor in self.factors if _is_modifier(factor)]
         plain = [factor for factor in self.factors if factor not in modifiers]
@@ -79,7 +84,7 @@ class Contraction:
             product = replace(modifier, arguments=(product, *modifier.arguments[1:]))
         return product
 
-    @property
+    @cached_property
     def expr(self) -> Expr:
         return reduction(self.reducer, self.indices, self.body)
 

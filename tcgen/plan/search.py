@@ -116,11 +116,11 @@ class Search:
         is_against_grain = [form.bare for form in target.by_level] != self._layout(value)
         if is_against_grain and value.reductions and value.free == target.free and not target.tensor.sparse_depth:
             candidates += [Split(value, lambda temporary: temporary)] * (target.tensor in self._program.outputs)
+        indices = len(target.free) + sum(len(reduction.indices) for reduction in value.reductions)
+        best = self._fused(target, value) if not (candidates and is_split) or indices <= FUSED_INDICES else None
         options = [(self._temporary(split.part), split) for split in candidates]
         prices = {kept: self.cost(access.tensor for access in kept.accesses) for kept, _ in options}
         options.sort(key=lambda option: prices[option[0]])
-        indices = len(target.free) + sum(len(reduction.indices) for reduction in value.reductions)
-        best = self._fused(target, value) if not (options and is_split) or indices <= FUSED_INDICES else None
         for n, (kept, split) in enumerate(options):
             if n and (indices > FUSED_INDICES or self._loops.steps > EFFORT):
                 break
@@ -128,7 +128,7 @@ class Search:
                 found = self._best(target, substituted(split.rest(kept), {}), is_split=True)
                 best = found if best is None or self._total(found) < self._total(best) else best
         assert best
-        if self._loops.steps < EFFORT and (termwise := distributed(value)):
+        if self._loops.steps < 4 * EFFORT and (termwise := distributed(value)):
             found = self._best(target, with_gaps_skipped(termwise))
             best = found if self._total(found) * WORTH_DISTRIBUTING < self._total(best) else best
         return best
