@@ -119,6 +119,12 @@ def _free(node):
     return set().union(*map(_free, arguments))
 
 
+def _may_be_factored(node, indices, has_sum):
+    """Whether some factor could move out of a sum over `indices`, which can turn inf into NaN or back."""
+    products = [n for n in ast.walk(node) if isinstance(n, ast.BinOp) and isinstance(n.op, ast.Mult | ast.Div)]
+    return has_sum or any(not _free(side) >= indices for n in products for side in (n.left, n.right))
+
+
 def _applied(name, arguments):
     """NumPy's function, but for the differences that tcgen states."""
     if name in _ON_NUMBERS and not any(isinstance(x, np.ndarray | np.generic) for x in arguments):
@@ -272,11 +278,11 @@ class _Run:
             return Value(found, open=open)
         numbers = getattr(np, name)(terms, **over)
         if name == "sum" and terms.dtype.kind in "fc":
-            leaves = [leaf for leaf in ast.walk(node) if _is_access(leaf) or isinstance(leaf, ast.Constant)]
-            if body.has_sum or any(not _free(leaf) >= set(indices) for leaf in leaves) or terms.dtype.kind == "c":
-                open = open | ~np.isfinite(numbers)  # a factor may move out of the sum
+            if terms.dtype.kind == "c" or _may_be_factored(node, set(indices), body.has_sum):
+                open = open | ~np.isfinite(numbers)
             total = abs(terms).sum(**over)
-            numbers = self.disturbed(numbers, total * ~(_is_short(terms).all(**over) & (total < 2**14)))
+            is_exact = _is_short(terms).all(**over) & (total < 2**14)
+            numbers = self.disturbed(numbers, total * ~is_exact * (1 + count / 200))  # a running sum drifts
         if name == "prod" and terms.dtype.kind in "fc":
             reach = abs(np.log(np.where(terms == 0, 1, abs(terms)))).sum(**over)
             open = open | ~(reach < np.log(np.finfo(terms.dtype).max))  # in some order it overflows

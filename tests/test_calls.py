@@ -54,6 +54,7 @@ def test_a_call_sees_values_and_shapes_that_changed_since_the_last():
         ({"A": A, "x": x, "out": np.zeros(4)}, "4 in mode 0 of out"),
         ({"A": A, "x": x, "out": np.zeros(5, int)}, "cannot hold"),
         ({"A": A, "x": x, "out": np.broadcast_to(0.0, 5)}, "read-only"),
+        ({"A": A, "x": x, "out": np.zeros(5, "U9")}, "out"),
         ({"A": A, "x": x, "out": "y"}, "out must be"),
     ],
 )
@@ -76,6 +77,8 @@ def test_a_mistaken_call_is_refused_even_after_a_right_one(arguments, cause):
         ({"outputs": []}, "at least one"),
         ({"order": "i,k"}, "order must name"),
         ({"name": "f(); int g"}, "not a C identifier"),
+        ({"fills": {"x": [1, [2]]}}, "fill value of x"),
+        ({"order": np.array(["i", "j"])}, "order must"),
         ({"name": "main"}, "taken"),
     ],
 )

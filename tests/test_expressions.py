@@ -99,7 +99,7 @@ def test_any_loop_order_gives_the_same_result(order):
     [
         ("q(i) = A(i,j) * x(j); d = x(i) * q(i); a = 2 / d", ["a", "q"]),
         ("T(i,j) = A(i,k) * A(k,j); R(i,j) = T(i,j) + T(j,i) * x(i)", ["R"]),
-        ("x(i) = A(i,j) * x(j); x(i) = A(i,j) * x(j); z(i) = x(i); z(i) += 1", ["z"]),
+        ("x(i) = A(i,j) * x(j); x(i) = A(i,j) * x(j); x(i) += 1", ["x"]),
         ("D(i,i) = x(i); R(i,j) = D(i,k) * A(k,j)", ["R"]),
     ],
 )

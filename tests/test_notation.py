@@ -178,6 +178,10 @@ def test_any_identifier_names_a_tensor_or_an_index(names, monkeypatch):
     assert_allclose(result.to_numpy(), a.to_numpy() @ b.to_numpy())
 
 
+def test_a_name_that_python_normalises_can_be_passed_as_a_keyword():
+    assert eval("tcgen.evaluate('r = 2 * \u00b5', \u00b5=3)") == 6  # the micro sign arrives as a Greek mu
+
+
 def test_a_comment_in_the_text_never_becomes_c():
     text = "r = 2 * a  # */ #error injected ??/\n# \\\n"
     assert tcgen.evaluate(text, a=np.float64(4)) == 8

@@ -99,6 +99,12 @@ def test_an_integer_must_fit_the_type_that_it_meets():
         tcgen.evaluate("y(i) = x(i) + 256", x=x)
 
 
+@pytest.mark.parametrize("power", ["9 ** 400", "9 ** 9 ** 9 ** 9", "(10 ** 64) ** 64"])
+def test_a_constant_too_large_for_any_type_is_refused(power):
+    with pytest.raises(tcgen.Error, match="too large"):
+        tcgen.evaluate(f"r = {power}")
+
+
 def test_a_negative_integer_power_is_truncated_unless_it_is_a_literal():
     base = np.array([1, -1, -1, 2, 0])
     assert_array_equal(
