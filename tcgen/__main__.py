@@ -2,4 +2,5 @@
 
 from tcgen.cli import main
 
-main(prog_name="tcgen")
+if __name__ == "__main__":
+    main(prog_name="tcgen")

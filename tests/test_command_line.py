@@ -117,6 +117,11 @@ class TestGenerate:
         written = {path.name: path.read_text() for path in Path("new/a b").iterdir()}
         assert written == {"spmv.h": kernel.header, "spmv.c": kernel.source}
 
+    def test_an_expression_stays_inside_its_comment(self):
+        source = output("generate 'y(i) = x(i) # */ int injected; /* ??/'")
+        code = subprocess.run(["cc", "-std=c11", "-E", "-xc", "-"], input=source, text=True, capture_output=True).stdout
+        assert "injected" in source and "int kernel(" in code and "injected" not in code
+
     def test_types_are_named_as_in_c(self):
         source = output(f"{SPMV} -f=A:ds -t=A:float -t=x:int --index-type A:long,ushort")
         assert all(word in source for word in ["A: float32", "x: int32", "int64_t *pos1", "uint16_t *crd1"])
@@ -193,6 +198,7 @@ def test_help_has_examples(command):
         *((f"generate {SPMV} --name {name} --dir out --python", name) for name in ["lambda", "json", "numpy"]),
         ('generate "t(i) = x(i)" --name size --dir out', "size_t"),
         ('generate "y(i) = x(i-1)" --dir out --project', "subscript"),
+        (f"generate {SPMV} -f A:csr --index-type A:int8 -d j:999 --dir out --project", "index types"),
         (f"run {SPMV} -i A:A.mtx", "-i x:FILE"),
         (f"run {SPMV} -i A:A.mtx -i x:x.tns -i z:x.tns", "'z'"),
         (f"run {SPMV} -i A:A.mtx -i x:missing.tns", "missing.tns"),

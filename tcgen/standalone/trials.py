@@ -38,7 +38,8 @@ def trials_to_test(program: Program, plan: Plan) -> list[Trial]:
         )
 
     def near(size: int) -> Sizes:
-        return _largest(program, size, lambda n, dimension: n + dimension % 5 * (n > 1), is_small_enough)
+        sizes = _largest(program, size, lambda n, dimension: n + dimension % 5 * (n > 1), is_small_enough)
+        return _indexable(plan, sizes, TEST_ELEMENTS)
 
     small, medium, large = near(4), near(37), near(TEST_ELEMENTS)
     return [
@@ -74,7 +75,7 @@ def trial_to_time(program: Program, plan: Plan, given: Mapping[Dimension, int]) 
         )
 
     sizes = _largest(program, BENCH_LONGEST if long else BENCH_ELEMENTS, wanted, is_small_enough)
-    return Trial(sizes, 0.25, entries=entries(sizes))
+    return Trial(_indexable(plan, sizes, 2 * entries(sizes)), 0.25, entries=entries(sizes))
 
 
 def _largest(
@@ -138,6 +139,12 @@ def _can_be_indexed(plan: Plan, sizes: Sizes, entries: int) -> bool:
         return elements < 1 << 62 and counts and longest <= np.iinfo(coordinates).max
 
     return all(fits(tensor) for tensor in (*plan.program.operands, *plan.program.outputs) if tensor.sparse_depth)
+
+
+def _indexable(plan: Plan, sizes: Sizes, entries: int) -> Sizes:
+    if not _can_be_indexed(plan, sizes, entries):
+        raise ShapeError(f"a driver would need the sizes {list(sizes.values())}, which the index types cannot hold")
+    return sizes
 
 
 def _reference_steps(program: Program, sizes: Sizes) -> int:
