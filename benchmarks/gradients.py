@@ -33,7 +33,8 @@ class Graph:
         self.coo = self.csr.to_sparse_coo()
         self.rows: torch.Tensor = self.coo.indices()[0]
         self.columns: torch.Tensor = self.coo.indices()[1]
-        self.starts, self.values = self.csr.crow_indices()[:-1].long(), self.csr.values()
+        self.starts = self.csr.crow_indices()[:-1].long()
+        self.values: torch.Tensor = self.csr.values()
 
     def scattered(self, weights: torch.Tensor, X: torch.Tensor) -> torch.Tensor:
         return torch.zeros_like(X).index_add(0, self.rows, weights[:, None] * X.index_select(0, self.columns))
@@ -57,11 +58,12 @@ def cross_entropy(graph: Graph) -> Task:
     kernel = tcgen.compile("r = X(i,j) * log(sum(k, U(i,k) * V(j,k)))")
 
     def gathered(U: torch.Tensor, V: torch.Tensor) -> torch.Tensor:
-        return graph.values @ (U.index_select(0, graph.rows) * V.index_select(0, graph.columns)).sum(dim=1).log()
+        rates: torch.Tensor = (U.index_select(0, graph.rows) * V.index_select(0, graph.columns)).sum(dim=1)
+        return graph.values.dot(rates.log())
 
     def sampled(U: torch.Tensor, V: torch.Tensor) -> torch.Tensor:
         rates: torch.Tensor = torch.sparse.sampled_addmm(graph.csr, U, V.T, beta=0)
-        return graph.values @ rates.values().log()
+        return graph.values.dot(rates.values().log())
 
     peers: dict[str, Formulation] = {"index_select": gathered, "sampled_addmm": sampled}
     return Task([(graph.size, FEATURES)] * 2, lambda U, V: kernel(X=graph.tensor, U=U, V=V), peers)

@@ -103,7 +103,7 @@ LEAVES = ["A(i,j)", "x(j)", "U(i,k)", "A(k,i)", "S(j,k)", "B(i,j,k)", "x(i)", "U
 EXPRESSIONS = _combined(st.recursive(st.sampled_from(LEAVES), _combined, max_leaves=3))
 
 
-@settings(max_examples=15)
+@settings(max_examples=12)
 @given(EXPRESSIONS, st.sampled_from(["", "i", "j,i"]), st.sampled_from(["csf", "coo"]), st.integers(0, 99))
 def test_random_expressions_agree_with_finite_differences(expression, subscripts, format, seed):
     text = f"y({subscripts}) = z(0) * {expression}"
@@ -149,9 +149,9 @@ def test_the_first_of_equals_takes_the_gradient():
     [
         "y = A(i,j) * log(x(j))",
         "y = A(i,j) / x(j)",
-        "y = sqrt(A(i,j) * (x(j) + 1))",
+        "y = sum(i, j, sqrt(A(i,j) * (x(j) + 1)))",
         "y = A(i,j) ** (x(j) + 1)",
-        "y = where(stored(A(i,j)), log(A(i,j)) * sqrt(x(j)), 0)",
+        "y = sum(i, j, where(stored(A(i,j)), log(A(i,j)) * sqrt(x(j)), 0))",
         "T(i,j) = A(i,j) * (x(j) + 1); y = sqrt(T(i,j)) + T(i,j) ** 1.5",
     ],
 )

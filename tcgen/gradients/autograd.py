@@ -123,17 +123,16 @@ def _zeros(shape: torch.Size, dtype: torch.dtype, layout: torch.layout) -> torch
 
 def _as_torch(result: Any, model: torch.Tensor | None) -> torch.Tensor:
     """A gradient takes the layout of `model`, its operand, even if the kernel was declared with another format."""
-    tensor: torch.Tensor
     if not isinstance(result, Tensor):
         tensor = torch.from_numpy(np.asarray(result))
         return tensor if model is None or model.layout == torch.strided else tensor.sparse_mask(model)
     if model is not None and model.is_sparse and _is_in_order(result, model):
         values = torch.from_numpy(result.values).view_as(model._values())
         return torch.sparse_coo_tensor(model._indices(), values, model.shape, is_coalesced=True, check_invariants=False)
-    tensor = result.to_torch()
-    if model is None or model.layout == tensor.layout:
-        return tensor
-    return tensor.to_dense() if model.layout == torch.strided else tensor.to_sparse(layout=model.layout)
+    sparse: torch.Tensor = result.to_torch()
+    if model is None or model.layout == sparse.layout:
+        return sparse
+    return sparse.to_dense() if model.layout == torch.strided else sparse.to_sparse(layout=model.layout)
 
 
 def _is_in_order(result: Tensor, model: torch.Tensor) -> bool:
