@@ -269,7 +269,7 @@ class Shape(Enum):
 
     ORDERED = "its iterations must run one by one"
     DENSE = "it counts through an index, and its iterations share only accumulators"
-    TILED = "it is dense, from zero, and each iteration stores to an element of its own"
+    TILED = "it is dense, and each iteration stores to an element of its own"
     SPARSE = "it walks the positions of a fiber, and its iterations share only accumulators"
 
 
