@@ -16,6 +16,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -25,9 +28,12 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
+/* Asks for the first few cache lines of `count` elements. They need not exist. */
+__attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
+  const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
+  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
+    __builtin_prefetch((const void *)(first + offset));
+}
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
@@ -95,6 +101,8 @@ static void my_compute_t_(int part, int parts, int64_t i_size, int64_t j_size, c
       const int64_t j_1 = P_crd1[P_p1 + 1];
       const int64_t j_2 = P_crd1[P_p1 + 2];
       const int64_t j_3 = P_crd1[P_p1 + 3];
+      tcgen_prefetch(P_crd1, P_p1 + 256, 1, sizeof *P_crd1);
+      tcgen_prefetch(P_vals, P_p1 + 256, 1, sizeof *P_vals);
       sum_j += P_vals[P_p1] * log(Q_vals[i * j_size + j_0]);
       sum_j_1 += P_vals[P_p1 + 1] * log(Q_vals[i * j_size + j_1]);
       sum_j_2 += P_vals[P_p1 + 2] * log(Q_vals[i * j_size + j_2]);

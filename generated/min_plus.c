@@ -16,6 +16,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -40,12 +43,16 @@ static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t e
 }
 
 static inline double tcgen_minimum_f64(double x, double y) {
-  return isnan(x) ? x : x < y ? x : y;
+  const double kept = x < y ? x : y;
+  return isunordered(x, y) ? x + y : kept;
 }
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
+/* Asks for the first few cache lines of `count` elements. They need not exist. */
+__attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
+  const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
+  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
+    __builtin_prefetch((const void *)(first + offset));
+}
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
@@ -135,6 +142,8 @@ static void compute_e(int part, int parts, int64_t i_size, int64_t j_size, const
         const int64_t j_1 = A_crd1[A_p1 + 1];
         const int64_t j_2 = A_crd1[A_p1 + 2];
         const int64_t j_3 = A_crd1[A_p1 + 3];
+        tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
+        tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
         min_j = tcgen_minimum_f64(min_j, A_vals[A_p1] + d_vals[j_0]);
         min_j_1 = tcgen_minimum_f64(min_j_1, A_vals[A_p1 + 1] + d_vals[j_1]);
         min_j_2 = tcgen_minimum_f64(min_j_2, A_vals[A_p1 + 2] + d_vals[j_2]);

@@ -13,10 +13,20 @@
 #define _DEFAULT_SOURCE /* for madvise */
 #endif
 
+/* Products are only ever added up in sums here, where fusing the two roundings can do no harm. */
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT ON
+#elif __GNUC__ >= 12
+#pragma GCC optimize("fp-contract=fast")
+#endif
+
 #include "sddmm.h"
 
 #include <math.h>
 #include <stdlib.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -57,10 +67,6 @@ static inline double tcgen_f64_vector_total(tcgen_f64_vector x) {
   return sum[0] + sum[1];
 }
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
-
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
   if ((uint64_t)count > (uint64_t)PTRDIFF_MAX / 2 / size) return NULL;
@@ -88,6 +94,23 @@ static int tcgen_team(int threads, double work) {
 /* Several parts for each thread, so that one that finishes early can take another. */
 static int tcgen_pieces(int team) { return team == 1 ? 1 : team < 64 ? 16 * team : 1024; }
 
+/* The share of a dimension that a run of neighbouring entries spans: the most among a few runs. */
+static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size) {
+  enum { RUNS = 8, LENGTH = 128 };
+  if (count < 8 * RUNS * LENGTH) return 1;
+  double spanned = 0;
+  for (int run = 0; run < RUNS; run++) {
+    const int32_t *first = crd + count / RUNS * run;
+    int32_t least = *first, most = *first;
+    for (int at = 1; at < LENGTH; at++) {
+      least = first[at] < least ? first[at] : least;
+      most = first[at] > most ? first[at] : most;
+    }
+    if ((double)(most - least) > spanned) spanned = (double)(most - least);
+  }
+  return spanned / (double)size;
+}
+
 /* The first i of a part. Parts hold about equally many entries. */
 static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
@@ -108,7 +131,7 @@ static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restr
 
 static void compute_C(int part, int parts, int64_t i_size, int64_t k_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const double *restrict U_vals,
-    const double *restrict V_vals, double *restrict C_vals) {
+    const double *restrict V_vals, double *restrict C_vals, bool A_scatters1, int64_t A_last1) {
   const int64_t i_begin = split_i(part, parts, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, parts, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
@@ -119,14 +142,16 @@ static void compute_C(int part, int parts, int64_t i_size, int64_t k_size, const
       const int64_t j_1 = A_crd1[A_p1 + 1];
       const int64_t j_2 = A_crd1[A_p1 + 2];
       const int64_t j_3 = A_crd1[A_p1 + 3];
-      const int64_t j_ahead_0 = A_crd1[tcgen_min(A_p1 + 8, A_pos1[i_size] - 1)];
-      const int64_t j_ahead_1 = A_crd1[tcgen_min(A_p1 + 9, A_pos1[i_size] - 1)];
-      const int64_t j_ahead_2 = A_crd1[tcgen_min(A_p1 + 10, A_pos1[i_size] - 1)];
-      const int64_t j_ahead_3 = A_crd1[tcgen_min(A_p1 + 11, A_pos1[i_size] - 1)];
-      tcgen_prefetch(V_vals, j_ahead_0 * k_size, k_size, sizeof *V_vals);
-      tcgen_prefetch(V_vals, j_ahead_1 * k_size, k_size, sizeof *V_vals);
-      tcgen_prefetch(V_vals, j_ahead_2 * k_size, k_size, sizeof *V_vals);
-      tcgen_prefetch(V_vals, j_ahead_3 * k_size, k_size, sizeof *V_vals);
+      if (A_scatters1) {
+        const int64_t j_ahead_0 = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
+        const int64_t j_ahead_1 = A_crd1[tcgen_min(A_p1 + 17, A_last1)];
+        const int64_t j_ahead_2 = A_crd1[tcgen_min(A_p1 + 18, A_last1)];
+        const int64_t j_ahead_3 = A_crd1[tcgen_min(A_p1 + 19, A_last1)];
+        tcgen_prefetch(V_vals, j_ahead_0 * k_size, k_size, sizeof *V_vals);
+        tcgen_prefetch(V_vals, j_ahead_1 * k_size, k_size, sizeof *V_vals);
+        tcgen_prefetch(V_vals, j_ahead_2 * k_size, k_size, sizeof *V_vals);
+        tcgen_prefetch(V_vals, j_ahead_3 * k_size, k_size, sizeof *V_vals);
+      }
       double sum_k_0 = 0.0;
       double sum_k_1 = 0.0;
       double sum_k_2 = 0.0;
@@ -185,8 +210,10 @@ static void compute_C(int part, int parts, int64_t i_size, int64_t k_size, const
     }
     for (; A_p1 < A_end1; A_p1++) {
       const int64_t j = A_crd1[A_p1];
-      const int64_t j_ahead = A_crd1[tcgen_min(A_p1 + 8, A_pos1[i_size] - 1)];
-      tcgen_prefetch(V_vals, j_ahead * k_size, k_size, sizeof *V_vals);
+      if (A_scatters1) {
+        const int64_t j_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
+        tcgen_prefetch(V_vals, j_ahead * k_size, k_size, sizeof *V_vals);
+      }
       double sum_k = 0.0;
       tcgen_f64_vector sum_k_part0 = tcgen_f64_vector_splat(0.0);
       tcgen_f64_vector sum_k_part1 = tcgen_f64_vector_splat(0.0);
@@ -238,14 +265,17 @@ int sddmm(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V, int 
   }
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team);
+  const int64_t A_last1 = A_pos1[i_size] - 1;
+  const bool A_scatters1 = tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) *
+      ((double)(j_size * k_size) * 8) > 1048576;
   if (team == 1) {
-    compute_C(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals);
+    compute_C(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_scatters1, A_last1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_C(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals);
+      compute_C(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_scatters1, A_last1);
   }
   C->pos1 = A_pos1;
   C->crd1 = A_crd1;

@@ -15,6 +15,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -24,13 +27,16 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
+/* Asks for the first few cache lines of `count` elements. They need not exist. */
+__attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
+  const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
+  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
+    __builtin_prefetch((const void *)(first + offset));
+}
+
 static inline double tcgen_sign_f64(double x) {
   return x > 0 ? 1 : x < 0 ? -1 : x;
 }
-
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
@@ -85,6 +91,7 @@ static void compute_B(int part, int parts, int64_t i_size, const int32_t *restri
     const int64_t A_end1 = A_pos1[i + 1];
     int64_t A_p1 = A_pos1[i];
     for (; A_p1 + 4 <= A_end1; A_p1 += 4) {
+      tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
       B_vals[A_p1] = tcgen_sign_f64(A_vals[A_p1]);
       B_vals[A_p1 + 1] = tcgen_sign_f64(A_vals[A_p1 + 1]);
       B_vals[A_p1 + 2] = tcgen_sign_f64(A_vals[A_p1 + 2]);

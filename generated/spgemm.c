@@ -16,6 +16,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -36,7 +39,7 @@ static inline int tcgen_lowest_bit(uint64_t word) {
 /* Sorts distinct coordinates below `size`. `bits`, if not null, is a clear bitmap of them, followed by a bitmap of
  * its own words; setting the bits and reading them back takes no comparisons. */
 static void tcgen_order(int64_t *list, int64_t count, uint64_t *bits, int64_t size) {
-  if (count <= 8) {
+  if (count <= 12) {
     for (int64_t at = 1; at < count; at++) {
       const int64_t coordinate = list[at];
       int64_t to = at;
@@ -154,24 +157,28 @@ static tcgen_workspace_f64 tcgen_workspace_f64_grown(tcgen_workspace_f64 old) {
   return w;
 }
 
-/* Counts a coordinate if it is new, and returns its slot. */
-static inline int64_t tcgen_workspace_f64_mark(tcgen_workspace_f64 *w, int64_t coordinate) {
-  if (w->keys && 2 * w->count >= w->slots) *w = tcgen_workspace_f64_grown(*w);
+/* The slot of a coordinate, for which a hash table first makes room. */
+static inline int64_t tcgen_workspace_f64_claim(tcgen_workspace_f64 *w, int64_t coordinate, bool is_hashed) {
+  if (!is_hashed) return coordinate;
+  if (2 * w->count >= w->slots) *w = tcgen_workspace_f64_grown(*w);
   const int64_t slot = tcgen_workspace_f64_find(w, coordinate);
-  if (w->keys) w->keys[slot] = coordinate;
-  w->count += w->stamps[slot] != w->stamp;
-  w->stamps[slot] = w->stamp;
+  w->keys[slot] = coordinate;
   return slot;
 }
 
-/* Also lists it. A coordinate that is not new is overwritten by the next. */
-static inline int64_t tcgen_workspace_f64_slot(tcgen_workspace_f64 *w, int64_t coordinate) {
+static inline void tcgen_workspace_f64_count(tcgen_workspace_f64 *w, int64_t coordinate, bool is_hashed) {
+  const int64_t slot = tcgen_workspace_f64_claim(w, coordinate, is_hashed);
+  w->count += w->stamps[slot] != w->stamp;
+  w->stamps[slot] = w->stamp;
+}
+
+/* Lists a coordinate, and returns its slot. One that is not new is overwritten by the next, which saves a branch. */
+static inline int64_t tcgen_workspace_f64_list(tcgen_workspace_f64 *w, int64_t coordinate, bool is_hashed) {
+  const int64_t slot = tcgen_workspace_f64_claim(w, coordinate, is_hashed);
   w->list[w->count] = coordinate;
-  if (w->keys && 2 * w->count >= w->slots) {
-    *w = tcgen_workspace_f64_grown(*w);
-    w->list[w->count] = coordinate;
-  }
-  return tcgen_workspace_f64_mark(w, coordinate);
+  w->count += w->stamps[slot] != w->stamp;
+  w->stamps[slot] = w->stamp;
+  return slot;
 }
 
 /* Sorts the list, and returns how much of it to append. */
@@ -209,10 +216,6 @@ static int tcgen_team(int threads, double work) {
 /* Several parts for each thread, so that one that finishes early can take another. */
 static int tcgen_pieces(int team) { return team == 1 ? 1 : team < 64 ? 16 * team : 1024; }
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
-
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
   if ((uint64_t)count > (uint64_t)PTRDIFF_MAX / 2 / size) return NULL;
@@ -228,6 +231,23 @@ static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
 }
 
 enum { TCGEN_MOST_PARTS = 1024 };
+
+/* The share of a dimension that a run of neighbouring entries spans: the most among a few runs. */
+static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size) {
+  enum { RUNS = 8, LENGTH = 128 };
+  if (count < 8 * RUNS * LENGTH) return 1;
+  double spanned = 0;
+  for (int run = 0; run < RUNS; run++) {
+    const int32_t *first = crd + count / RUNS * run;
+    int32_t least = *first, most = *first;
+    for (int at = 1; at < LENGTH; at++) {
+      least = first[at] < least ? first[at] : least;
+      most = first[at] > most ? first[at] : most;
+    }
+    if ((double)(most - least) > spanned) spanned = (double)(most - least);
+  }
+  return spanned / (double)size;
+}
 
 static int tcgen_worker(void) {
 #ifdef _OPENMP
@@ -268,21 +288,39 @@ static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restr
 
 static void count_C(int part, int parts, int worker, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const int32_t *restrict B_pos1, const int32_t *restrict B_crd1,
-    tcgen_workspace_f64 *restrict workspaces, int64_t *restrict C_starts1) {
+    tcgen_workspace_f64 *restrict workspaces, bool A_scatters1, int64_t A_last1, int64_t *restrict C_starts1) {
   const int64_t i_begin = split_i(part, parts, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, parts, i_size, A_pos1);
   int64_t C_p1 = 0;
   tcgen_workspace_f64 workspace = workspaces[worker];
   for (int64_t i = i_begin; i < i_end; i++) {
-    const int64_t A_end1 = A_pos1[i + 1];
-    for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
-      const int64_t k = A_crd1[A_p1];
-      const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 8, A_pos1[i_size] - 1)];
-      tcgen_prefetch(B_crd1, B_pos1[k_ahead], 1, sizeof *B_crd1);
-      const int64_t B_end1 = B_pos1[k + 1];
-      for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
-        const int64_t j = B_crd1[B_p1];
-        tcgen_workspace_f64_mark(&workspace, j);
+    if (workspace.keys) {
+      const int64_t A_end1 = A_pos1[i + 1];
+      for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
+        const int64_t k = A_crd1[A_p1];
+        if (A_scatters1) {
+          const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 1, sizeof *B_crd1);
+        }
+        const int64_t B_end1 = B_pos1[k + 1];
+        for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
+          const int64_t j = B_crd1[B_p1];
+          tcgen_workspace_f64_count(&workspace, j, true);
+        }
+      }
+    } else {
+      const int64_t A_end1 = A_pos1[i + 1];
+      for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
+        const int64_t k = A_crd1[A_p1];
+        if (A_scatters1) {
+          const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 1, sizeof *B_crd1);
+        }
+        const int64_t B_end1 = B_pos1[k + 1];
+        for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
+          const int64_t j = B_crd1[B_p1];
+          tcgen_workspace_f64_count(&workspace, j, false);
+        }
       }
     }
     C_p1 += workspace.count;
@@ -296,23 +334,43 @@ static void fill_C(int part, int parts, int worker, int64_t i_size, const int32_
     const int32_t *restrict A_crd1, const double *restrict A_vals, const int32_t *restrict B_pos1,
     const int32_t *restrict B_crd1, const double *restrict B_vals, int32_t *restrict C_pos1,
     int32_t *restrict C_crd1, double *restrict C_vals, int64_t *restrict C_starts1,
-    tcgen_workspace_f64 *restrict workspaces) {
+    tcgen_workspace_f64 *restrict workspaces, bool A_scatters1, int64_t A_last1) {
   const int64_t i_begin = split_i(part, parts, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, parts, i_size, A_pos1);
   int64_t C_p1 = C_starts1[part];
   tcgen_workspace_f64 workspace = workspaces[worker];
   for (int64_t i = i_begin; i < i_end; i++) {
-    const int64_t A_end1 = A_pos1[i + 1];
-    for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
-      const int64_t k = A_crd1[A_p1];
-      const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 8, A_pos1[i_size] - 1)];
-      tcgen_prefetch(B_crd1, B_pos1[k_ahead], 1, sizeof *B_crd1);
-      tcgen_prefetch(B_vals, B_pos1[k_ahead], 1, sizeof *B_vals);
-      const int64_t B_end1 = B_pos1[k + 1];
-      for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
-        const int64_t j = B_crd1[B_p1];
-        const int64_t slot = tcgen_workspace_f64_slot(&workspace, j);
-        workspace.values[slot] += A_vals[A_p1] * B_vals[B_p1];
+    if (workspace.keys) {
+      const int64_t A_end1 = A_pos1[i + 1];
+      for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
+        const int64_t k = A_crd1[A_p1];
+        if (A_scatters1) {
+          const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 1, sizeof *B_crd1);
+          tcgen_prefetch(B_vals, B_pos1[k_ahead], 1, sizeof *B_vals);
+        }
+        const int64_t B_end1 = B_pos1[k + 1];
+        for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
+          const int64_t j = B_crd1[B_p1];
+          const int64_t slot = tcgen_workspace_f64_list(&workspace, j, true);
+          workspace.values[slot] += A_vals[A_p1] * B_vals[B_p1];
+        }
+      }
+    } else {
+      const int64_t A_end1 = A_pos1[i + 1];
+      for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
+        const int64_t k = A_crd1[A_p1];
+        if (A_scatters1) {
+          const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 1, sizeof *B_crd1);
+          tcgen_prefetch(B_vals, B_pos1[k_ahead], 1, sizeof *B_vals);
+        }
+        const int64_t B_end1 = B_pos1[k + 1];
+        for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
+          const int64_t j = B_crd1[B_p1];
+          const int64_t slot = tcgen_workspace_f64_list(&workspace, j, false);
+          workspace.values[slot] += A_vals[A_p1] * B_vals[B_p1];
+        }
       }
     }
     const int64_t count = tcgen_workspace_f64_sort(&workspace);
@@ -370,14 +428,18 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
     goto done;
   }
   int64_t C_starts1[TCGEN_MOST_PARTS];
+  const int64_t A_last1 = A_pos1[i_size] - 1;
+  const bool A_scatters1 = tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) *
+      ((double)B_pos1[k_size] * 8) > 1048576;
   if (team == 1) {
-    count_C(0, parts, 0, i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, C_starts1);
+    count_C(0, parts, 0, i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1, A_last1, C_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      count_C(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, C_starts1);
+      count_C(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1, A_last1,
+          C_starts1);
   }
   if (tcgen_workspace_f64_failed(workspaces)) {
     status = TCGEN_NO_MEMORY;
@@ -400,14 +462,14 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
   }
   if (team == 1) {
     fill_C(0, parts, 0, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, C_starts1,
-        workspaces);
+        workspaces, A_scatters1, A_last1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
       fill_C(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1,
-          C_vals, C_starts1, workspaces);
+          C_vals, C_starts1, workspaces, A_scatters1, A_last1);
   }
   if (tcgen_workspace_f64_failed(workspaces)) {
     status = TCGEN_NO_MEMORY;

@@ -21,6 +21,13 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
+/* Asks for the first few cache lines of `count` elements. They need not exist. */
+__attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
+  const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
+  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
+    __builtin_prefetch((const void *)(first + offset));
+}
+
 /* All the threads, or one: starting them costs as much as some thousands of steps of work. */
 static int tcgen_team(int threads, double work) {
 #ifdef _OPENMP
@@ -69,6 +76,8 @@ static void compute_y(int part, int parts, int64_t i_size, const int32_t *restri
       const int64_t j_1 = A_crd1[A_p1 + 1];
       const int64_t j_2 = A_crd1[A_p1 + 2];
       const int64_t j_3 = A_crd1[A_p1 + 3];
+      tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
+      tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
       sum_j += A_vals[A_p1] * x_vals[j_0];
       sum_j_1 += A_vals[A_p1 + 1] * x_vals[j_1];
       sum_j_2 += A_vals[A_p1 + 2] * x_vals[j_2];

@@ -17,6 +17,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -47,10 +50,6 @@ static int tcgen_team(int threads, double work) {
 
 /* Several parts for each thread, so that one that finishes early can take another. */
 static int tcgen_pieces(int team) { return team == 1 ? 1 : team < 64 ? 16 * team : 1024; }
-
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
@@ -115,10 +114,9 @@ static void count_D(int part, int parts, int64_t i_size, const int32_t *restrict
       const int64_t A_j = A_crd1[A_p1];
       const int64_t B_j = B_crd1[B_p1];
       const int64_t C_j = C_crd1[C_p1];
-      const int64_t j = tcgen_min(tcgen_min(A_j, B_j), C_j);
-      const bool in_A = A_j == j;
-      const bool in_B = B_j == j;
-      const bool in_C = C_j == j;
+      const bool in_A = A_j <= tcgen_min(B_j, C_j);
+      const bool in_B = B_j <= tcgen_min(A_j, C_j);
+      const bool in_C = C_j <= tcgen_min(A_j, B_j);
       D_p1++;
       A_p1 += in_A;
       B_p1 += in_B;
@@ -127,9 +125,8 @@ static void count_D(int part, int parts, int64_t i_size, const int32_t *restrict
     while (A_p1 < A_end1 && B_p1 < B_end1) {
       const int64_t A_j = A_crd1[A_p1];
       const int64_t B_j = B_crd1[B_p1];
-      const int64_t j = tcgen_min(A_j, B_j);
-      const bool in_A = A_j == j;
-      const bool in_B = B_j == j;
+      const bool in_A = A_j <= B_j;
+      const bool in_B = B_j <= A_j;
       D_p1++;
       A_p1 += in_A;
       B_p1 += in_B;
@@ -137,9 +134,8 @@ static void count_D(int part, int parts, int64_t i_size, const int32_t *restrict
     while (A_p1 < A_end1 && C_p1 < C_end1) {
       const int64_t A_j = A_crd1[A_p1];
       const int64_t C_j = C_crd1[C_p1];
-      const int64_t j = tcgen_min(A_j, C_j);
-      const bool in_A = A_j == j;
-      const bool in_C = C_j == j;
+      const bool in_A = A_j <= C_j;
+      const bool in_C = C_j <= A_j;
       D_p1++;
       A_p1 += in_A;
       C_p1 += in_C;
@@ -147,9 +143,8 @@ static void count_D(int part, int parts, int64_t i_size, const int32_t *restrict
     while (B_p1 < B_end1 && C_p1 < C_end1) {
       const int64_t B_j = B_crd1[B_p1];
       const int64_t C_j = C_crd1[C_p1];
-      const int64_t j = tcgen_min(B_j, C_j);
-      const bool in_B = B_j == j;
-      const bool in_C = C_j == j;
+      const bool in_B = B_j <= C_j;
+      const bool in_C = C_j <= B_j;
       D_p1++;
       B_p1 += in_B;
       C_p1 += in_C;
@@ -190,9 +185,9 @@ static void fill_D(int part, int parts, int64_t i_size, const int32_t *restrict 
       const int64_t B_j = B_crd1[B_p1];
       const int64_t C_j = C_crd1[C_p1];
       const int64_t j = tcgen_min(tcgen_min(A_j, B_j), C_j);
-      const bool in_A = A_j == j;
-      const bool in_B = B_j == j;
-      const bool in_C = C_j == j;
+      const bool in_A = A_j <= tcgen_min(B_j, C_j);
+      const bool in_B = B_j <= tcgen_min(A_j, C_j);
+      const bool in_C = C_j <= tcgen_min(A_j, B_j);
       D_vals[D_p1] = tcgen_pick_f64(in_A, A_vals[A_p1], 0.0) + tcgen_pick_f64(in_B, B_vals[B_p1], 0.0) +
           tcgen_pick_f64(in_C, C_vals[C_p1], 0.0);
       D_crd1[D_p1] = (int32_t)j;
@@ -205,8 +200,8 @@ static void fill_D(int part, int parts, int64_t i_size, const int32_t *restrict 
       const int64_t A_j = A_crd1[A_p1];
       const int64_t B_j = B_crd1[B_p1];
       const int64_t j = tcgen_min(A_j, B_j);
-      const bool in_A = A_j == j;
-      const bool in_B = B_j == j;
+      const bool in_A = A_j <= B_j;
+      const bool in_B = B_j <= A_j;
       D_vals[D_p1] = tcgen_pick_f64(in_A, A_vals[A_p1], 0.0) + tcgen_pick_f64(in_B, B_vals[B_p1], 0.0);
       D_crd1[D_p1] = (int32_t)j;
       D_p1++;
@@ -217,8 +212,8 @@ static void fill_D(int part, int parts, int64_t i_size, const int32_t *restrict 
       const int64_t A_j = A_crd1[A_p1];
       const int64_t C_j = C_crd1[C_p1];
       const int64_t j = tcgen_min(A_j, C_j);
-      const bool in_A = A_j == j;
-      const bool in_C = C_j == j;
+      const bool in_A = A_j <= C_j;
+      const bool in_C = C_j <= A_j;
       D_vals[D_p1] = tcgen_pick_f64(in_A, A_vals[A_p1], 0.0) + tcgen_pick_f64(in_C, C_vals[C_p1], 0.0);
       D_crd1[D_p1] = (int32_t)j;
       D_p1++;
@@ -229,8 +224,8 @@ static void fill_D(int part, int parts, int64_t i_size, const int32_t *restrict 
       const int64_t B_j = B_crd1[B_p1];
       const int64_t C_j = C_crd1[C_p1];
       const int64_t j = tcgen_min(B_j, C_j);
-      const bool in_B = B_j == j;
-      const bool in_C = C_j == j;
+      const bool in_B = B_j <= C_j;
+      const bool in_C = C_j <= B_j;
       D_vals[D_p1] = tcgen_pick_f64(in_B, B_vals[B_p1], 0.0) + tcgen_pick_f64(in_C, C_vals[C_p1], 0.0);
       D_crd1[D_p1] = (int32_t)j;
       D_p1++;

@@ -15,6 +15,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -24,8 +27,6 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
-static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
-
 /* Asks for the first few cache lines of `count` elements. They need not exist. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
@@ -33,9 +34,7 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
     __builtin_prefetch((const void *)(first + offset));
 }
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
+static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
@@ -110,6 +109,7 @@ static void count_B(int part, int team, int64_t j_size, int64_t i_size, const in
     const int64_t A_end1 = A_pos1[i + 1];
     for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
       const int64_t j = A_crd1[A_p1];
+      tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
       B_cursors[part * j_size + j] += 1;
       total++;
     }
@@ -119,14 +119,16 @@ static void count_B(int part, int team, int64_t j_size, int64_t i_size, const in
 
 static void fill_B(int part, int team, int64_t j_size, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, int32_t *restrict B_crd1, double *restrict B_vals,
-    uint32_t *restrict B_cursors) {
+    int64_t A_last1, uint32_t *restrict B_cursors) {
   const int64_t i_begin = split_i(part, team, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, team, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
     const int64_t A_end1 = A_pos1[i + 1];
     for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
       const int64_t j = A_crd1[A_p1];
-      const int64_t j_ahead = A_crd1[tcgen_min(A_p1 + 8, A_pos1[i_size] - 1)];
+      const int64_t j_ahead = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
+      tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
+      tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
       tcgen_prefetch(B_crd1, (int64_t)B_cursors[part * j_size + j_ahead], 1, sizeof *B_crd1);
       tcgen_prefetch(B_vals, (int64_t)B_cursors[part * j_size + j_ahead], 1, sizeof *B_vals);
       const int64_t slot = (int64_t)B_cursors[part * j_size + j];
@@ -173,6 +175,7 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
     goto done;
   }
   int64_t B_totals[TCGEN_MOST_PARTS];
+  const int64_t A_last1 = A_pos1[i_size] - 1;
   if (team == 1) {
     count_B(0, team, j_size, i_size, A_pos1, A_crd1, B_cursors, B_totals);
   } else {
@@ -207,13 +210,13 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
     goto done;
   }
   if (team == 1) {
-    fill_B(0, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, B_cursors);
+    fill_B(0, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, A_last1, B_cursors);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < team; part++)
-      fill_B(part, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, B_cursors);
+      fill_B(part, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, A_last1, B_cursors);
   }
   B->pos1 = B_pos1;
   B->crd1 = B_crd1;

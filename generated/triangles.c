@@ -85,6 +85,23 @@ static int tcgen_pieces(int team) { return team == 1 ? 1 : team < 64 ? 16 * team
 
 enum { TCGEN_MOST_PARTS = 1024 };
 
+/* The share of a dimension that a run of neighbouring entries spans: the most among a few runs. */
+static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size) {
+  enum { RUNS = 8, LENGTH = 128 };
+  if (count < 8 * RUNS * LENGTH) return 1;
+  double spanned = 0;
+  for (int run = 0; run < RUNS; run++) {
+    const int32_t *first = crd + count / RUNS * run;
+    int32_t least = *first, most = *first;
+    for (int at = 1; at < LENGTH; at++) {
+      least = first[at] < least ? first[at] : least;
+      most = first[at] > most ? first[at] : most;
+    }
+    if ((double)(most - least) > spanned) spanned = (double)(most - least);
+  }
+  return spanned / (double)size;
+}
+
 /* Zeroed tables of positions, or null if searching is cheaper than a table of this size, or there is no memory. */
 static void *tcgen_table(int64_t size, int copies, size_t slot, double work) {
   return size > 0 && size <= 1 << 26 && (double)size < 16 * work ? calloc((size_t)size, (size_t)copies * slot) : NULL;
@@ -117,8 +134,8 @@ static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restr
 }
 
 static void compute_count(int part, int parts, int worker, int64_t i_size, const int32_t *restrict L_pos1,
-    const int32_t *restrict L_crd1, const bool *restrict L_vals, uint32_t *restrict L_tables1,
-    int64_t *restrict totals) {
+    const int32_t *restrict L_crd1, const bool *restrict L_vals, uint32_t *restrict L_tables1, bool L_scatters1,
+    int64_t L_last1, int64_t *restrict totals) {
   const int64_t i_begin = split_i(part, parts, i_size, L_pos1);
   const int64_t i_end = split_i(part + 1, parts, i_size, L_pos1);
   int64_t sum_i = 0;
@@ -130,9 +147,11 @@ static void compute_count(int part, int parts, int worker, int64_t i_size, const
     tcgen_enter_int32(L_table1, L_crd1, L_pos1[i], L_pos1[i + 1]);
     for (int64_t L_p1 = L_pos1[i]; L_p1 < L_end1; L_p1++) {
       const int64_t j = L_crd1[L_p1];
-      const int64_t j_ahead = L_crd1[tcgen_min(L_p1 + 8, L_pos1[i_size] - 1)];
-      tcgen_prefetch(L_crd1, L_pos1[j_ahead], 1, sizeof *L_crd1);
-      tcgen_prefetch(L_vals, L_pos1[j_ahead], 1, sizeof *L_vals);
+      if (L_scatters1) {
+        const int64_t j_ahead = L_crd1[tcgen_min(L_p1 + 16, L_last1)];
+        tcgen_prefetch(L_crd1, L_pos1[j_ahead], 1, sizeof *L_crd1);
+        tcgen_prefetch(L_vals, L_pos1[j_ahead], 1, sizeof *L_vals);
+      }
       int64_t sum_k = 0;
       bool met_k = false;
       if ((int64_t)(L_pos1[j + 1] - L_pos1[j]) < 16 * ((int64_t)(L_pos1[i + 1] - L_pos1[i]) + 2)) {
@@ -233,15 +252,18 @@ int triangles(int64_t *count, const triangles_L *L, int threads) {
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team);
   int64_t totals[TCGEN_MOST_PARTS];
+  const int64_t L_last1 = L_pos1[i_size] - 1;
+  const bool L_scatters1 = tcgen_spread_int32(L_crd1, L_pos1[i_size], i_size) * (double)L_pos1[i_size] > 1048576;
   L_tables1 = tcgen_table(i_size, team, sizeof *L_tables1, work);
   if (team == 1) {
-    compute_count(0, parts, 0, i_size, L_pos1, L_crd1, L_vals, L_tables1, totals);
+    compute_count(0, parts, 0, i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1, L_last1, totals);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_count(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_tables1, totals);
+      compute_count(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1, L_last1,
+          totals);
   }
   count[0] = 0;
   for (int part = 0; part < parts; part++) {

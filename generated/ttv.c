@@ -16,6 +16,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -35,9 +38,12 @@ static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t e
   return at + 1;
 }
 
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
+/* Asks for the first few cache lines of `count` elements. They need not exist. */
+__attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
+  const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
+  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
+    __builtin_prefetch((const void *)(first + offset));
+}
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
@@ -106,6 +112,8 @@ static void compute_Y(int part, int parts, int64_t i_size, const int32_t *restri
         const int64_t k_1 = B_crd2[B_p2 + 1];
         const int64_t k_2 = B_crd2[B_p2 + 2];
         const int64_t k_3 = B_crd2[B_p2 + 3];
+        tcgen_prefetch(B_crd2, B_p2 + 256, 1, sizeof *B_crd2);
+        tcgen_prefetch(B_vals, B_p2 + 256, 1, sizeof *B_vals);
         sum_k += x_vals[k_0] * B_vals[B_p2];
         sum_k_1 += x_vals[k_1] * B_vals[B_p2 + 1];
         sum_k_2 += x_vals[k_2] * B_vals[B_p2 + 2];

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
-from tcgen.c.render import Printer, render, render_helpers
+from tcgen.c.render import Printer, helpers_of, render, render_helper
 from tcgen.lower.kernel import Lowered, lower
 from tcgen.notation.nodes import Program
 from tcgen.notation.specialize import Traits, TypedProgram, specialize
@@ -36,7 +36,8 @@ class Compiled:
     typed: TypedProgram
     plan: Plan
     lowered: Lowered
-    definitions: str  # the support code and the functions
+    support: frozenset[str]  # the templates of the support code that it has
+    definitions: str  # that code, and the functions
 
     @cached_property
     def header(self) -> str:
@@ -48,9 +49,8 @@ class Compiled:
         return self.source_with(f'#include "{self.lowered.interface.name}.h"')
 
     def source_with(self, header: str) -> str:
-        return render(
-            "kernel.c.j2", interface=self.lowered.interface, plan=self.plan, header=header, definitions=self.definitions
-        )
+        parts = {"header": header, "support": self.support, "definitions": self.definitions}
+        return render("kernel.c.j2", interface=self.lowered.interface, plan=self.plan, **parts)
 
 
 def compile_program(program: Program, traits: Mapping[str, Traits], options: Options) -> Compiled:
@@ -59,12 +59,9 @@ def compile_program(program: Program, traits: Mapping[str, Traits], options: Opt
         plan = make_plan(typed, options.order, options.portable)
         lowered = lower(plan, options.name)
         *statics, kernel = (Printer(function, lowered.global_names) for function in lowered.functions)
-        pieces = [
-            *render_helpers(lowered.functions),
-            *(static.text() for static in statics),
-            kernel.text(is_static=False),
-        ]
-        return Compiled(typed, plan, lowered, "\n\n".join(pieces))
+        helpers = helpers_of(lowered.functions)
+        pieces = [*map(render_helper, helpers), *(static.text() for static in statics), kernel.text(is_static=False)]
+        return Compiled(typed, plan, lowered, frozenset(helper.template for helper in helpers), "\n\n".join(pieces))
 
 
 @contextmanager

@@ -60,6 +60,11 @@ class Var(Expr):
     type: str = "int64_t"
     helper: Helper | None = None  # defines the type
 
+    @property
+    def element(self) -> str:
+        """The type that a pointer points to."""
+        return self.type.removeprefix("const ").removesuffix(" *")
+
     def __eq__(self, other: object) -> bool:
         return self is other
 
@@ -119,6 +124,7 @@ class Call(Expr):
     arguments: tuple[Expr, ...]
     helper: Helper | None = None
     lanewise: str = ""  # if its arguments and result are all of one type, that type
+    on_vectors: str = ""  # the body of the same function for vectors, if it need not go lane by lane
 
 
 @dataclass(frozen=True)

@@ -77,7 +77,11 @@ def render(template: str, **values: Any) -> str:
     return TEMPLATES.get_template(template).render(values)
 
 
-def render_helpers(functions: Iterable[Function]) -> list[str]:
+def render_helper(helper: Helper) -> str:
+    return render(f"support/{helper.template}.c.j2", **dict(helper.settings)).strip()
+
+
+def helpers_of(functions: Iterable[Function]) -> list[Helper]:
     """The support code that `functions` use, each piece after those that it needs."""
     found: dict[Helper, None] = {}
 
@@ -96,7 +100,7 @@ def render_helpers(functions: Iterable[Function]) -> list[str]:
     for function in functions:
         for root in (*function.parameters, *function.body):
             visit(root)
-    return [render(f"support/{helper.template}.c.j2", **dict(helper.settings)).strip() for helper in found]
+    return list(found)
 
 
 class Printer:

@@ -32,7 +32,8 @@ from tcgen.c.nodes import (
 )
 from tcgen.c.replicate import Body
 
-TILE = 8  # vectors in a register tile; machines have at least 16 registers
+# The vectors in a strip, and how many of them are sure to be wanted whole. Machines have at least 16 registers.
+STRIPS = ((4, 2), (6, 4), (8, 7))
 _SUFFIXES = {"float": "f32", "double": "f64"}
 
 
@@ -117,7 +118,7 @@ class _Widening:
         match expr:
             case Var() if expr is not self.body.variable:
                 return expr
-            case Load(Var(_, array_type), index) if _element_of(array_type) == self.vector.element:
+            case Load(Var(_, array_type) as array, index) if array.element == self.vector.element:
                 if self.steps_by_one(index):
                     pointer = f"{'const ' * array_type.startswith('const')}{self.vector.type} *"
                     return Unary("*", Cast(pointer, Unary("&", expr), self.vector.helper))
@@ -131,9 +132,12 @@ class _Widening:
 
     def lanewise(self, call: Call, arguments: tuple[Expr, ...]) -> Call:
         name = f"{self.vector.type}_{call.function.removeprefix('tcgen_')}"
-        settings = (("name", name), ("type", self.vector.type), ("function", call.function), ("arity", len(arguments)))
-        needs = (self.vector.helper, *([call.helper] if call.helper else []))
-        return Call(name, arguments, Helper("lanewise", settings, needs))
+        if call.on_vectors:
+            template, needs, body = "operator", (), {"result": self.vector.type, "body": call.on_vectors}
+        else:
+            template, needs, body = "lanewise", (call.helper,) if call.helper else (), {"function": call.function}
+        settings = {"name": name, "type": self.vector.type, "arity": len(arguments), **body}
+        return Call(name, arguments, Helper(template, tuple(settings.items()), (self.vector.helper, *needs)))
 
     def steps_by_one(self, index: Expr) -> bool:
         match index:
@@ -155,14 +159,10 @@ class _Join:
         return build.substituted(self.model, {_LEFT: left, _RIGHT: right})
 
 
-def _element_of(pointer_type: str) -> str:
-    return pointer_type.removeprefix("const ").removesuffix(" *")
-
-
 def _element_type(loop: For, body: Body) -> str:
     """The one floating-point type of all the arrays that the loop steps through."""
     loads = (node for node in loop.walk() if isinstance(node, Load) and loop.variable in node.index.variables)
-    types = {_element_of(load.array.type) if isinstance(load.array, Var) else "" for load in loads}
+    types = {load.array.element if isinstance(load.array, Var) else "" for load in loads}
     types |= {accumulator.type for accumulator in body.accumulators}
     if len(types) != 1 or not types <= _SUFFIXES.keys() or not body.can_be_replicated:
         raise _UnfitError
@@ -227,7 +227,7 @@ def _storing_last(block: Block) -> list[Statement]:
         store = statement.assignment if isinstance(statement, Accumulate) else statement
         if isinstance(store, Assign) and isinstance(element := store.target, Load) and isinstance(element.array, Var):
             is_simple = isinstance(store.value, Var)
-            value = Var("result", _element_of(element.array.type))
+            value = Var("result", element.array.element)
             result += [store] if is_simple else [Declare(value, store.value), Assign(element, value)]
         else:
             result.append(statement.with_blocks(_storing_last))
@@ -242,10 +242,9 @@ def _tiled(loop: Statement) -> list[Statement]:
         raise _UnfitError
     wide, narrow = Vector(element), Vector(element, is_narrow=True)
 
-    def strip(vector: Vector, width: int) -> Block:
-        """More than half of its vectors are wanted, unless there are only two."""
+    def strip(vector: Vector, width: int, fixed: int) -> Block:
         end, starts = Var(f"{k.name}_end"), [build.add(k, vector.lanes(n)) for n in range(width)]
-        moved = {n: Var(f"{k.name}_{n}") for n in range(width // 2, width)}
+        moved = {n: Var(f"{k.name}_{n}") for n in range(fixed, width)}
         last = build.subtract(end, vector.lanes())
         return (
             Declare(end, build.support("strip", build.add(k, vector.lanes(width)), size, vector.lanes())),
@@ -261,8 +260,8 @@ def _tiled(loop: Statement) -> list[Statement]:
         return Binary(">=", build.subtract(size, first), vector.lanes())
 
     choice: Block = (replace(loop, start=None, shape=Shape.ORDERED),)
-    choice = (If(at_least(narrow), strip(narrow, 2), choice),)
-    choice = (If(at_least(wide), strip(wide, 2), choice),)
-    for width in (TILE // 2, TILE):
-        choice = (If(more_left_than(wide.lanes(width // 2)), strip(wide, width), choice),)
+    choice = (If(at_least(narrow), strip(narrow, 2, 1), choice),)
+    choice = (If(at_least(wide), strip(wide, 2, 1), choice),)
+    for width, fixed in STRIPS:
+        choice = (If(more_left_than(wide.lanes(fixed)), strip(wide, width, fixed), choice),)
     return [Declare(k, first), While(build.less(k, size), choice)]

@@ -34,7 +34,8 @@ def applied(name: str, dtype: DType, *arguments: Expr, result: DType | None = No
     body = spelling.format(T=c.type_name(dtype), U=unsigned, f=single, make=maker and maker.function)
     settings = {"name": function, "type": c.type_name(dtype), "result": c.type_name(result), "arity": len(arguments)}
     needs = (maker.helper,) if maker and maker.helper else ()
-    return Call(function, arguments, Helper("operator", (*settings.items(), ("body", body)), needs), lanewise)
+    helper = Helper("operator", (*settings.items(), ("body", body)), needs)
+    return Call(function, arguments, helper, lanewise, OPERATORS[name].c.get("v", ""))
 
 
 def converted(value: Expr, source: DType, dtype: DType) -> Expr:

@@ -118,17 +118,13 @@ class Fiber:
         return tables if is_shared else home.tables[self.path]
 
 
-def _element_type(array: cn.Var) -> str:
-    return array.type.removeprefix("const ").removesuffix(" *")
-
-
 def _table_type(fiber: Fiber) -> str:
     width = fiber.tensor.format.positions
     return "uint32_t" if width is not None and width.itemsize <= 4 else "uint64_t"
 
 
 def _seek_helper(coordinates: cn.Var) -> cn.Helper:
-    element = _element_type(coordinates)
+    element = coordinates.element
     return cn.Helper("seek", (("name", f"tcgen_seek_{element.removesuffix('_t')}"), ("type", element)))
 
 
@@ -138,7 +134,7 @@ def seek(coordinates: cn.Var, start: cn.Expr, end: cn.Expr, coordinate: cn.Expr)
 
 
 def _typed(template: str, fiber: Fiber, *arguments: cn.Expr) -> cn.Call:
-    element, slot = _element_type(fiber.coordinates), _table_type(fiber)
+    element, slot = fiber.coordinates.element, _table_type(fiber)
     name = f"tcgen_{template}_{element.removesuffix('_t')}" + "_wide" * (slot == "uint64_t")
     return cn.Call(name, arguments, cn.Helper(template, (("name", name), ("type", element), ("slot", slot))))
 

@@ -46,7 +46,7 @@ def lower_loop(scope: Scope, loop: Loop) -> None:
         with scope.branch(c.all_of(needed)) as inner:
             lower_loop(inner, loop)
     elif conditions and scope.versions > 1 and lattice.given(dict.fromkeys(conditions, False)) != NEVER:
-        _either(scope, c.any_of(conditions), emitter.leap, lambda inner: lower_loop(inner, loop))
+        scope.either(c.any_of(conditions), emitter.leap, lambda inner: lower_loop(inner, loop))
     elif conditions:
         emitter.leap(scope)
     elif lattice == ALWAYS:
@@ -68,14 +68,6 @@ def _lattice(scope: Scope, loop: Loop, walks: Mapping[Expr, Fiber]) -> Lattice:
 
     lattice = fold_presence(loop.domain, leaf, Lattice.all_of, Lattice.any_of)
     return lattice.given({f: False for f in walks.values() if scope.known(f.parent.present) == c.FALSE})
-
-
-def _either(scope: Scope, condition: cn.Expr, chosen: Callable[[Scope], None], other: Callable[[Scope], None]) -> None:
-    branches = scope.nested(sharing=2), scope.nested(sharing=2)
-    for inner, emit, truth in zip(branches, (chosen, other), (True, False)):
-        inner.assume(condition, truth)
-        emit(inner)
-    scope.emit(cn.If(condition, *(tuple(inner.block) for inner in branches)))
 
 
 @dataclass(frozen=True)
@@ -126,7 +118,7 @@ class _Emitter:
             steady(scope)
         elif scope.versions > 1 and not scope.frame.plan.portable:
             limit = c.multiply(c.integer(SKEW), c.add(c.lowest(map(length, limiting)), 2))
-            _either(scope, c.less(c.highest(map(length, walked)), limit), steady, self.leap)
+            scope.either(c.less(c.highest(map(length, walked)), limit), steady, self.leap)
         else:
             self.leap(scope)
 
@@ -189,12 +181,19 @@ class _Emitter:
             head = head if fiber in unfinished else c.select(walker.has_more, head, cn.Const("INT64_MAX"))
             heads[fiber] = inner.declare(f"{fiber.name}_{self.loop.index.name}", head) if len(walkers) > 1 else head
         variable = inner.bound[self.loop.index] = inner.declare(self.loop.index.name, c.lowest(heads.values()))
+
+        def is_least(fiber: Fiber) -> cn.Expr:
+            """Not compared with the least of all, for which the next step would have to wait."""
+            if fiber not in unfinished or len(heads) > EXPANDED:
+                return c.equal(heads[fiber], variable)
+            return cn.Binary("<=", heads[fiber], c.lowest(head for other, head in heads.items() if other is not fiber))
+
         steps, presence = [], {}
         for fiber in self.lattice.atoms:
             if fiber not in walkers:
                 presence[fiber] = fiber.cursor(inner, c.ZERO, c.ZERO, c.FALSE).present
                 continue
-            position, is_here = walkers[fiber].position, c.equal(heads[fiber], variable) if len(walkers) > 1 else c.TRUE
+            position, is_here = walkers[fiber].position, is_least(fiber) if len(walkers) > 1 else c.TRUE
             cursor = fiber.cursor(inner, position, walkers[fiber].end, is_here, is_readable=fiber in unfinished)
             presence[fiber] = cursor.present
             steps.append(

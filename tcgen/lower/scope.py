@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
@@ -55,6 +55,14 @@ class Team:
     size: cn.Expr = c.ONE
     worker: cn.Var = field(default_factory=lambda: cn.Var("worker", "int"))
     tables: dict[Path, cn.Var] = field(default_factory=dict)
+    constants: dict[cn.Expr, cn.Var] = field(default_factory=dict)
+
+    def constant(self, name: str, value: cn.Expr, type_name: str = "int64_t") -> cn.Var:
+        """A value that is computed once, before the threads start."""
+        if value not in self.constants:
+            self.constants[value] = cn.Var(name, type_name)
+            self.setup.append(cn.Declare(self.constants[value], value))
+        return self.constants[value]
 
 
 @dataclass(eq=False)
@@ -113,6 +121,16 @@ class Scope:
         yield inner
         if condition != c.FALSE:
             self.emit(cn.If(condition, tuple(inner.block)))
+
+    def either(
+        self, condition: cn.Expr, chosen: Callable[[Scope], None], other: Callable[[Scope], None], sharing: int = 2
+    ) -> None:
+        """Two versions of the same loops, of which `condition` picks one at run time."""
+        branches = self.nested(sharing), self.nested(sharing)
+        for inner, emit, truth in zip(branches, (chosen, other), (True, False)):
+            inner.assume(condition, truth)
+            emit(inner)
+        self.emit(cn.If(condition, *(tuple(inner.block) for inner in branches)))
 
     def coordinate(self, form: Affine) -> cn.Expr:
         total: cn.Expr = c.ZERO

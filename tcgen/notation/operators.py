@@ -18,6 +18,7 @@ class Operator:
     `c` maps kinds of argument (b, i, u, f, c, as in NumPy) to a spelling in C. That is an operator symbol; or the name
     of a function in <math.h> or <complex.h>; or the body of a function of x, y and z, in which {T} is their type,
     {U} an unsigned type that holds them, {f} the suffix of single precision and {make} builds a complex number.
+    The kind v is such a body for vectors of floats; without it they go lane by lane.
 
     `sympy` is the operator on real x, y and z, for SymPy to differentiate: one form, or one for each argument. An
     operator that has none, or a constant one, passes no gradient on.
@@ -69,7 +70,13 @@ def _comparison(function: Callable[..., Any], symbol: str) -> Operator:
 def _extreme(function: Callable[..., Any], symbol: str, on_bool: str) -> Operator:
     plain = f"x {symbol} y ? x : y"
     on_complex = f"isnan(creal(x)) || isnan(cimag(x)) || ({_ordered(symbol)}) ? x : y"
-    spellings = {"b": on_bool, "iu": plain, "f": f"isnan(x) ? x : {plain}", "c": on_complex}
+    # In this form compilers keep the machine's own min or max instruction, and branch only on the rare NaN.
+    on_float = f"const {{T}} kept = {plain};\nreturn isunordered(x, y) ? x + y : kept;"
+    on_vectors = (
+        f"const __typeof__(x < y) first = (x {symbol} y) | (x != x);\n"
+        "return (__typeof__(x))((first & (__typeof__(first))x) | (~first & (__typeof__(first))y));"
+    )
+    spellings = {"b": on_bool, "iu": plain, "f": on_float, "v": on_vectors, "c": on_complex}
     return Operator(function, 2, spellings, sympy=(f"Piecewise((x, x {symbol}= y), (y, True))",))
 
 
@@ -159,7 +166,7 @@ OPERATORS: dict[str, Operator] = {
     "square": Operator(
         np.square,
         1,
-        {"iu": "({T})(({U})x * ({U})x)", "f": "x * x", "c": _COMPLEX_PRODUCT.replace("(y)", "(x)")},
+        {"iu": "({T})(({U})x * ({U})x)", "f": "x * x", "v": "x * x", "c": _COMPLEX_PRODUCT.replace("(y)", "(x)")},
         public=False,
     ),
     # gated(x, y): x times the truth value y, but zero where y is false even if x is inf or NaN.

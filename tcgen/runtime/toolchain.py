@@ -13,7 +13,8 @@ from pathlib import Path
 from tcgen.errors import CompilerError
 
 # No contraction and no fast math: a * b - a * b must be zero, and NaN must stay NaN, as in NumPy.
-FLAGS = ("-std=c11", "-O3", "-ffp-contract=off", "-fno-math-errno")
+# Not -O3, which is slower to compile and turns branch-free code back into branches.
+FLAGS = ("-std=c11", "-O2", "-ftree-vectorize", "-ffp-contract=off", "-fno-math-errno")
 OPENMP, NATIVE = "-fopenmp", "-march=native"
 # What to ask for, from the most to the least. A compiler gets the first that it accepts.
 EXTRAS = ((OPENMP, NATIVE), (OPENMP,), (NATIVE,), ())

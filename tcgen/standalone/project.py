@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 
 from tcgen.c.names import identifier
-from tcgen.c.render import Printer, render, render_helpers
+from tcgen.c.render import Printer, helpers_of, render, render_helper
 from tcgen.compiler import Compiled, exclusively
 from tcgen.notation.nodes import Dimension
 from tcgen.runtime.toolchain import FLAGS, NATIVE, OPENMP
@@ -40,7 +40,10 @@ def _driver(compiled: Compiled, sizes: Mapping[Dimension, int]) -> str:
         tensors=list(tensors.values()),
         numbers={name: n for n, name in enumerate(tensors)},
         references=references,
-        definitions=[*render_helpers(functions), *(Printer(function, taken).text() for function in functions)],
+        definitions=[
+            *map(render_helper, helpers_of(functions)),
+            *(Printer(function, taken).text() for function in functions),
+        ],
         trials=trials_to_test(program, plan),
         timed=trial_to_time(program, plan, sizes),
         is_single=bool(types & {"float32", "complex64"}),

@@ -114,8 +114,7 @@ def visits_every_parent(stage: Stage, level: int) -> bool:
 
 
 def narrowed(value: cn.Expr, array: cn.Var) -> cn.Expr:
-    element = array.type.removesuffix(" *")
-    return value if element == "int64_t" else cn.Cast(element, value)
+    return value if array.element == "int64_t" else cn.Cast(array.element, value)
 
 
 def overflow_check(frame: Frame, largest: cn.Expr, dtype: DType | None, role: str) -> list[cn.Statement]:

@@ -1,6 +1,7 @@
 """Sparse targets whose last level is reached in any order: each fiber is gathered in a workspace, then appended."""
 
 from collections.abc import Callable
+from functools import partial
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
@@ -26,15 +27,23 @@ def write_gathered(passes: Passes) -> None:
         return cn.Call(f"{kind}_{name}", (cn.Unary("&", space), *arguments), helper)
 
     def gather(appender: Appender, scope: Scope, span: Span | None) -> None:
-        def add(inner: Scope, value: cn.Expr) -> None:
+        def add(is_hashed: cn.Expr, inner: Scope, value: cn.Expr) -> None:
             coordinate = inner.coordinate(stage.target.by_level[last])
             if appender.is_counting:
-                inner.emit(cn.Evaluate(operation("mark", coordinate)))
+                inner.emit(cn.Evaluate(operation("count", coordinate, is_hashed)))
             else:
-                slot = inner.declare("slot", operation("slot", coordinate))
+                slot = inner.declare("slot", operation("list", coordinate, is_hashed))
                 inner.emit(accumulation(reducer, tensor.dtype, cn.Load(cn.Member(space, "values"), slot), value))
 
-        for_each_value(scope, stage, last, span, add)
+        def loops(is_hashed: cn.Expr, inner: Scope) -> None:
+            for_each_value(inner, stage, last, span, partial(add, is_hashed))
+
+        # Loops that need not hash are twice as fast for knowing it.
+        is_hashed = cn.Member(space, "keys")
+        if frame.plan.portable:
+            loops(is_hashed, scope)
+        else:
+            scope.either(is_hashed, partial(loops, c.TRUE), partial(loops, c.FALSE), sharing=1)
         if appender.is_counting:
             scope.emit(cn.Assign(appender.counter, c.add(appender.counter, cn.Member(space, "count"))))
         else:
