@@ -39,6 +39,6 @@ def main() -> None:
     folder = os.environ.get("TCGEN_BENCH_DATA")
     for examples, pattern in [(ON_MATRICES, "*.mtx*"), (("cp_als",), "*.tns*")]:
         paths = {p.name.partition(".")[0]: str(p) for p in sorted(Path(folder).glob(pattern))} if folder else {}
-        columns = list(paths.values()) or [None]
+        columns: list[str | None] = [*paths.values()] or [None]
         rows = ([example, *(lead(example, path) for path in columns)] for example in examples)
         print_table(["lead over the usual program", *(paths or ["random data"])], rows)

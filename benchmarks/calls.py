@@ -44,8 +44,12 @@ def main() -> None:
 
     rng, kernel, rows = np.random.default_rng(0), tcgen.compile(SPMV), []
     small, large = grid(rng, 64), grid(rng, 250_000)
-    for kind, convert in [("a Tensor", tcgen.asarray), ("a SciPy matrix, checked at each call", lambda A: A)]:
-        calls = [partial(kernel, A=convert(A), x=np.ones(A.shape[1])) for A in (small, large)]
+    kinds = {
+        "a Tensor": [tcgen.asarray(small), tcgen.asarray(large)],
+        "a SciPy matrix, checked at each call": [small, large],
+    }
+    for kind, matrices in kinds.items():
+        calls = [partial(kernel, A=A, x=np.ones(A.shape[1])) for A in matrices]
         ours, theirs = microseconds(calls[0]), microseconds(partial(small.__matmul__, np.ones(64)))
         calls[1]()
         ratio = median_seconds(calls[1]) / median_seconds(partial(large.__matmul__, np.ones(large.shape[1])))

@@ -1,4 +1,4 @@
-"""Breadth-first search from many vertices at once. The frontiers are the rows of a sparse matrix."""
+"""Breadth-first search from many vertices at once. Each search has a lane of the machine's vectors."""
 
 import numpy as np
 from common import Array, Contenders, Matrix, compare, graph, pattern
@@ -9,20 +9,21 @@ import tcgen
 SOURCES = 32
 
 advance = tcgen.compile(
-    "next(s,j) = any(i, logical_and(frontier(s,i), logical_and(stored(A(i,j)), hops(s,j) == inf)))",
-    formats={"next": "csr"},
-    prune=True,
+    """
+    new(j,s) = minimum(old(j,s), 1 + min(i, where(stored(backward(j,i)), old(i,s), inf)))
+    grew = any(j, s, new(j,s) != old(j,s))
+    """,
+    outputs=["new", "grew"],
 )
 
 
 def hops_from(edges: Matrix, sources: Array) -> Array:
-    A, rows = tcgen.asarray(edges), np.arange(len(sources))
-    hops = np.full((len(sources), edges.shape[0]), np.inf)
-    frontier, level = tcgen.Tensor.from_coo([rows, sources], np.ones(len(sources), bool), hops.shape, "csr"), 0
-    while frontier.nnz:
-        hops[rows.repeat(np.diff(frontier.positions(1))), frontier.coordinates(1)] = level
-        frontier, level = advance(A=A, frontier=frontier, hops=hops), level + 1
-    return hops
+    backward = tcgen.asarray(edges.T, "csr")
+    hops, grew = np.full((edges.shape[0], len(sources)), np.inf, np.float32), True  # exact up to 2**24 hops
+    hops[sources, np.arange(len(sources))] = 0
+    while grew:
+        hops, grew = advance(backward=backward, old=hops)
+    return hops.T
 
 
 def hops_from_usual(edges: Matrix, sources: Array) -> Array:

@@ -8,17 +8,22 @@ import tcgen
 
 TARGETS = 32
 
-relax = tcgen.compile("new(i,t) = minimum(old(i,t), min(j, A(i,j) + old(j,t)))")
+relax = tcgen.compile(
+    """
+    new(i,t) = minimum(old(i,t), min(j, A(i,j) + old(j,t)))
+    changed = any(i, t, new(i,t) != old(i,t))
+    """,
+    outputs=["new", "changed"],
+)
 
 
 def distances_to(lengths: Matrix, targets: Array) -> Array:
     A = tcgen.asarray(lengths, fill_value=np.inf)  # where there is no edge, the way is endless
-    new = np.full((lengths.shape[0], len(targets)), np.inf)
-    new[targets, np.arange(len(targets))] = 0
-    old = np.zeros_like(new)
-    while not np.array_equal(new, old):
-        old, new = new, relax(A=A, old=new, out=old)
-    return new
+    distances, changed = np.full((lengths.shape[0], len(targets)), np.inf, A.dtype), True
+    distances[targets, np.arange(len(targets))] = 0
+    while changed:
+        distances, changed = relax(A=A, old=distances)
+    return distances
 
 
 def distances_to_usual(lengths: Matrix, targets: Array) -> Array:
@@ -28,7 +33,7 @@ def distances_to_usual(lengths: Matrix, targets: Array) -> Array:
 
 def contenders(path: str | None) -> Contenders:
     lengths, rng = graph(path), np.random.default_rng(0)
-    lengths.data = rng.random(lengths.nnz) + 1
+    lengths.data = rng.random(lengths.nnz, np.float32) + 1
     targets = rng.choice(lengths.shape[0], TARGETS)
     return lambda: distances_to(lengths, targets), lambda: distances_to_usual(lengths, targets)
 

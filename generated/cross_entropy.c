@@ -33,6 +33,8 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
   for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
     __builtin_prefetch((const void *)(first + offset));
+  /* A short row that does not start on a line has much of itself in one more. */
+  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
 }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
@@ -59,8 +61,12 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. */
-static int tcgen_pieces(int team) { return team == 1 ? 1 : team < 64 ? 16 * team : 1024; }
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
+ * then a thread tends to find its data in its own cache at the next call. */
+static int tcgen_pieces(int team, double work) {
+  const double each = work / 65536 / team;
+  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+}
 
 enum { TCGEN_MOST_PARTS = 1024 };
 
@@ -82,7 +88,7 @@ static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restr
   return low;
 }
 
-static void my_compute_t_(int part, int parts, int64_t i_size, int64_t j_size, const int32_t *restrict P_pos1,
+static void compute_temp(int part, int parts, int64_t i_size, int64_t j_size, const int32_t *restrict P_pos1,
     const int32_t *restrict P_crd1, const double *restrict P_vals, const double *restrict Q_vals,
     double *restrict totals) {
   const int64_t i_begin = split_i(part, parts, i_size, P_pos1);
@@ -122,8 +128,8 @@ static void my_compute_t_(int part, int parts, int64_t i_size, int64_t j_size, c
   totals[part] = sum_i;
 }
 
-static void compute_loss(double *restrict loss, double *restrict t) {
-  loss[0] = -t[0];
+static void compute_loss(double *restrict loss, double *restrict temp) {
+  loss[0] = -temp[0];
 }
 
 int cross_entropy(double *loss, const cross_entropy_P *P, const cross_entropy_Q *Q, int threads) {
@@ -136,41 +142,41 @@ int cross_entropy(double *loss, const cross_entropy_P *P, const cross_entropy_Q 
   const int32_t *P_crd1 = P->crd1;
   const double *P_vals = P->vals;
   const double *Q_vals = Q->vals;
-  double *t = NULL;
+  double *temp = NULL;
   int status = TCGEN_OK;
 
-  /* t = sum(i, sum(j, P(i,j) * log(Q(i,j)))) */
+  /* temp = sum(i, sum(j, P(i,j) * log(Q(i,j)))) */
   {
     const double work = (double)P_pos1[i_size] + (double)i_size;
-    t = tcgen_allocate(1, sizeof *t, false);
-    if (!t) {
+    temp = tcgen_allocate(1, sizeof *temp, false);
+    if (!temp) {
       status = TCGEN_NO_MEMORY;
       goto done;
     }
     const int team = tcgen_team(threads, work);
-    const int parts = tcgen_pieces(team);
+    const int parts = tcgen_pieces(team, work);
     double totals[TCGEN_MOST_PARTS];
     if (team == 1) {
-      my_compute_t_(0, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
+      compute_temp(0, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
     } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
       for (int part = 0; part < parts; part++)
-        my_compute_t_(part, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
+        compute_temp(part, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
     }
-    t[0] = 0.0;
+    temp[0] = 0.0;
     for (int part = 0; part < parts; part++) {
-      t[0] += totals[part];
+      temp[0] += totals[part];
     }
   }
 
-  /* loss = -t */
+  /* loss = -temp */
   {
-    compute_loss(loss, t);
+    compute_loss(loss, temp);
   }
 
 done:
-  free(t);
+  free(temp);
   return status;
 }

@@ -12,6 +12,13 @@
 #define _DEFAULT_SOURCE /* for madvise */
 #endif
 
+/* Products are only ever added up in sums here, where fusing the two roundings can do no harm. */
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT ON
+#elif __GNUC__ >= 12
+#pragma GCC optimize("fp-contract=fast")
+#endif
+
 #include "min_plus.h"
 
 #include <math.h>
@@ -28,9 +35,28 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
-static inline int64_t tcgen_max(int64_t a, int64_t b) { return a > b ? a : b; }
+#if defined(__AVX512F__)
+#define TCGEN_VECTOR_BYTES 64
+#elif defined(__AVX__)
+#define TCGEN_VECTOR_BYTES 32
+#else
+#define TCGEN_VECTOR_BYTES 16
+#endif
 
-static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
+typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(double))));
+enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
+
+static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
+
+static inline tcgen_f64_vector tcgen_f64_vector_minimum_f64(tcgen_f64_vector x, tcgen_f64_vector y) {
+  for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] < y[n] ? x[n] : y[n];
+  return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */
+}
+
+static inline double tcgen_minimum_f64(double x, double y) {
+  const double kept = x < y ? x : y;
+  return isunordered(x, y) ? x + y : kept;
+}
 
 /* The first position from `at` on whose coordinate is at least `wanted`, or `end`. It gallops, then halves. */
 static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t end, int64_t wanted) {
@@ -42,16 +68,13 @@ static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t e
   return at + 1;
 }
 
-static inline double tcgen_minimum_f64(double x, double y) {
-  const double kept = x < y ? x : y;
-  return isunordered(x, y) ? x + y : kept;
-}
-
 /* Asks for the first few cache lines of `count` elements. They need not exist. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
   for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
     __builtin_prefetch((const void *)(first + offset));
+  /* A short row that does not start on a line has much of itself in one more. */
+  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
 }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
@@ -78,20 +101,47 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. */
-static int tcgen_pieces(int team) { return team == 1 ? 1 : team < 64 ? 16 * team : 1024; }
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
+ * then a thread tends to find its data in its own cache at the next call. */
+static int tcgen_pieces(int team, double work) {
+  const double each = work / 65536 / team;
+  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+}
 
 enum { TCGEN_MOST_PARTS = 1024 };
 
-static void my_compute_t_(int part, int parts, int64_t j_size, const double *restrict d_vals, bool *restrict totals) {
+static void compute_temp(int part, int parts, int64_t j_size, const double *restrict d_vals,
+    double *restrict totals) {
   const int64_t j_begin = tcgen_share(j_size, part, parts);
   const int64_t j_end = tcgen_share(j_size, part + 1, parts);
-  bool any_j = false;
-  for (int64_t j = j_begin; j < j_end; j++) {
-    any_j = any_j || (double)INFINITY + d_vals[j] != (double)INFINITY;
-    if (any_j) break;
+  double min_j = (double)INFINITY;
+  tcgen_f64_vector min_j_part0 = tcgen_f64_vector_splat((double)INFINITY);
+  tcgen_f64_vector min_j_part1 = tcgen_f64_vector_splat((double)INFINITY);
+  tcgen_f64_vector min_j_part2 = tcgen_f64_vector_splat((double)INFINITY);
+  tcgen_f64_vector min_j_part3 = tcgen_f64_vector_splat((double)INFINITY);
+  int64_t j = j_begin;
+  for (; j + 4 * TCGEN_F64_VECTOR_LANES <= j_end; j += 4 * TCGEN_F64_VECTOR_LANES) {
+    min_j_part0 = tcgen_f64_vector_minimum_f64(min_j_part0, (double)INFINITY + *(const tcgen_f64_vector *)&d_vals[j]);
+    min_j_part1 = tcgen_f64_vector_minimum_f64(min_j_part1, (double)INFINITY +
+        *(const tcgen_f64_vector *)&d_vals[j + TCGEN_F64_VECTOR_LANES]);
+    min_j_part2 = tcgen_f64_vector_minimum_f64(min_j_part2, (double)INFINITY +
+        *(const tcgen_f64_vector *)&d_vals[j + 2 * TCGEN_F64_VECTOR_LANES]);
+    min_j_part3 = tcgen_f64_vector_minimum_f64(min_j_part3, (double)INFINITY +
+        *(const tcgen_f64_vector *)&d_vals[j + 3 * TCGEN_F64_VECTOR_LANES]);
   }
-  totals[part] = any_j;
+  for (; j + TCGEN_F64_VECTOR_LANES <= j_end; j += TCGEN_F64_VECTOR_LANES) {
+    min_j_part0 = tcgen_f64_vector_minimum_f64(min_j_part0, (double)INFINITY + *(const tcgen_f64_vector *)&d_vals[j]);
+  }
+  const tcgen_f64_vector min_j_lanes =
+      tcgen_f64_vector_minimum_f64(tcgen_f64_vector_minimum_f64(tcgen_f64_vector_minimum_f64(min_j_part0,
+      min_j_part1), min_j_part2), min_j_part3);
+  for (int64_t lane = 0; lane < TCGEN_F64_VECTOR_LANES; lane++) {
+    min_j = tcgen_minimum_f64(min_j, min_j_lanes[lane]);
+  }
+  for (; j < j_end; j++) {
+    min_j = tcgen_minimum_f64(min_j, (double)INFINITY + d_vals[j]);
+  }
+  totals[part] = min_j;
 }
 
 /* The first i of a part. Parts hold about equally many entries. */
@@ -114,22 +164,19 @@ static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restr
 
 static void compute_e(int part, int parts, int64_t i_size, int64_t j_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const double *restrict d_vals,
-    double *restrict e_vals, bool *restrict t) {
+    double *restrict e_vals, double *restrict temp) {
   const int64_t i_begin = split_i(part, parts, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, parts, i_size, A_pos1);
-  const bool value = t[0];
+  const bool value = temp[0] != (double)INFINITY;
   for (int64_t i = i_begin; i < i_end; i++) {
     double min_j = (double)INFINITY;
     if (value) {
       int64_t A_p1 = A_pos1[i];
       const int64_t A_end1 = A_pos1[i + 1];
       for (int64_t j = 0; j < j_size; j++) {
-        j = tcgen_max(j, tcgen_min(A_p1 < A_end1 ? A_crd1[A_p1] : j_size, 0));
-        if (j >= j_size) break;
         A_p1 = tcgen_seek_int32(A_crd1, A_p1, A_end1, j);
         const bool in_A = A_p1 < A_end1 && A_crd1[A_p1] == j;
         min_j = tcgen_minimum_f64(min_j, (in_A ? A_vals[A_p1] : (double)INFINITY) + d_vals[j]);
-        A_p1 += in_A;
       }
     } else {
       const int64_t A_end1 = A_pos1[i + 1];
@@ -172,52 +219,52 @@ int min_plus(min_plus_e *e, const min_plus_A *A, const min_plus_d *d, int thread
   const int32_t *A_crd1 = A->crd1;
   const double *A_vals = A->vals;
   const double *d_vals = d->vals;
-  bool *t = NULL;
+  double *temp = NULL;
   int status = TCGEN_OK;
 
-  /* t = any(j, inf + d(j) != inf) */
+  /* temp = min(j, inf + d(j)) */
   {
     const double work = (double)j_size;
-    t = tcgen_allocate(1, sizeof *t, false);
-    if (!t) {
+    temp = tcgen_allocate(1, sizeof *temp, false);
+    if (!temp) {
       status = TCGEN_NO_MEMORY;
       goto done;
     }
     const int team = tcgen_team(threads, work);
-    const int parts = tcgen_pieces(team);
-    bool totals[TCGEN_MOST_PARTS];
+    const int parts = tcgen_pieces(team, work);
+    double totals[TCGEN_MOST_PARTS];
     if (team == 1) {
-      my_compute_t_(0, parts, j_size, d_vals, totals);
+      compute_temp(0, parts, j_size, d_vals, totals);
     } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
       for (int part = 0; part < parts; part++)
-        my_compute_t_(part, parts, j_size, d_vals, totals);
+        compute_temp(part, parts, j_size, d_vals, totals);
     }
-    t[0] = false;
+    temp[0] = (double)INFINITY;
     for (int part = 0; part < parts; part++) {
-      t[0] = t[0] || totals[part];
+      temp[0] = tcgen_minimum_f64(temp[0], totals[part]);
     }
   }
 
-  /* for i: e(i) = min(j, masked(logical_or(stored(A(i,j)), unlikely(pruned(t, 0))), A(i,j) + d(j), inf)) */
+  /* for i: e(i) = min(j, masked(logical_or(stored(A(i,j)), unlikely(pruned(temp != inf, 0))), A(i,j) + d(j), inf)) */
   {
     const double work = (double)A_pos1[i_size] + (double)i_size;
     const int team = tcgen_team(threads, work);
-    const int parts = tcgen_pieces(team);
+    const int parts = tcgen_pieces(team, work);
     if (team == 1) {
-      compute_e(0, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, t);
+      compute_e(0, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp);
     } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
       for (int part = 0; part < parts; part++)
-        compute_e(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, t);
+        compute_e(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp);
     }
   }
 
 done:
-  free(t);
+  free(temp);
   return status;
 }

@@ -64,6 +64,8 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
   for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
     __builtin_prefetch((const void *)(first + offset));
+  /* A short row that does not start on a line has much of itself in one more. */
+  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
 }
 
 typedef double tcgen_f64_narrow __attribute__((vector_size(16), aligned(sizeof(double))));
@@ -81,8 +83,12 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. */
-static int tcgen_pieces(int team) { return team == 1 ? 1 : team < 64 ? 16 * team : 1024; }
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
+ * then a thread tends to find its data in its own cache at the next call. */
+static int tcgen_pieces(int team, double work) {
+  const double each = work / 65536 / team;
+  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+}
 
 /* The share of a dimension that a run of neighbouring entries spans: the most among a few runs. */
 static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size) {
@@ -436,7 +442,7 @@ int mttkrp(mttkrp_Y *Y, const mttkrp_B *B, const mttkrp_U *U, const mttkrp_V *V,
   /* for i, r: Y(i,r) = sum(j, U(j,r) * sum(k, V(k,r) * B(i,j,k))) */
   const double work = (double)r_size * (double)B_pos2[B_pos1[B_pos0[1]]] + (double)r_size * (double)B_pos1[B_pos0[1]];
   const int team = tcgen_team(threads, work);
-  const int parts = tcgen_pieces(team);
+  const int parts = tcgen_pieces(team, work);
   const int64_t B_last1 = B_pos1[B_pos0[1]] - 1;
   const bool B_scatters1 = tcgen_spread_int32(B_crd1, B_pos1[B_pos0[1]], j_size) *
       ((double)(j_size * r_size) * 8) > 1048576;

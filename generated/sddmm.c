@@ -43,6 +43,8 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
   for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
     __builtin_prefetch((const void *)(first + offset));
+  /* A short row that does not start on a line has much of itself in one more. */
+  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
 }
 
 #if defined(__AVX512F__)
@@ -91,8 +93,12 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. */
-static int tcgen_pieces(int team) { return team == 1 ? 1 : team < 64 ? 16 * team : 1024; }
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
+ * then a thread tends to find its data in its own cache at the next call. */
+static int tcgen_pieces(int team, double work) {
+  const double each = work / 65536 / team;
+  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+}
 
 /* The share of a dimension that a run of neighbouring entries spans: the most among a few runs. */
 static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size) {
@@ -264,7 +270,7 @@ int sddmm(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V, int 
     goto done;
   }
   const int team = tcgen_team(threads, work);
-  const int parts = tcgen_pieces(team);
+  const int parts = tcgen_pieces(team, work);
   const int64_t A_last1 = A_pos1[i_size] - 1;
   const bool A_scatters1 = tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) *
       ((double)(j_size * k_size) * 8) > 1048576;

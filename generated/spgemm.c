@@ -201,6 +201,8 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
   for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
     __builtin_prefetch((const void *)(first + offset));
+  /* A short row that does not start on a line has much of itself in one more. */
+  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
 }
 
 /* All the threads, or one: starting them costs as much as some thousands of steps of work. */
@@ -213,8 +215,12 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. */
-static int tcgen_pieces(int team) { return team == 1 ? 1 : team < 64 ? 16 * team : 1024; }
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
+ * then a thread tends to find its data in its own cache at the next call. */
+static int tcgen_pieces(int team, double work) {
+  const double each = work / 65536 / team;
+  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+}
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
@@ -412,7 +418,7 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
   /* for i, k, j: C(i,j) += A(i,k) * B(k,j) */
   const double work = (double)A_pos1[i_size] * (double)B_pos1[k_size] / ((double)k_size + 1);
   const int team = tcgen_team(threads, work);
-  const int parts = tcgen_pieces(team);
+  const int parts = tcgen_pieces(team, work);
   workspaces = tcgen_workspace_f64_new(team, j_size, work, 0.0);
   if (tcgen_workspace_f64_failed(workspaces)) {
     status = TCGEN_NO_MEMORY;

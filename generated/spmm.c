@@ -53,6 +53,8 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
   for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
     __builtin_prefetch((const void *)(first + offset));
+  /* A short row that does not start on a line has much of itself in one more. */
+  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
 }
 
 typedef double tcgen_f64_narrow __attribute__((vector_size(16), aligned(sizeof(double))));
@@ -70,8 +72,12 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. */
-static int tcgen_pieces(int team) { return team == 1 ? 1 : team < 64 ? 16 * team : 1024; }
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
+ * then a thread tends to find its data in its own cache at the next call. */
+static int tcgen_pieces(int team, double work) {
+  const double each = work / 65536 / team;
+  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+}
 
 /* The share of a dimension that a run of neighbouring entries spans: the most among a few runs. */
 static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size) {
@@ -272,7 +278,7 @@ int spmm(spmm_Y *Y, const spmm_A *A, const spmm_X *X, int threads) {
   /* for i, k: Y(i,k) = sum(j, X(j,k) * A(i,j)) */
   const double work = (double)k_size * (double)A_pos1[i_size] + (double)i_size * (double)k_size;
   const int team = tcgen_team(threads, work);
-  const int parts = tcgen_pieces(team);
+  const int parts = tcgen_pieces(team, work);
   const int64_t A_last1 = A_pos1[i_size] - 1;
   const bool A_scatters1 = tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) *
       ((double)(j_size * k_size) * 8) > 1048576;

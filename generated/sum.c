@@ -48,8 +48,12 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. */
-static int tcgen_pieces(int team) { return team == 1 ? 1 : team < 64 ? 16 * team : 1024; }
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
+ * then a thread tends to find its data in its own cache at the next call. */
+static int tcgen_pieces(int team, double work) {
+  const double each = work / 65536 / team;
+  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+}
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
@@ -284,7 +288,7 @@ int sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads) {
   /* for i, j: D(i,j) = A(i,j) + B(i,j) + C(i,j) */
   const double work = (double)A_pos1[i_size] + (double)B_pos1[i_size] + (double)C_pos1[i_size];
   const int team = tcgen_team(threads, work);
-  const int parts = tcgen_pieces(team);
+  const int parts = tcgen_pieces(team, work);
   if (j_size - 1 > INT32_MAX) {
     status = TCGEN_COORDINATES_OVERFLOW;
     goto done;

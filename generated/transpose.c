@@ -32,6 +32,8 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
   for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
     __builtin_prefetch((const void *)(first + offset));
+  /* A short row that does not start on a line has much of itself in one more. */
+  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
 }
 
 static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }

@@ -33,6 +33,8 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
   for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
     __builtin_prefetch((const void *)(first + offset));
+  /* A short row that does not start on a line has much of itself in one more. */
+  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
 }
 
 /* The first position of a coordinate in a fiber, or `end`: from the table if there is one, else by halving.
@@ -80,8 +82,12 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. */
-static int tcgen_pieces(int team) { return team == 1 ? 1 : team < 64 ? 16 * team : 1024; }
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
+ * then a thread tends to find its data in its own cache at the next call. */
+static int tcgen_pieces(int team, double work) {
+  const double each = work / 65536 / team;
+  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+}
 
 enum { TCGEN_MOST_PARTS = 1024 };
 
@@ -250,7 +256,7 @@ int triangles(int64_t *count, const triangles_L *L, int threads) {
   /* count = sum(i, sum(j, sum(k, int64(L(i,j) * L(i,k)) * int64(L(j,k))))) */
   const double work = (double)L_pos1[i_size] * (double)L_pos1[i_size] / ((double)i_size + 1) + (double)L_pos1[i_size];
   const int team = tcgen_team(threads, work);
-  const int parts = tcgen_pieces(team);
+  const int parts = tcgen_pieces(team, work);
   int64_t totals[TCGEN_MOST_PARTS];
   const int64_t L_last1 = L_pos1[i_size] - 1;
   const bool L_scatters1 = tcgen_spread_int32(L_crd1, L_pos1[i_size], i_size) * (double)L_pos1[i_size] > 1048576;

@@ -109,7 +109,7 @@ def test_a_missing_or_failing_compiler_is_named(machine):
 def test_processes_race_on_one_cache(python, tmp_path):
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: python(TOTAL, TCGEN_CACHE_DIR=tmp_path / "cache"), range(4))) == {"10.0"}
-    assert [path.suffix for path in (tmp_path / "cache").glob("*/*")] == [".so"]
+    assert [path.suffix for path in (tmp_path / "cache").glob("*/*") if path.suffix != ".template"] == [".so"]
 
 
 def test_threads_share_a_kernel_from_its_first_call():

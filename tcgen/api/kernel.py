@@ -115,9 +115,10 @@ class Kernel:
 def _merged(mapping: Any, operands: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(mapping, Mapping):
         raise ArgumentError("operands are given by name, as in kernel(A=A, x=x), or in one dictionary")
-    if twice := [name for name in operands if name in mapping]:
-        raise ArgumentError(f"the operand {twice[0]} is given twice")
-    return {**mapping, **operands}
+    merged = {**mapping, **operands}
+    if len(merged) < len(mapping) + len(operands):
+        raise ArgumentError(f"the operand {next(name for name in operands if name in mapping)} is given twice")
+    return merged
 
 
 def compile(

@@ -23,7 +23,7 @@ class Node:
     @cached_property
     def children(self) -> tuple[Node, ...]:
         found: list[Node] = []
-        for name in self.__match_args__:
+        for name in self.__dataclass_fields__:
             value = getattr(self, name)
             found += [part for part in (value if isinstance(value, tuple) else (value,)) if isinstance(part, Node)]
         return tuple(found)
@@ -41,7 +41,7 @@ class Node:
                 return tuple([changed(part) for part in value])
             return change(value) if isinstance(value, Node) else value
 
-        return type(self)(*[changed(getattr(self, name)) for name in self.__match_args__])
+        return type(self)(*[changed(getattr(self, name)) for name in self.__dataclass_fields__])
 
     def walk(self) -> Iterator[Node]:
         pending: list[Node] = [self]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tcgen.c.collapse import collapsed
 from tcgen.c.nodes import Block, For, Shape, Statement, While, statements_of
 from tcgen.c.unroll import unrolled
 from tcgen.c.vectors import tiled, vectorised
@@ -25,6 +26,8 @@ def _rewritten(loop: For, vectors: int) -> list[Statement] | None:
     is_small = sum(1 for _ in loop.walk()) <= LARGE_BODY
     if loop.shape is Shape.TILED:
         return tiled(loop)
+    if loop.shape is Shape.DENSE and (whole := collapsed(loop)):
+        return list(optimised([whole], vectors))
     if loop.shape is Shape.DENSE and not inner:
         return vectorised(loop, vectors if is_small else 1)
     if loop.shape is Shape.SPARSE and is_small and all(isinstance(s, For) and s.shape is Shape.DENSE for s in inner):

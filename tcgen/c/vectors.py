@@ -132,8 +132,9 @@ class _Widening:
 
     def lanewise(self, call: Call, arguments: tuple[Expr, ...]) -> Call:
         name = f"{self.vector.type}_{call.function.removeprefix('tcgen_')}"
+        needs: tuple[Helper, ...] = ()
         if call.on_vectors:
-            template, needs, body = "operator", (), {"result": self.vector.type, "body": call.on_vectors}
+            template, body = "operator", {"result": self.vector.type, "body": call.on_vectors}
         else:
             template, needs, body = "lanewise", (call.helper,) if call.helper else (), {"function": call.function}
         settings = {"name": name, "type": self.vector.type, "arity": len(arguments), **body}

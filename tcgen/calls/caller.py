@@ -34,7 +34,7 @@ _ndarray, _empty = np.ndarray, np.empty
 
 class _Known(NamedTuple):
     launch: Launch
-    simple: tuple[tuple[int, ...], DType] | None  # the shape and type of the result, if it is one C-ordered array
+    simple: list[tuple[tuple[int, ...], DType]]  # the shape and type of each result, if all are new C-ordered arrays
 
 
 class Caller:
@@ -46,6 +46,7 @@ class Caller:
         self.names = tuple(operand.name for operand in recipe.program.operands)
         written = [output.written_name for output in recipe.program.outputs]
         self._updated = {name: written.index(name) for name in recipe.program.updated if name in written}
+        self._gives_tuple = recipe.outputs is not None
         self._matrix_types: set[type] = set()
         self._known: dict[tuple[Any, ...], _Known] = {}
 
@@ -92,13 +93,17 @@ class Caller:
             if (tidy := compressed.tidy_pointers(operands[n], threads)) is None:
                 return None
             pointers[at : at + 3], operands[n] = tidy, simple or compressed.trusted(operands[n])
-        if simple is None:
+        if not simple:
             return self._run(launch, operands, pointers, out, threads)
-        result = _empty(*simple)
-        pointers.append(pointer_to(result))
+        results = []
+        for shape, dtype in simple:
+            results.append(result := _empty(shape, dtype))
+            pointers.append(pointer_to(result))
         if status := launch.variant.entry(launch.sizes, pointers, threads):
             launch.after(status)
-        return result if simple[0] else result[()]
+        if self._gives_tuple:
+            return tuple([result if result.ndim else result[()] for result in results])
+        return result if shape else result[()]
 
     def fully(self, given: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
         """Any call at all, with every check and conversion."""
@@ -132,12 +137,10 @@ class Caller:
         launch, self.latest_traits = Launch(self._variants, traits, shapes, sizes), traits
         for output, out in zip(launch.outputs, outs):
             outputs.check_type(out, output)
-        first = launch.outputs[0]
-        is_simple = self.recipe.outputs is None and outs[0] is None and not first.sparse_depth
-        is_simple = (
-            is_simple and modes_of(first.format) == tuple(range(len(first.shape))) and not launch.variant.in_place
+        is_simple = all(launch.are_in_c_order) and all(out is None for out in outs) and not launch.variant.in_place
+        return _Known(
+            launch, [(shape, output.dtype) for shape, output in zip(launch.shapes, launch.outputs)] * is_simple
         )
-        return _Known(launch, (launch.shapes[0], first.dtype) if is_simple else None)
 
     def _remembered(self, key: tuple[Any, ...], known: _Known) -> _Known:
         if len(self._known) >= REMEMBERED:
@@ -185,4 +188,4 @@ class Caller:
         outs = (None,) * len(launch.outputs) if out is None else out if isinstance(out, tuple | list) else (out,)
         targets: Sequence[Array | None] = outs if out is None else outputs.direct_targets(launch, outs, operands)
         results = tuple(map(outputs.delivered, launch.run(operands, pointers, threads, targets), outs, targets))
-        return results[0] if self.recipe.outputs is None else results
+        return results if self._gives_tuple else results[0]

@@ -12,7 +12,7 @@ from tcgen.notation.specialize import Traits
 from tcgen.runtime.launch import Launch, Operand
 from tcgen.storage.dtypes import Array, same_number
 from tcgen.storage.expand import to_dense
-from tcgen.storage.format import Format, is_dense, modes_of
+from tcgen.storage.format import Format, is_dense
 from tcgen.storage.stored import Stored
 
 Out = Array | Tensor | None
@@ -61,7 +61,7 @@ def direct_targets(launch: Launch, outs: Sequence[Out], operands: Sequence[Opera
     targets: list[Array | None] = []
     for n, (array, output) in enumerate(zip(arrays, launch.outputs)):
         fits = array is not None and array.dtype == output.dtype and array.flags.carray
-        if fits and array is not None and modes_of(output.format) == tuple(range(array.ndim)):
+        if fits and array is not None and launch.are_in_c_order[n]:
             own = launch.variant.in_place.get(output.name)
             others = [other for other in arrays[:n] + arrays[n + 1 :] if other is not None]
             for symbol, operand in zip(launch.variant.program.operands, operands):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
@@ -46,7 +47,8 @@ def lower_loop(scope: Scope, loop: Loop) -> None:
         with scope.branch(c.all_of(needed)) as inner:
             lower_loop(inner, loop)
     elif conditions and scope.versions > 1 and lattice.given(dict.fromkeys(conditions, False)) != NEVER:
-        scope.either(c.any_of(conditions), emitter.leap, lambda inner: lower_loop(inner, loop))
+        again = partial(lower_loop, loop=loop)
+        scope.either(c.any_of(conditions), emitter.leap if conditions[1:] else again, again)
     elif conditions:
         emitter.leap(scope)
     elif lattice == ALWAYS:

@@ -58,7 +58,7 @@ class Passes:
         if private:
             self.emit(cn.Declare(size, c.support("copies", team, self.team.work, private)))
         else:
-            self.emit(cn.Declare(size, team), cn.Declare(parts, c.support("pieces", size)))
+            self.emit(cn.Declare(size, team), cn.Declare(parts, c.support("pieces", size, self.team.work)))
         self.team.size, self.parts = size, size if private else parts
         self.frame.notes[-1].threads = f"{self.outer.name} is cut into parts of equal work, and {how}"
 

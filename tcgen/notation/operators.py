@@ -73,8 +73,8 @@ def _extreme(function: Callable[..., Any], symbol: str, on_bool: str) -> Operato
     # In this form compilers keep the machine's own min or max instruction, and branch only on the rare NaN.
     on_float = f"const {{T}} kept = {plain};\nreturn isunordered(x, y) ? x + y : kept;"
     on_vectors = (
-        f"const __typeof__(x < y) first = (x {symbol} y) | (x != x);\n"
-        "return (__typeof__(x))((first & (__typeof__(first))x) | (~first & (__typeof__(first))y));"
+        f"for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] {symbol} y[n] ? x[n] : y[n];\n"
+        "return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */"
     )
     spellings = {"b": on_bool, "iu": plain, "f": on_float, "v": on_vectors, "c": on_complex}
     return Operator(function, 2, spellings, sympy=(f"Piecewise((x, x {symbol}= y), (y, True))",))

@@ -23,6 +23,7 @@ class Traits(NamedTuple):
     dtype: DType | None = None
     fill: Number | None = None
     weak: bool = False  # the operand is a Python number
+    is_vast: bool = False  # a compressed mode is so long that no array of its size should be made
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class TypedProgram:
     program: Program
     fusible: frozenset[str]  # temporaries whose layout the user left to the compiler
     narrowed: tuple[tuple[str, DType], ...]  # Python integers among the operands, and types that they must fit
+    vast: frozenset[str] = frozenset()
 
 
 def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = False) -> TypedProgram:
@@ -71,7 +73,12 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
         assignments=tuple(assignments),
         outputs=tuple(symbols[output.name] for output in program.outputs),
     )
-    return TypedProgram(typed, frozenset(fusible), tuple(typer.narrowed))
+    return TypedProgram(
+        typed,
+        frozenset(fusible),
+        tuple(typer.narrowed),
+        frozenset(name for name, known in traits.items() if known.is_vast),
+    )
 
 
 def _operand(operand: Symbol, known: Traits) -> Symbol:

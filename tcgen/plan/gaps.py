@@ -6,7 +6,7 @@ from tcgen.notation.operators import OPERATORS, REDUCERS, folded
 from tcgen.notation.sparsity import annihilates, fill_of, has_fill, is_sparse
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.products import reduction
-from tcgen.storage.dtypes import BOOL, FLOAT64, INT64, Number
+from tcgen.storage.dtypes import BOOL, FLOAT64, INT64
 
 _FAR_INSIDE = 10_000  # a depth for new reductions that no index around them has
 
@@ -34,7 +34,7 @@ def _skipping(node: Expr) -> Expr:
         return node
     reducer, dtype = REDUCERS[node.reducer], node.body.type
     identity = reducer.identity(dtype)
-    body = _absorbing(node.body, identity) if reducer.needs_elements else node.body
+    body = _absorbing(node.body, node.reducer) if reducer.needs_elements else node.body
     found = _gap(body, frozenset(node.indices))
     if has_fill(body, identity) and (found is None or isinstance(found[1], Literal)):
         skipping = Reduce(node.reducer, node.indices, body)
@@ -74,15 +74,15 @@ def _gap(expr: Expr, indices: frozenset[Index]) -> tuple[Expr, Expr] | None:
     return (build.chain("logical_or", patterns), gap) if patterns else None
 
 
-def _absorbing(expr: Expr, fill: Number) -> Expr:
+def _absorbing(expr: Expr, reducer: str) -> Expr:
     """Lets an infinite fill value swallow the other side, as in `min(j, A(i,j) + x(j))`.
 
     `inf + x` is `inf` unless x is NaN or `-inf`. One pass over x looks for such values, and only if it finds one
     are the gaps of the infinite side visited.
     """
-    if not isinstance(expr, Call) or not OPERATORS[expr.operator].c or len(expr.arguments) != 2:
+    if not isinstance(expr, Call) or not OPERATORS[expr.operator].c or len(expr.arguments) != 2 or expr.type == BOOL:
         return expr
-    call = expr.rebuilt(lambda argument: _absorbing(argument, fill))
+    call, fill = expr.rebuilt(lambda argument: _absorbing(argument, reducer)), REDUCERS[reducer].identity(expr.type)
     if not isinstance(call, Call) or any(argument.type != call.type for argument in call.arguments):
         return call
     needs = []
@@ -92,10 +92,10 @@ def _absorbing(expr: Expr, fill: Number) -> Expr:
         one_pass = any(other.free <= access.free for access in other.accesses)
         if is_sparse(side) and has_fill(side, fill) and swallows and one_pass:
             infinity = build.literal(fill, call.type)
-            differs = build.call(
-                "not_equal", build.call(call.operator, *[infinity, other][::order]), infinity, dtype=BOOL
+            outcomes = build.call(call.operator, *[infinity, other][::order])
+            extreme = substituted(reduction(reducer, tuple(sorted(other.free)), outcomes), {}, _FAR_INSIDE)
+            unlikely = build.call(
+                "unlikely", build.pruned(build.call("not_equal", extreme, infinity, dtype=BOOL), False)
             )
-            found = substituted(reduction("any", tuple(sorted(other.free)), differs), {}, _FAR_INSIDE)
-            unlikely = build.call("unlikely", build.pruned(found, False))
             needs.append(build.call("logical_or", pattern_of(side), unlikely))
     return build.masked(build.chain("logical_and", needs), call, fill) if needs else call

@@ -25,7 +25,7 @@ SEARCH = 12  # finding a coordinate in a compressed level
 MERGE = 2  # one step of a loop, for each fiber past the first
 FRESH_MEMORY = 2  # touching an element of a new array
 RECOUNT = 1.7  # running the loops twice, first to count
-PER_WRITE = {Writer.APPEND: 3, Writer.WORKSPACE: 5, Writer.BUCKETS: 30, Writer.LIST: 100}
+PER_WRITE = {Writer.APPEND: 3, Writer.WORKSPACE: 5, Writer.BUCKETS: 80, Writer.LIST: 200}
 AGAINST_ORDER = 1e30  # a loop that defies the user's order
 
 WIDE_SEARCH = 4  # with more indices left than this, only the likeliest is tried

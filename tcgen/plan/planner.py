@@ -21,7 +21,7 @@ _FAR_INSIDE = 1000  # a depth for the reductions of a fused temporary that no in
 
 
 def make_plan(typed: TypedProgram, order: Sequence[str] = (), portable: bool = False) -> Plan:
-    program, search = typed.program, Search(typed.program, order, portable)
+    program, search = typed.program, Search(typed, order, portable)
     reads = Counter(
         node.tensor.name
         for assignment in program.assignments

@@ -16,7 +16,6 @@ from tcgen.notation.nodes import (
     Expr,
     Index,
     Literal,
-    Program,
     Reduce,
     Symbol,
     bare_access,
@@ -26,6 +25,7 @@ from tcgen.notation.nodes import (
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.results import natural_order, stays_sparse
 from tcgen.notation.sparsity import fill_of
+from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.gaps import with_gaps_skipped
 from tcgen.plan.loops import EFFORT, LoopSearch, Schedule
 from tcgen.plan.nodes import Stage, Writer
@@ -45,10 +45,10 @@ FUSED_INDICES = 7  # with more, an assignment is first split further
 class Search:
     """Every tensor that has been planned is in `schedules`. A plan takes those that its outputs depend on."""
 
-    def __init__(self, program: Program, order: Sequence[str], portable: bool) -> None:
-        self.statistics = Statistics(program)
+    def __init__(self, typed: TypedProgram, order: Sequence[str], portable: bool) -> None:
+        self.statistics = Statistics(typed.program, typed.vast)
         self.schedules: dict[Symbol, Schedule] = {}
-        self._program = program
+        self._program = typed.program
         self._loops = LoopSearch(self.statistics, self._reordered, order, portable)
         # A copy is not the user's loop nest, and is never itself worth a copy.
         self._copy_loops = LoopSearch(self.statistics, lambda access, modes: (access, math.inf), (), portable)
@@ -71,7 +71,7 @@ class Search:
     def on_zeros(self, target: Access, value: Expr) -> tuple[Access, Expr]:
         """An assignment to the whole of a target that `value` reaches only in part, and that is zero elsewhere."""
         tensor, indices = target.tensor, _own_indices(target)
-        part = Symbol(f"t#{next(self._serials)}", tensor.shape, tensor.dtype, Format("s" * len(indices)))
+        part = Symbol(f"temp#{next(self._serials)}", tensor.shape, tensor.dtype, Format("s" * len(indices)))
         part = self.assign(replace(target, tensor=part), value, is_output=False)
         return bare_access(tensor, indices), bare_access(part, indices)
 
@@ -157,7 +157,7 @@ class Search:
         if tensor.sparse_depth:
             given = (stage.pattern.tensor if stage.pattern else tensor).format
             widths = ((INT32 if is_output else INT64) if w is None else w for w in (given.positions, given.coordinates))
-            lender = stage.pattern and (stage.pattern.tensor.lender or stage.pattern.tensor)
+            lender = (stage.pattern.tensor.lender or stage.pattern.tensor) if stage.pattern else None
             tensor = replace(tensor, format=Format(tensor.format, *widths), lender=lender)
             if stage.pattern and len(stage.pattern.subscripts) == len(tensor.shape):
                 self.statistics.expect(tensor, self.statistics.entries(stage.pattern.tensor))
@@ -211,20 +211,20 @@ class Search:
     def _new_temporary(self, value: Expr, indices: list[Index]) -> Expr:
         fill, pattern = fill_of(value), pattern_of(value)
         if fill is None or isinstance(pattern, Literal):
-            return self._planned("t", indices, value)
+            return self._planned("temp", indices, value)
         deciding = [index for index in indices if index in pattern.free]
         is_short = len(deciding) == 1 and deciding[0].dimension in self.statistics.short
         if not deciding or (is_short and not stays_sparse(value)):
             # The values are dense, and a mask remembers the gaps. It is computed only if they turn out to matter.
             mask = self._planned("stored", deciding, pattern)
             self._masks.add(mask.tensor)
-            kept = mask if value is pattern else self._planned("t", indices, value)
+            kept = mask if value is pattern else self._planned("temp", indices, value)
             return build.masked(build.pruned(mask, False), kept, fill)
         letters, model = self._sparse_letters([index.dimension for index in deciding]), sole_pattern(value)
         if model and [form.bare for form in model.by_level[: len(deciding)]] == deciding:
             alike = letters_of(model.tensor.format)[: len(deciding)]
             letters = letters if alike.endswith("d") else alike
-        return self._planned("t", [*deciding, *(i for i in indices if i not in deciding)], value, letters)
+        return self._planned("temp", [*deciding, *(i for i in indices if i not in deciding)], value, letters)
 
     def _sparse_letters(self, shape: Sequence[Dimension]) -> str:
         return ("d" if len(shape) > 1 and shape[0] in self.statistics.short else "s") + "s" * (len(shape) - 1)

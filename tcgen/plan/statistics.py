@@ -22,7 +22,7 @@ class _Walk(NamedTuple):
 
 
 class Statistics:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, vast: Collection[str] = ()) -> None:
         tensors = [*program.operands, *program.outputs]
         self._sizes = {t.shape[t.levels[0].mode]: MEDIUM for t in program.operands if len(t.shape) > 1}
         self._sizes |= {t.shape[level.mode]: LARGE for t in tensors for level in t.levels[: t.sparse_depth]}
@@ -36,6 +36,11 @@ class Statistics:
         self._fanouts: dict[Symbol, list[float]] = {}
         # An array as long as one of these fits in memory, because an operand or a result has a dense level of it.
         self.short = {t.shape[level.mode] for t in tensors for level in t.levels if level.is_dense}
+        # So does one as long as a row of a CSR matrix, unless the matrix is known, or made, to be far wider than tall.
+        rows = (t for t in program.operands if t.sparse_depth and t.levels[0].is_dense and t.name not in vast)
+        self.short.update(
+            *(t.shape for t in rows if t.format.coordinates is not None and t.format.coordinates.itemsize <= 4)
+        )
 
     def size(self, dimension: Dimension) -> float:
         return self._sizes.get(dimension, SMALL)

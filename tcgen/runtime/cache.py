@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
+from jinja2.bccache import Bucket, BytecodeCache
 
 LIMIT = 256 << 20  # bytes; past it, the kernels that were used longest ago go
 _DIGEST = hashlib.sha256().digest_size
@@ -31,35 +32,47 @@ def key_of(*parts: str) -> str:
     return hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:40]
 
 
-def find(key: str) -> Path | None:
-    """A library ends with its own checksum, because loading a truncated one would crash the process."""
+def read(name: str) -> tuple[Path, bytes] | None:
+    """A file ends with its own checksum, because loading a truncated one would crash the process."""
     with suppress(OSError):
-        path = _private_folder() / f"{key}.so"
-        content = path.read_bytes()
-        if _checksum(key, content[:-_DIGEST]) == content[-_DIGEST:]:
+        path = _private_folder() / name
+        whole = path.read_bytes()
+        content = whole[:-_DIGEST]
+        if _checksum(name, content) == whole[-_DIGEST:]:
             with suppress(OSError):
                 path.touch()
-            return path
+            return path, content
     return None
 
 
-def keep(key: str, library: Path) -> Path | None:
-    """Stores a copy, which appears whole or not at all."""
+def write(name: str, content: bytes) -> Path | None:
+    """The file appears whole or not at all."""
     with suppress(OSError):
-        home, content = _private_folder(), library.read_bytes()
+        home = _private_folder()
         with tempfile.TemporaryDirectory(dir=home) as scratch:
             whole = Path(scratch, "whole")
-            whole.write_bytes(content + _checksum(key, content))
-            path = whole.replace(home / f"{key}.so")
+            whole.write_bytes(content + _checksum(name, content))
+            path = whole.replace(home / name)
         shrink(LIMIT)
         return path
     return None
 
 
-def entries() -> list[tuple[Path, int]]:
-    """Each library with its size, the most recently used first."""
+class CompiledTemplates(BytecodeCache):
+    """Jinja takes longer to compile the templates than all else that a cached kernel needs."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        if found := read(f"{bucket.key}.template"):
+            bucket.bytecode_from_string(found[1])
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        write(f"{bucket.key}.template", bucket.bytecode_to_string())
+
+
+def entries(pattern: str = "*.so") -> list[tuple[Path, int]]:
+    """Each library, or other file, with its size, the most recently used first."""
     found = []
-    for path in folder().glob("*.so"):
+    for path in folder().glob(pattern):
         with suppress(OSError):  # another process may remove it meanwhile
             status = path.stat()
             found.append((status.st_mtime_ns, path, status.st_size))
@@ -68,11 +81,11 @@ def entries() -> list[tuple[Path, int]]:
 
 def shrink(limit: int) -> None:
     total = 0
-    for path, size in entries():
+    for path, size in entries("*.*"):
         total += size
         if total > limit or not limit:
             path.unlink(missing_ok=True)
 
 
-def _checksum(key: str, content: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + content).digest()
+def _checksum(name: str, content: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + content).digest()

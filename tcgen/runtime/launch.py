@@ -20,13 +20,18 @@ from tcgen.storage.layout import require_addressable, share_pattern
 from tcgen.storage.stored import Stored
 
 BAD_SHAPE, NO_MEMORY, POSITIONS_OVERFLOW, COORDINATES_OVERFLOW = range(1, 5)
+VAST = 1 << 22  # elements of a compressed mode
 _ADDRESSES, _SIZES = ffi.typeof("void *[]"), ffi.typeof("int64_t[]")
 
 Operand = Stored | Array  # a plain array is dense, in C order
 
 
 def traits_of(stored: Stored) -> Traits:
-    return Traits(stored.layout, stored.values.dtype, stored.fill_value if stored.is_sparse else None)
+    if not stored.is_sparse:
+        return Traits(stored.layout, stored.values.dtype)
+    outermost = modes_of(stored.format)[0]
+    is_vast = stored.positions[0] is None and max(stored.shape) > max(VAST, 16 * stored.shape[outermost])
+    return Traits(stored.layout, stored.values.dtype, stored.fill_value, is_vast=is_vast)
 
 
 class Launch:
@@ -50,13 +55,17 @@ class Launch:
             )
         self._positions = {operand.name: n for n, operand in enumerate(variant.program.operands)}
         self._declared = [traits.get(output.name, Traits()).format for output in self.outputs]
+        self._formats = [known or Format(str(o.format)) for known, o in zip(self._declared, self.outputs)]
+        self.are_in_c_order = [
+            not o.sparse_depth and list(modes_of(o.format)) == sorted(modes_of(o.format)) for o in self.outputs
+        ]
         self._wider: dict[int, Launch] = {}
 
     def blank(self, n: int) -> Array:
         """Memory for the nth output, which is dense, laid out as its format says."""
+        if self.are_in_c_order[n]:
+            return np.empty(self.shapes[n], self.outputs[n].dtype)
         modes, shape = modes_of(self.outputs[n].format), self.shapes[n]
-        if modes == tuple(range(len(shape))):
-            return np.empty(shape, self.outputs[n].dtype)
         return np.empty([shape[mode] for mode in modes], self.outputs[n].dtype).transpose(np.argsort(modes))
 
     def run(
@@ -101,7 +110,7 @@ class Launch:
                 for o in open_ones
             }
             self._wider[status] = Launch(variants, {**traits, **wider}, shapes, sizes)
-            self._wider[status]._declared = self._declared
+            self._wider[status]._declared, self._wider[status]._formats = self._declared, self._formats
         return self._wider[status]
 
     def _adopted(self, n: int, addresses: Any, operands: Sequence[Operand]) -> Stored:
@@ -133,15 +142,8 @@ class Launch:
                 stored = array_at(next(memory), count, layout.coordinates)
             positions.append(starts)
             coordinates.append(stored)
-        format = self._declared[n] or Format(str(layout))
-        return Stored(
-            shape,
-            format,
-            tuple(positions),
-            tuple(coordinates),
-            array_at(next(memory), count, output.dtype),
-            output.fill,
-        )
+        values = array_at(next(memory), count, output.dtype)
+        return Stored(shape, self._formats[n], tuple(positions), tuple(coordinates), values, output.fill)
 
 
 def _start_from(target: Array, before: Operand) -> None:

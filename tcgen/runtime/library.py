@@ -9,11 +9,14 @@ from typing import Any
 
 import cffi
 
+from tcgen.c.render import TEMPLATES
 from tcgen.errors import CompilerError, PerformanceWarning, warn
 from tcgen.runtime import cache
 from tcgen.runtime.toolchain import EXTRAS, OPENMP, Toolchain
 
 ENTRY_DECLARATION = "int tcgen_entry(const int64_t *sizes, void **arrays, int threads);"
+
+TEMPLATES.bytecode_cache = cache.CompiledTemplates()
 
 _ffi = cffi.FFI()
 _ffi.cdef(ENTRY_DECLARATION + "void free(void *);")
@@ -45,7 +48,9 @@ def load(source: str) -> Any:
 def _load_with(source: str, toolchain: Toolchain, extras: tuple[str, ...]) -> Any:
     key = cache.key_of(source, toolchain.identity, *toolchain.command, *toolchain.flags(extras))
     if key not in _loaded:
-        _loaded[key] = _opened(cache.find(key)) or _built(source, toolchain, extras, key)
+        _loaded[key] = _opened(cached[0] if (cached := cache.read(f"{key}.so")) else None) or _built(
+            source, toolchain, extras, key
+        )
     return _loaded[key].tcgen_entry
 
 
@@ -60,7 +65,7 @@ def _built(source: str, toolchain: Toolchain, extras: tuple[str, ...], key: str)
         path = Path(scratch, "kernel.so")
         toolchain.build(source, path, extras)
         try:
-            return _opened(cache.keep(key, path)) or _ffi.dlopen(str(path))
+            return _opened(cache.write(f"{key}.so", path.read_bytes())) or _ffi.dlopen(str(path))
         except OSError as error:
             raise CompilerError(f"what {toolchain.command[0]} built cannot be loaded: {error}") from None
 

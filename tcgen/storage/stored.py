@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from tcgen.storage.buffers import pointer_to
@@ -41,8 +42,7 @@ class Stored:
     @cached_property
     def kind(self) -> str:
         """All that the choice and the checks of a kernel depend on, as one key that is quick to hash."""
-        widths = [array.dtype.char for array in self.arrays]
-        return f"{self.shape} {self.format!r} {widths} {self.fill_value}"
+        return _kind(self.shape, self.format, tuple([array.dtype for array in self.arrays]), repr(self.fill_value))
 
     @cached_property
     def pointers(self) -> tuple[Any, ...]:
@@ -51,5 +51,10 @@ class Stored:
     @property
     def arrays(self) -> list[Array]:
         """In the order of the generated C's structs: positions and coordinates level by level, then the values."""
-        indices = (array for level in zip(self.positions, self.coordinates) for array in level)
-        return [*(array for array in indices if array is not None), self.values]
+        levels = zip(self.positions, self.coordinates)
+        return [*[array for level in levels for array in level if array is not None], self.values]
+
+
+@lru_cache(maxsize=1024)
+def _kind(*facts: Hashable) -> str:
+    return repr(facts)
