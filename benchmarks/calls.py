@@ -12,6 +12,9 @@ import numpy as np
 import tcgen
 from benchmarks.matrices import grid
 from benchmarks.timing import Call, median_seconds, peak_bytes, print_table
+from tcgen.notation.program import read_program
+from tcgen.notation.specialize import Traits, specialize
+from tcgen.plan.planner import make_plan
 
 SPMV = "y(i) = A(i,j) * x(j)"
 FIRST_RESULT = f"""
@@ -30,6 +33,13 @@ def first_results() -> list[float]:
         return [float(subprocess.check_output([sys.executable, "-c", FIRST_RESULT], env=environment)) for _ in range(2)]
 
 
+def planning_seconds() -> float:
+    """For a chain of nine CSR matrices times a vector, whose contraction order matters more than any."""
+    text = "y(i0) = " + " * ".join(f"A{n}(i{n},i{n + 1})" for n in range(9)) + " * x(i9)"
+    typed = specialize(read_program(text)[0], {f"A{n}": Traits(tcgen.Format("csr")) for n in range(9)})
+    return timeit.timeit(partial(make_plan, typed), number=1)
+
+
 def microseconds(call: Call) -> float:
     call()
     return min(timeit.repeat(call, number=1000, repeat=30)) * 1000
@@ -37,10 +47,12 @@ def microseconds(call: Call) -> float:
 
 def main() -> None:
     empty, filled = np.median([first_results() for _ in range(5)], axis=0) * 1000
-    print_table(
-        ["SpMV, from text to a first result", "ms"],
-        [["empty cache", f"{empty:.0f}"], ["filled cache", f"{filled:.0f}"]],
-    )
+    waits = {
+        "SpMV from text to a first result, empty cache": empty,
+        "the same, filled cache": filled,
+        "planning a product of ten operands": 1000 * planning_seconds(),
+    }
+    print_table(["", "ms"], ([name, f"{milliseconds:.0f}"] for name, milliseconds in waits.items()))
 
     rng, kernel, rows = np.random.default_rng(0), tcgen.compile(SPMV), []
     small, large = grid(rng, 64), grid(rng, 250_000)

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from tcgen.c.collapse import collapsed
 from tcgen.c.nodes import Block, For, Shape, Statement, While, statements_of
+from tcgen.c.tiles import tiled
 from tcgen.c.unroll import unrolled
-from tcgen.c.vectors import tiled, vectorised
+from tcgen.c.vectors import vectorised
 
 VECTORS = 4  # at once in a dense loop, which hides the latency of an addition
 JAMMED_VECTORS = 2  # the same, for each of the entries that share the loop

@@ -19,7 +19,6 @@ from tcgen.c.nodes import (
     Expr,
     For,
     Helper,
-    If,
     Load,
     Prefetch,
     Select,
@@ -27,17 +26,13 @@ from tcgen.c.nodes import (
     Statement,
     Unary,
     Var,
-    While,
-    statements_of,
 )
 from tcgen.c.replicate import Body
 
-# The vectors in a strip, and how many of them are sure to be wanted whole. Machines have at least 16 registers.
-STRIPS = ((4, 2), (6, 4), (8, 7))
 _SUFFIXES = {"float": "f32", "double": "f64"}
 
 
-class _UnfitError(Exception):
+class UnfitError(Exception):
     """The loop does something that vectors cannot."""
 
 
@@ -67,7 +62,7 @@ class Vector:
 
 
 @dataclass(frozen=True)
-class _Widening:
+class Widening:
     """Turns the statements of one iteration into those of a vector of iterations."""
 
     body: Body
@@ -76,7 +71,7 @@ class _Widening:
     def iterations(self, starts: Sequence[Expr], accumulators: Sequence[Mapping[Var, Var]] = ()) -> Block:
         private = [variable for variable in self.body.varying if variable is not self.body.variable]
         if any(variable.type != self.vector.element for variable in private):
-            raise _UnfitError
+            raise UnfitError
         iterations = [
             {
                 self.body.variable: start,
@@ -96,11 +91,11 @@ class _Widening:
             case Accumulate(target, value) if self.varies(target) or target in self.body.accumulators:
                 join = statement.join(_LEFT, _RIGHT)
                 if not isinstance(join, Binary) and not (isinstance(join, Call) and join.lanewise):
-                    raise _UnfitError
+                    raise UnfitError
                 return replace(statement, target=self.widened(target), value=self.whole(value), join=self.joining(join))
             case Prefetch():
                 return replace(statement, count=self.vector.lanes(copies)) if n == 0 and copies > 2 else None
-        raise _UnfitError
+        raise UnfitError
 
     def joining(self, join: Binary | Call) -> _Join:
         return _Join(join if isinstance(join, Binary) else self.lanewise(join, join.arguments))
@@ -128,7 +123,7 @@ class _Widening:
                 return Select(condition, self.whole(chosen), self.whole(other))
             case Call() if expr.lanewise == self.vector.element:
                 return self.lanewise(expr, tuple(map(self.whole, expr.arguments)))
-        raise _UnfitError
+        raise UnfitError
 
     def lanewise(self, call: Call, arguments: tuple[Expr, ...]) -> Call:
         name = f"{self.vector.type}_{call.function.removeprefix('tcgen_')}"
@@ -160,13 +155,13 @@ class _Join:
         return build.substituted(self.model, {_LEFT: left, _RIGHT: right})
 
 
-def _element_type(loop: For, body: Body) -> str:
+def element_type(loop: For, body: Body) -> str:
     """The one floating-point type of all the arrays that the loop steps through."""
     loads = (node for node in loop.walk() if isinstance(node, Load) and loop.variable in node.index.variables)
     types = {load.array.element if isinstance(load.array, Var) else "" for load in loads}
     types |= {accumulator.type for accumulator in body.accumulators}
     if len(types) != 1 or not types <= _SUFFIXES.keys() or not body.can_be_replicated:
-        raise _UnfitError
+        raise UnfitError
     return types.pop()
 
 
@@ -174,14 +169,14 @@ def vectorised(loop: For, vectors: int) -> list[Statement] | None:
     """An innermost dense loop in steps of `vectors` vectors, then of one, then of one element; None if it is unfit."""
     try:
         return _vectorised(loop, vectors)
-    except _UnfitError:
+    except UnfitError:
         return None
 
 
 def _vectorised(loop: For, vectors: int) -> list[Statement]:
     body, k = Body.of(loop), loop.variable
-    vector = Vector(_element_type(loop, body))
-    widening = _Widening(body, vector)
+    vector = Vector(element_type(loop, body))
+    widening = Widening(body, vector)
     partial = [{total: vector.variable(f"{total.name}_part{n}") for total in body.accumulators} for n in range(vectors)]
     before = [
         Declare(parts[total], vector.function("splat", step.identity))
@@ -207,62 +202,3 @@ def _vectorised(loop: For, vectors: int) -> list[Statement]:
                 For(lane, build.ZERO, vector.lanes(), (replace(step, value=Load(joined, lane)),)),
             ]
     return [*before, Declare(k, loop.start), *strips, *after, replace(loop, start=None, shape=Shape.ORDERED)]
-
-
-def tiled(loop: For) -> list[Statement] | None:
-    """A loop whose body holds a reduction, in strips that stay in registers while the reduction runs; None if unfit.
-
-    Any width takes few strips: a vector that would run past the end of its strip moves back, and computes some
-    elements a second time. A strip reads all that it needs before it stores anything, so that does no harm.
-    """
-    try:
-        return _tiled(loop.with_blocks(_storing_last))
-    except _UnfitError:
-        return None
-
-
-def _storing_last(block: Block) -> list[Statement]:
-    """Each store becomes two statements, so that its copies all compute before any of them stores."""
-    result: list[Statement] = []
-    for statement in block:
-        store = statement.assignment if isinstance(statement, Accumulate) else statement
-        if isinstance(store, Assign) and isinstance(element := store.target, Load) and isinstance(element.array, Var):
-            is_simple = isinstance(store.value, Var)
-            value = Var("result", element.array.element)
-            result += [store] if is_simple else [Declare(value, store.value), Assign(element, value)]
-        else:
-            result.append(statement.with_blocks(_storing_last))
-    return result
-
-
-def _tiled(loop: Statement) -> list[Statement]:
-    assert isinstance(loop, For) and loop.start
-    body, k, first, size = Body.of(loop), loop.variable, loop.start, loop.stop
-    element = _element_type(loop, body)
-    if body.accumulators or any(isinstance(s, If) and body.varies(s) for s in statements_of(loop.body)):
-        raise _UnfitError
-    wide, narrow = Vector(element), Vector(element, is_narrow=True)
-
-    def strip(vector: Vector, width: int, fixed: int) -> Block:
-        end, starts = Var(f"{k.name}_end"), [build.add(k, vector.lanes(n)) for n in range(width)]
-        moved = {n: Var(f"{k.name}_{n}") for n in range(fixed, width)}
-        last = build.subtract(end, vector.lanes())
-        return (
-            Declare(end, build.support("strip", build.add(k, vector.lanes(width)), size, vector.lanes())),
-            *(Declare(variable, build.lowest([starts[n], last])) for n, variable in moved.items()),
-            *_Widening(body, vector).iterations([moved.get(n, start) for n, start in enumerate(starts)]),
-            Assign(k, end),
-        )
-
-    def more_left_than(count: Expr) -> Expr:
-        return Binary(">", build.subtract(size, k), count)
-
-    def at_least(vector: Vector) -> Expr:
-        return Binary(">=", build.subtract(size, first), vector.lanes())
-
-    choice: Block = (replace(loop, start=None, shape=Shape.ORDERED),)
-    choice = (If(at_least(narrow), strip(narrow, 2, 1), choice),)
-    choice = (If(at_least(wide), strip(wide, 2, 1), choice),)
-    for width, fixed in STRIPS:
-        choice = (If(more_left_than(wide.lanes(fixed)), strip(wide, width, fixed), choice),)
-    return [Declare(k, first), While(build.less(k, size), choice)]

@@ -1,0 +1,85 @@
+"""Register tiles: a strip of a dense result stays in vector registers while a reduction runs."""
+
+from dataclasses import replace
+
+from tcgen.c import build
+from tcgen.c.nodes import (
+    Accumulate,
+    Assign,
+    Binary,
+    Block,
+    Declare,
+    Expr,
+    For,
+    If,
+    Load,
+    Shape,
+    Statement,
+    Var,
+    While,
+    statements_of,
+)
+from tcgen.c.replicate import Body
+from tcgen.c.vectors import UnfitError, Vector, Widening, element_type
+
+# The vectors in a strip, and how many of them are sure to be wanted whole. Machines have at least 16 registers.
+STRIPS = ((4, 2), (6, 4), (8, 7))
+
+
+def tiled(loop: For) -> list[Statement] | None:
+    """A loop whose body holds a reduction, in strips that stay in registers while the reduction runs; None if unfit.
+
+    Any width takes few strips: a vector that would run past the end of its strip moves back, and computes some
+    elements a second time. A strip reads all that it needs before it stores anything, so that does no harm.
+    """
+    try:
+        return _tiled(loop.with_blocks(_storing_last))
+    except UnfitError:
+        return None
+
+
+def _storing_last(block: Block) -> list[Statement]:
+    """Each store becomes two statements, so that its copies all compute before any of them stores."""
+    result: list[Statement] = []
+    for statement in block:
+        store = statement.assignment if isinstance(statement, Accumulate) else statement
+        if isinstance(store, Assign) and isinstance(element := store.target, Load) and isinstance(element.array, Var):
+            is_simple = isinstance(store.value, Var)
+            value = Var("result", element.array.element)
+            result += [store] if is_simple else [Declare(value, store.value), Assign(element, value)]
+        else:
+            result.append(statement.with_blocks(_storing_last))
+    return result
+
+
+def _tiled(loop: Statement) -> list[Statement]:
+    assert isinstance(loop, For) and loop.start
+    body, k, first, size = Body.of(loop), loop.variable, loop.start, loop.stop
+    element = element_type(loop, body)
+    if body.accumulators or any(isinstance(s, If) and body.varies(s) for s in statements_of(loop.body)):
+        raise UnfitError
+    wide, narrow = Vector(element), Vector(element, is_narrow=True)
+
+    def strip(vector: Vector, width: int, fixed: int) -> Block:
+        end, starts = Var(f"{k.name}_end"), [build.add(k, vector.lanes(n)) for n in range(width)]
+        moved = {n: Var(f"{k.name}_{n}") for n in range(fixed, width)}
+        last = build.subtract(end, vector.lanes())
+        return (
+            Declare(end, build.support("strip", build.add(k, vector.lanes(width)), size, vector.lanes())),
+            *(Declare(variable, build.lowest([starts[n], last])) for n, variable in moved.items()),
+            *Widening(body, vector).iterations([moved.get(n, start) for n, start in enumerate(starts)]),
+            Assign(k, end),
+        )
+
+    def more_left_than(count: Expr) -> Expr:
+        return Binary(">", build.subtract(size, k), count)
+
+    def at_least(vector: Vector) -> Expr:
+        return Binary(">=", build.subtract(size, first), vector.lanes())
+
+    choice: Block = (replace(loop, start=None, shape=Shape.ORDERED),)
+    choice = (If(at_least(narrow), strip(narrow, 2, 1), choice),)
+    choice = (If(at_least(wide), strip(wide, 2, 1), choice),)
+    for width, fixed in STRIPS:
+        choice = (If(more_left_than(wide.lanes(fixed)), strip(wide, width, fixed), choice),)
+    return [Declare(k, first), While(build.less(k, size), choice)]
