@@ -48,3 +48,10 @@ def test_offsets_into_a_dense_array_pass_32_bits():
     X[-1, -1] = 5
     a = Tensor.from_coo([[2**17 - 1]], np.uint8([3]), (2**17,), Format("s", "int32", "int32"))
     assert tcgen.evaluate("y(k) = a(j) * X(j,k)", a=a, X=X)[-1] == 15
+
+
+def test_a_call_that_is_run_again_with_wider_indices_adds_only_once():
+    total, far = np.ones(2), tcgen.Tensor.from_coo([[2**40]], [3.0], (2**41,), "s")
+    kernel = tcgen.compile("total(k) += x(k); b(i) = a(i) + a(i) * c(i)", outputs=["total", "b"])
+    _, b = kernel(x=np.full(2, 5.0), a=far, c=far.with_values([1.0]), out=[total, None])
+    assert total.tolist() == [6, 6] and b.values.tolist() == [6] and b.coordinates(0).dtype == np.int64

@@ -58,11 +58,12 @@ def check_type(out: Out, output: Symbol) -> None:
 def direct_targets(launch: Launch, outs: Sequence[Out], operands: Sequence[Operand]) -> list[Array | None]:
     """The arrays among `outs` that the kernel can write itself: laid out as it expects, and apart from all else."""
     arrays = [array_of(out) for out in outs]
+    may_run_twice = any(output.sparse_depth for output in launch.outputs)  # the second time with wider indices
     targets: list[Array | None] = []
     for n, (array, output) in enumerate(zip(arrays, launch.outputs)):
         fits = array is not None and array.dtype == output.dtype and array.flags.carray
         if fits and array is not None and launch.are_in_c_order[n]:
-            own = launch.variant.in_place.get(output.name)
+            own = None if may_run_twice else launch.variant.in_place.get(output.name)
             others = [other for other in arrays[:n] + arrays[n + 1 :] if other is not None]
             for symbol, operand in zip(launch.variant.program.operands, operands):
                 if symbol.name != own:
