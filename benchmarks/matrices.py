@@ -1,4 +1,4 @@
-"""Seeded sparse data with the structure of real problems. `scale` multiplies the number of entries."""
+"""Seeded sparse data with the structure of real problems."""
 
 from itertools import product
 from typing import Any, TypeAlias
@@ -33,10 +33,9 @@ def heavy_tailed(rng: Generator, size: int, count: int) -> Array:
     return drawn
 
 
-def network(rng: Generator, vertices: float, degree: int) -> Sparse:
+def network(rng: Generator, n: int, degree: float) -> Sparse:
     """Power-law degrees in and out. The popular columns are not the heavy rows."""
-    n = int(vertices)
-    rows, columns = (heavy_tailed(rng, n, n * degree) for _ in range(2))
+    rows, columns = (heavy_tailed(rng, n, int(n * degree)) for _ in range(2))
     return assembled(rng, rows, rng.permutation(n)[columns], (n, n))
 
 

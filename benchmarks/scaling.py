@@ -22,7 +22,11 @@ def row(workload: Workload) -> list[str]:
     call = workload.call(operands)
     peak, result, seconds = peak_bytes(call), size_of(call()), median_seconds(call)
     gain = median_seconds(workload.call(operands, threads=1)) / seconds
-    growth = f"{median_seconds(workload.call(workload.operands(10))) / seconds:.1f}x" if workload.is_linear else ""
+    growth = ""
+    if workload.is_linear:
+        larger = workload.operands(10)
+        more_entries = larger["A"].nnz / operands["A"].nnz  # short of ten, where random entries coincide
+        growth = f"{median_seconds(workload.call(larger)) / seconds * 10 / more_entries:.1f}x"
     return [workload.name, f"{gain:.2f}x", growth, f"{result / 1e6:.1f}", f"{peak / 1e6:.1f}"]
 
 

@@ -62,29 +62,29 @@ def _spgemm(name: str, matrix: Callable[[Generator, float], Sparse]) -> Workload
 
 
 def _networks(names: str, degree: int) -> Callable[[Generator, float], Operands]:
-    return lambda r, s: {name: network(r, 200_000 * s, degree) for name in names}
+    return lambda r, s: {name: network(r, 200_000, degree * s) for name in names}
 
 
 WORKLOADS = [
     _spmv("grid", lambda r, s: grid(r, 250_000 * s)),
-    _spmv("network", lambda r, s: network(r, 400_000 * s, 12)),
+    _spmv("network", lambda r, s: network(r, 400_000, 12 * s)),
     _spmv("64 by 64", lambda r, s: grid(r, 64), is_linear=False),
     Workload(
         "SpMV, transposed", "spmv_transposed", "y(j) = A(i,j) * x(i)", lambda r, s: beside(r, grid(r, 250_000 * s), x=0)
     ),
     _spmm("grid", lambda r, s: grid(r, 100_000 * s), 16, "float64"),
     _spmm("grid", lambda r, s: grid(r, 100_000 * s), 7, "float32"),
-    _spmm("network", lambda r, s: network(r, 100_000 * s, 16), 64, "float32"),
-    _spmm("network", lambda r, s: network(r, 50_000 * s, 16), 100, "float64"),
-    _spmm("network", lambda r, s: network(r, 30_000 * s, 16), 300, "float32"),
+    _spmm("network", lambda r, s: network(r, 100_000, 16 * s), 64, "float32"),
+    _spmm("network", lambda r, s: network(r, 50_000, 16 * s), 100, "float64"),
+    _spmm("network", lambda r, s: network(r, 30_000, 16 * s), 300, "float32"),
     Workload(
         "SDDMM",
         "sddmm",
         "C(i,j) = A(i,j) * U(i,k) * V(j,k)",
-        lambda r, s: beside(r, network(r, 50_000 * s, 20), 64, U=0, V=1),
+        lambda r, s: beside(r, network(r, 50_000, 20 * s), 64, U=0, V=1),
     ),
     _spgemm("grid", lambda r, s: grid(r, 30_000 * s)),
-    _spgemm("network", lambda r, s: network(r, 100_000 * s, 8)),
+    _spgemm("network", lambda r, s: network(r, 100_000, 8 * s)),
     Workload("sum of two", "add", "C(i,j) = A(i,j) + B(i,j)", _networks("AB", 12)),
     Workload("sum of three", "add_three", "C(i,j) = A(i,j) + B(i,j) + D(i,j)", _networks("ABD", 8)),
     Workload("transpose", "transpose", "C(i,j) = A(j,i)", _networks("A", 16), formats={"C": "csr"}),
@@ -112,13 +112,13 @@ WORKLOADS = [
         "attention",
         "attention",
         "Y(i,l) = A(i,j) * U(i,k) * V(j,k) * W(j,l)",
-        lambda r, s: beside(r, network(r, 50_000 * s, 20), 32, U=0, V=1, W=1),
+        lambda r, s: beside(r, network(r, 50_000, 20 * s), 32, U=0, V=1, W=1),
     ),
     Workload(
         "min-plus",
         "min_plus",
         "y(i) = min(j, A(i,j) + x(j))",
-        lambda r, s: beside(r, network(r, 400_000 * s, 12), x=1),
+        lambda r, s: beside(r, network(r, 400_000, 12 * s), x=1),
         np.inf,
     ),
 ]
