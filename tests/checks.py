@@ -73,6 +73,8 @@ class Case:
         if isinstance(out := self.operands.get(self.out), Sparse):
             formats[self.out], fills[self.out] = out.format, out.fill
         formats = {name: SHORTHAND.get(format, format) for name, format in formats.items()}
+        scalars = [name for name in self.options.get("outputs", ()) if f"{name}(" not in self.text]
+        formats |= dict.fromkeys(scalars, "")  # a scalar result is stored; only a temporary can be a gap
         operands = {name: x.value() if isinstance(x, Sparse) else x for name, x in self.operands.items()}
         return reference.expected(self.text, operands, self.sizes, formats, fills)
 

@@ -185,8 +185,6 @@ class _Run:
         stored, fill = value.stored, value.fill
         if len(set(kept)) < len(kept):
             stored, fill = stored if fill == 0 else True, 0
-        if not kept:
-            stored, fill = True, None
         return Value(moved(value.numbers), moved(stored), fill, moved(value.open), has_sum=value.has_sum)
 
     def held(self, value, format, fill):

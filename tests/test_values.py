@@ -158,3 +158,9 @@ def test_computed_zeros_stay_unless_they_are_pruned(prune, kept):
 def test_off_a_diagonal_there_are_zeros_whatever_the_fill_value():
     R = tcgen.compile("R(i,i) = x(i)", formats={"R": "ss"}, fills={"R": inf})(x=np.ones(2))
     assert_array_equal(R.to_numpy(), np.eye(2))
+
+
+def test_a_scalar_temporary_can_be_an_unstored_zero():
+    nothing, y = tcgen.Tensor.from_coo([[]], np.zeros(0), (3,), "s"), np.full(2, np.inf)
+    result = tcgen.compile("t = b(j); r(i) = t * y(i) + 1", {"r": "s"})(b=nothing, y=y)
+    assert (result.nnz, result.fill_value) == (0, 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from tcgen.errors import ArgumentError
 from tcgen.notation import adjoints, build
-from tcgen.notation.nodes import Assignment, Expr, Program, Symbol, with_symbols
+from tcgen.notation.nodes import Access, Assignment, Expr, Program, Symbol, replaced, with_symbols
 from tcgen.notation.results import result_format
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.types import Typer
@@ -41,6 +41,7 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
     assignments: list[Assignment] = []
     models = dict(program.adjoints)
     adjoints.check_operands(program, symbols)
+    scalars: dict[Expr, Expr] = {}  # temporaries, which have no levels to say that they may be unstored
     fusible: dict[str, Symbol] = {}  # each in the format that it would have as a result
     for assignment in program.assignments:
         target, tensor, name = assignment.target, assignment.target.tensor, assignment.target.tensor.written_name
@@ -56,14 +57,20 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
                 known = Traits(known.format or model.format, model.dtype, 0)
         value = _as_declared(value, known.dtype, name)
         format = for_order(known.format or result_format(target, with_symbols(value, fusible)), order, name)
-        natural_fill = (target.is_whole and fill_of(value)) or 0  # a negative zero becomes a plain one
+        natural_fill = (
+            target.is_whole and fill_of(replaced(value, scalars))
+        ) or 0  # a negative zero becomes a plain one
         fill = fill_value_of(natural_fill if known.fill is None else known.fill, value.type, name)
         symbol = Symbol(tensor.name, tensor.shape, value.type, format, fill)
         if tensor in program.outputs:
             value = build.pruned(value, fill) if prune and not is_dense(format) else value
         elif known.format is None:
             fusible[tensor.name] = symbol
-            if fill_of(value) is not None or not target.is_whole:  # its gaps stay unstored for those who read it
+            value_in_full = replaced(value, scalars)
+            scalars |= {} if order else {Access(symbol, ()): value_in_full}
+            if (
+                fill_of(value_in_full) is not None or not target.is_whole
+            ):  # its gaps stay unstored for those who read it
                 symbol = replace(symbol, format=for_order("csf", order, name))
         symbols[tensor.name] = symbol
         assignments.append(Assignment(replace(target, tensor=symbol), value))
