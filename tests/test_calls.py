@@ -211,3 +211,15 @@ def test_a_kernel_pickled_in_version_1_keeps_its_declarations(trips):
 def test_a_pickle_from_a_later_version_is_refused():
     with pytest.raises(tcgen.Error, match="newer"):
         pickle.loads(VERSION_1.replace(b"version\x94K\x01", b"version\x94K\x63"))
+
+
+def test_a_repeated_call_still_checks_its_operands():
+    kernel, dense = tcgen.compile("y(i) = A(i,j) * x(j)"), np.array([[0, 2.0], [1, 3]])
+    A, x = tcgen.asarray(dense, "csr"), np.array([1.0, 10])
+    others = [(A, x), (A, x.astype(np.int64)), (A, np.repeat(x, 2)[::2]), (tcgen.asarray(dense, "csc"), x), (dense, x)]
+    for matrix, vector in others:
+        for operands in [{"A": A, "x": x}] * 2 + [{"A": matrix, "x": vector}] * 2:
+            assert kernel(**operands).tolist() == [20, 31]
+    for wrong in [{"A": dense, "x": np.ones(3)}, {"A": dense, "z": x}, {"A": dense, "x": x, "z": x}]:
+        with pytest.raises(tcgen.Error):
+            kernel(**wrong)

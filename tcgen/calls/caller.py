@@ -11,6 +11,7 @@ import numpy as np
 from tcgen.calls import compressed, outputs
 from tcgen.calls.operands import check_names, conformed, number_array, with_written_names
 from tcgen.calls.recipe import Recipe
+from tcgen.calls.shortcut import Shortcut, no_shortcut, shortcut_for
 from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError
 from tcgen.notation.sizes import checked_sizes, infer_sizes
@@ -46,6 +47,7 @@ class Caller:
         self.names = tuple(operand.name for operand in recipe.program.operands)
         written = [output.written_name for output in recipe.program.outputs]
         self._updated = {name: written.index(name) for name in recipe.program.updated if name in written}
+        self.shortcut: Shortcut = no_shortcut  # for the latest new kind of call, if it is of the plainest
         self._gives_tuple = recipe.outputs is not None
         self._matrix_types: set[type] = set()
         self._known: dict[tuple[Any, ...], _Known] = {}
@@ -53,7 +55,7 @@ class Caller:
     def quickly(self, given: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
         """The result, if the call is like an earlier one and needs no conversion; otherwise None.
 
-        It is on the path of every call, so it is written for speed.
+        It is on the path of most calls, so it is written for speed.
         """
         if out is not None:
             given = self._with_updated(given, outputs.listed(out, len(self.recipe.program.outputs)))
@@ -119,6 +121,8 @@ class Caller:
             number_array(given[name], dtype, name)
         if not known.launch.variant.narrowed and (quick := self._quick_key(given, operands)) is not None:
             self._remembered((*quick, *key[-1:] * (out is not None or sizes is not None)), known)
+            if known.simple and sizes is None and not self._gives_tuple:
+                self.shortcut = shortcut_for(known.launch, self.names, given)
         pointers = [pointer for operand in operands for pointer in operand.pointers]
         return self._run(
             known.launch, operands, pointers, out, known.launch.threads if threads is None else checked_threads(threads)
