@@ -1,55 +1,55 @@
-"""SpMM as a generated project's `make bench` times it, beside the same kernel called from Python.
+"""SpMM as a generated project's Makefile builds it, beside the same kernel called from Python.
 
-Both matrices are uniformly random, with the same shape and number of entries, and both calls write into a result
-that already exists.
+The two take turns on the very same arrays. The kernel waits on memory, so where its data lies would otherwise decide.
 """
 
-import re
+import ctypes
+import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+import timeit
 from functools import partial
+from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 import tcgen
-from benchmarks.timing import isolated, median_seconds, print_table
+from benchmarks.matrices import Array, network
+from benchmarks.timing import print_table
 
 SPMM = "Y(i,k) = A(i,j) * X(j,k)"
-ROUNDS = 3
+TURNS = 60
 
 
-def standalone_run(folder: str) -> tuple[float, int]:
-    """The median seconds of a call, and the entries of the driver's matrix."""
-    report = subprocess.run(["make", "-s", "-C", folder, "bench"], check=True, capture_output=True, text=True).stdout
-    (milliseconds,), (entries,) = re.findall(r"median (\S+) ms", report), re.findall(r"A: .*, (\d+) entries", report)
-    return float(milliseconds) / 1e3, int(entries)
+def built() -> Any:
+    """The C function of the project's own object file."""
+    with tempfile.TemporaryDirectory() as folder:
+        run = partial(subprocess.run, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        run([sys.executable, "-m", "tcgen", "generate", SPMM, "-f=A:csr", "--name=spmm", "--project", "--dir=."])
+        run(["make", "spmm.o", "CPPFLAGS=-fPIC"])
+        run(["cc", "-shared", "-fopenmp", "spmm.o", "-lm", "-o", "spmm.so"])
+        return ctypes.CDLL(f"{folder}/spmm.so").spmm
 
 
-def python_seconds(rows: int, columns: int, entries: int) -> float:
+def struct(shape: tuple[int, ...], *arrays: Array) -> Any:
+    """As the header lays one out: the shape, and then the addresses of the arrays."""
+    return np.array([*shape, *(array.ctypes.data for array in arrays)], np.int64).ctypes
+
+
+def comparison(function: Any, width: int) -> list[str]:
     rng = np.random.default_rng(0)
-    matrix = scipy.sparse.random_array((rows, rows), density=entries / rows**2, format="csr", rng=rng)
-    A = tcgen.asarray(matrix, tcgen.Format("csr", "int32", "int32"))  # the index types of the generated C
-    X, Y = rng.random((rows, columns)), np.empty((rows, columns))
-    spmm = tcgen.compile(SPMM)
-    return median_seconds(lambda: spmm(A=A, X=X, out=Y), budget=1)
+    A = network(rng, 100_000, 16)
+    X, Y = rng.random((A.shape[1], width)), np.empty((A.shape[0], width))
+    in_c = partial(function, struct(Y.shape, Y), struct(A.shape, A.indptr, A.indices, A.data), struct(X.shape, X), 0)
+    in_python = partial(tcgen.compile(SPMM), A=tcgen.asarray(A), X=X, out=Y)
+    if in_c() or not np.allclose(Y, A @ X):
+        raise SystemExit("the standalone kernel disagrees with SciPy")
+    turns = [[timeit.timeit(call, number=1) for call in (in_c, in_python)] for _ in range(TURNS)]
+    c_time, python_time = map(statistics.median, zip(*turns))
+    return [f"{width} columns", f"{1e3 * c_time:.2f}", f"{1e3 * python_time:.2f}", f"{c_time / python_time:.2f}"]
 
 
-def comparisons(rows: int) -> Iterator[list[str]]:
-    for columns in (8, 32):
-        with tempfile.TemporaryDirectory() as folder:
-            options = ["-f=A:csr", f"-d=A:{rows},{rows}", f"-d=k:{columns}", "--project", "--dir", folder]
-            subprocess.run([sys.executable, "-m", "tcgen", "generate", SPMM, *options], check=True)
-            in_c, in_python = [], []
-            for _ in range(ROUNDS):  # in turns, so that a change in the machine's load falls on both
-                seconds, entries = standalone_run(folder)
-                in_c.append(seconds)
-                in_python.append(isolated(partial(python_seconds, rows, columns, entries)))
-        times = [f"{1e3 * min(seconds):.2f}" for seconds in (in_c, in_python)]
-        yield [f"{rows:,} rows, {entries:,} entries, {columns} columns", *times, f"{min(in_c) / min(in_python):.2f}"]
-
-
-def main(rows: int = 100_000) -> None:
-    print_table(["SpMM", "standalone C, ms", "from Python, ms", "ratio"], comparisons(rows))
+def main() -> None:
+    rows = map(partial(comparison, built()), (8, 32))
+    print_table(["SpMM", "standalone C, ms", "from Python, ms", "ratio"], rows)
