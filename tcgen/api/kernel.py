@@ -50,7 +50,8 @@ class Kernel:
         """Computes the result. Operands come by name, or in `mapping` if a name is taken or is a keyword."""
         if mapping is not None:
             operands = _merged(mapping, operands)
-        if out is sizes is threads is None and (result := self._caller.shortcut(operands)) is not None:
+        is_plain = out is None and sizes is None and threads is None
+        if is_plain and (result := self._caller.shortcut(operands)) is not None:
             return result
         result = self._caller.quickly(operands, out, sizes, threads)
         return self._unusual(operands, out, sizes, threads) if result is None else result
