@@ -28,13 +28,16 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist. */
+/* Asks for the first few cache lines of `count` elements. They need not exist.
+ * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
-    __builtin_prefetch((const void *)(first + offset));
-  /* A short row that does not start on a line has much of itself in one more. */
-  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
+  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+#pragma GCC unroll 8
+  for (size_t offset = 0; offset < 512; offset += 64)
+    if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
+  /* A row that does not start on a line ends in one more. */
+  if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
@@ -61,11 +64,10 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
- * then a thread tends to find its data in its own cache at the next call. */
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each. */
 static int tcgen_pieces(int team, double work) {
   const double each = work / 65536 / team;
-  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+  return team == 1 || each < 4 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
 }
 
 enum { TCGEN_MOST_PARTS = 1024 };
@@ -96,7 +98,6 @@ static void compute_temp(int part, int parts, int64_t i_size, int64_t j_size, co
   double sum_i = 0.0;
   for (int64_t i = i_begin; i < i_end; i++) {
     double sum_j = 0.0;
-    bool met_j = false;
     const int64_t P_end1 = P_pos1[i + 1];
     int64_t P_p1 = P_pos1[i];
     double sum_j_1 = 0.0;
@@ -113,17 +114,15 @@ static void compute_temp(int part, int parts, int64_t i_size, int64_t j_size, co
       sum_j_1 += P_vals[P_p1 + 1] * log(Q_vals[i * j_size + j_1]);
       sum_j_2 += P_vals[P_p1 + 2] * log(Q_vals[i * j_size + j_2]);
       sum_j_3 += P_vals[P_p1 + 3] * log(Q_vals[i * j_size + j_3]);
-      met_j = true;
     }
     for (; P_p1 < P_end1; P_p1++) {
       const int64_t j = P_crd1[P_p1];
       sum_j += P_vals[P_p1] * log(Q_vals[i * j_size + j]);
-      met_j = true;
     }
     sum_j += sum_j_1;
     sum_j += sum_j_2;
     sum_j += sum_j_3;
-    if (met_j) sum_i += sum_j;
+    sum_i += sum_j;
   }
   totals[part] = sum_i;
 }
@@ -158,9 +157,15 @@ int cross_entropy(double *loss, const cross_entropy_P *P, const cross_entropy_Q 
     double totals[TCGEN_MOST_PARTS];
     if (team == 1) {
       compute_temp(0, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
-    } else {
+    } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+      for (int part = 0; part < parts; part++)
+        compute_temp(part, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
+    } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
 #endif
       for (int part = 0; part < parts; part++)
         compute_temp(part, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);

@@ -39,6 +39,20 @@ static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t e
   return at + 1;
 }
 
+static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/* Asks for the first few cache lines of `count` elements. They need not exist.
+ * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
+__attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
+  const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
+  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+#pragma GCC unroll 8
+  for (size_t offset = 0; offset < 512; offset += 64)
+    if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
+  /* A row that does not start on a line ends in one more. */
+  if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
+}
+
 #if defined(__AVX512F__)
 #define TCGEN_VECTOR_BYTES 64
 #elif defined(__AVX__)
@@ -55,23 +69,12 @@ static inline int64_t tcgen_strip(int64_t limit, int64_t size, int64_t lanes) {
   return limit >= size ? size : limit + lanes > size ? size - lanes : limit;
 }
 
-static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
-
 static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist. */
-__attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
-  const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
-    __builtin_prefetch((const void *)(first + offset));
-  /* A short row that does not start on a line has much of itself in one more. */
-  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
-}
+typedef double tcgen_f64x2 __attribute__((vector_size(2 * sizeof(double)), aligned(sizeof(double))));
+enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
 
-typedef double tcgen_f64_narrow __attribute__((vector_size(16), aligned(sizeof(double))));
-enum { TCGEN_F64_NARROW_LANES = sizeof(tcgen_f64_narrow) / sizeof(double) };
-
-static inline tcgen_f64_narrow tcgen_f64_narrow_splat(double x) { return x - (tcgen_f64_narrow){0}; }
+static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
 
 /* All the threads, or one: starting them costs as much as some thousands of steps of work. */
 static int tcgen_team(int threads, double work) {
@@ -83,26 +86,31 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
- * then a thread tends to find its data in its own cache at the next call. */
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each. */
 static int tcgen_pieces(int team, double work) {
   const double each = work / 65536 / team;
-  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+  return team == 1 || each < 4 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
 }
 
-/* The share of a dimension that a run of neighbouring entries spans: the most among a few runs. */
+/* The share of a dimension over which a run of neighbouring entries jumps about: the most among a few runs.
+ * A run does not count if most of its coordinates follow one that it has had, as in a mesh. Hardware foresees those. */
 static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size) {
-  enum { RUNS = 8, LENGTH = 128 };
+  enum { RUNS = 8, LENGTH = 128, SLOTS = 251 };
   if (count < 8 * RUNS * LENGTH) return 1;
   double spanned = 0;
   for (int run = 0; run < RUNS; run++) {
     const int32_t *first = crd + count / RUNS * run;
+    uint32_t awaited[SLOTS] = {0};
     int32_t least = *first, most = *first;
-    for (int at = 1; at < LENGTH; at++) {
+    int jumps = 0;
+    for (int at = 0; at < LENGTH; at++) {
+      const uint32_t coordinate = (uint32_t)first[at];
+      jumps += awaited[coordinate % SLOTS] != coordinate;
+      awaited[(coordinate + 1) % SLOTS] = coordinate + 1;
       least = first[at] < least ? first[at] : least;
       most = first[at] > most ? first[at] : most;
     }
-    if ((double)(most - least) > spanned) spanned = (double)(most - least);
+    if (jumps > LENGTH / 2 && (double)(most - least) > spanned) spanned = (double)(most - least);
   }
   return spanned / (double)size;
 }
@@ -129,8 +137,8 @@ static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restr
 static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_crd1,
     const int32_t *restrict B_pos2, const int32_t *restrict B_crd2, const double *restrict B_vals,
-    const double *restrict U_vals, const double *restrict V_vals, double *restrict Y_vals, bool B_scatters1,
-    int64_t B_last1, bool B_scatters2, int64_t B_last2) {
+    const double *restrict U_vals, const double *restrict V_vals, double *restrict Y_vals, bool B_scatters0,
+    int64_t B_last0, bool B_scatters1, int64_t B_last1, bool B_scatters2, int64_t B_last2) {
   const int64_t i_begin = split_i(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
   const int64_t i_end = split_i(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
   for (int64_t at = i_begin * r_size; at < i_end * r_size; at++) {
@@ -139,6 +147,10 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
   const int64_t B_end0 = tcgen_seek_int32(B_crd0, B_pos0[0], B_pos0[1], i_end);
   for (int64_t B_p0 = tcgen_seek_int32(B_crd0, B_pos0[0], B_pos0[1], i_begin); B_p0 < B_end0; B_p0++) {
     const int64_t i = B_crd0[B_p0];
+    if (B_scatters0) {
+      const int64_t i_ahead = B_crd0[tcgen_min(B_p0 + 16, B_last0)];
+      tcgen_prefetch(Y_vals, i_ahead * r_size, r_size, sizeof *Y_vals);
+    }
     int64_t r = 0;
     while (r < r_size) {
       if (r_size - r > 7 * TCGEN_F64_VECTOR_LANES) {
@@ -176,6 +188,7 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
               const int64_t k_ahead = B_crd2[tcgen_min(B_p2 + 16, B_last2)];
               tcgen_prefetch(V_vals, k_ahead * r_size + r, 8 * TCGEN_F64_VECTOR_LANES, sizeof *V_vals);
             }
+            met_k = true;
             sum_k_0 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r] * B_vals[B_p2];
             sum_k_1 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + TCGEN_F64_VECTOR_LANES)] * B_vals[B_p2];
             sum_k_2 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + 2 * TCGEN_F64_VECTOR_LANES)] *
@@ -189,8 +202,8 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
             sum_k_6 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + 6 * TCGEN_F64_VECTOR_LANES)] *
                 B_vals[B_p2];
             sum_k_7 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r_7] * B_vals[B_p2];
-            met_k = true;
           }
+          if (met_k) met_j = true;
           if (met_k) {
             sum_j_0 += *(const tcgen_f64_vector *)&U_vals[j * r_size + r] * sum_k_0;
             sum_j_1 += *(const tcgen_f64_vector *)&U_vals[j * r_size + (r + TCGEN_F64_VECTOR_LANES)] * sum_k_1;
@@ -200,7 +213,6 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
             sum_j_5 += *(const tcgen_f64_vector *)&U_vals[j * r_size + (r + 5 * TCGEN_F64_VECTOR_LANES)] * sum_k_5;
             sum_j_6 += *(const tcgen_f64_vector *)&U_vals[j * r_size + (r + 6 * TCGEN_F64_VECTOR_LANES)] * sum_k_6;
             sum_j_7 += *(const tcgen_f64_vector *)&U_vals[j * r_size + r_7] * sum_k_7;
-            met_j = true;
           }
         }
         if (met_j) {
@@ -246,6 +258,7 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
               const int64_t k_ahead = B_crd2[tcgen_min(B_p2 + 16, B_last2)];
               tcgen_prefetch(V_vals, k_ahead * r_size + r, 6 * TCGEN_F64_VECTOR_LANES, sizeof *V_vals);
             }
+            met_k = true;
             sum_k_0 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r] * B_vals[B_p2];
             sum_k_1 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + TCGEN_F64_VECTOR_LANES)] * B_vals[B_p2];
             sum_k_2 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + 2 * TCGEN_F64_VECTOR_LANES)] *
@@ -254,8 +267,8 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
                 B_vals[B_p2];
             sum_k_4 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r_4] * B_vals[B_p2];
             sum_k_5 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r_5] * B_vals[B_p2];
-            met_k = true;
           }
+          if (met_k) met_j = true;
           if (met_k) {
             sum_j_0 += *(const tcgen_f64_vector *)&U_vals[j * r_size + r] * sum_k_0;
             sum_j_1 += *(const tcgen_f64_vector *)&U_vals[j * r_size + (r + TCGEN_F64_VECTOR_LANES)] * sum_k_1;
@@ -263,7 +276,6 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
             sum_j_3 += *(const tcgen_f64_vector *)&U_vals[j * r_size + (r + 3 * TCGEN_F64_VECTOR_LANES)] * sum_k_3;
             sum_j_4 += *(const tcgen_f64_vector *)&U_vals[j * r_size + r_4] * sum_k_4;
             sum_j_5 += *(const tcgen_f64_vector *)&U_vals[j * r_size + r_5] * sum_k_5;
-            met_j = true;
           }
         }
         if (met_j) {
@@ -303,18 +315,18 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
               const int64_t k_ahead = B_crd2[tcgen_min(B_p2 + 16, B_last2)];
               tcgen_prefetch(V_vals, k_ahead * r_size + r, 4 * TCGEN_F64_VECTOR_LANES, sizeof *V_vals);
             }
+            met_k = true;
             sum_k_0 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r] * B_vals[B_p2];
             sum_k_1 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + TCGEN_F64_VECTOR_LANES)] * B_vals[B_p2];
             sum_k_2 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r_2] * B_vals[B_p2];
             sum_k_3 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r_3] * B_vals[B_p2];
-            met_k = true;
           }
+          if (met_k) met_j = true;
           if (met_k) {
             sum_j_0 += *(const tcgen_f64_vector *)&U_vals[j * r_size + r] * sum_k_0;
             sum_j_1 += *(const tcgen_f64_vector *)&U_vals[j * r_size + (r + TCGEN_F64_VECTOR_LANES)] * sum_k_1;
             sum_j_2 += *(const tcgen_f64_vector *)&U_vals[j * r_size + r_2] * sum_k_2;
             sum_j_3 += *(const tcgen_f64_vector *)&U_vals[j * r_size + r_3] * sum_k_3;
-            met_j = true;
           }
         }
         if (met_j) {
@@ -337,16 +349,30 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
           tcgen_f64_vector sum_k_1 = tcgen_f64_vector_splat(0.0);
           bool met_k = false;
           const int64_t B_end2 = B_pos2[B_p1 + 1];
-          for (int64_t B_p2 = B_pos2[B_p1]; B_p2 < B_end2; B_p2++) {
+          int64_t B_p2 = B_pos2[B_p1];
+          tcgen_f64_vector sum_k_0_1 = tcgen_f64_vector_splat(0.0);
+          tcgen_f64_vector sum_k_1_1 = tcgen_f64_vector_splat(0.0);
+          for (; B_p2 + 2 <= B_end2; B_p2 += 2) {
+            const int64_t k_0 = B_crd2[B_p2];
+            const int64_t k_1 = B_crd2[B_p2 + 1];
+            met_k = true;
+            sum_k_0 += *(const tcgen_f64_vector *)&V_vals[k_0 * r_size + r] * B_vals[B_p2];
+            sum_k_0_1 += *(const tcgen_f64_vector *)&V_vals[k_1 * r_size + r] * B_vals[B_p2 + 1];
+            sum_k_1 += *(const tcgen_f64_vector *)&V_vals[k_0 * r_size + r_1] * B_vals[B_p2];
+            sum_k_1_1 += *(const tcgen_f64_vector *)&V_vals[k_1 * r_size + r_1] * B_vals[B_p2 + 1];
+          }
+          for (; B_p2 < B_end2; B_p2++) {
             const int64_t k = B_crd2[B_p2];
+            met_k = true;
             sum_k_0 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r] * B_vals[B_p2];
             sum_k_1 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r_1] * B_vals[B_p2];
-            met_k = true;
           }
+          sum_k_0 += sum_k_0_1;
+          sum_k_1 += sum_k_1_1;
+          if (met_k) met_j = true;
           if (met_k) {
             sum_j_0 += *(const tcgen_f64_vector *)&U_vals[j * r_size + r] * sum_k_0;
             sum_j_1 += *(const tcgen_f64_vector *)&U_vals[j * r_size + r_1] * sum_k_1;
-            met_j = true;
           }
         }
         if (met_j) {
@@ -354,34 +380,48 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
           *(tcgen_f64_vector *)&Y_vals[i * r_size + r_1] = sum_j_1;
         }
         r = r_end;
-      } else if (r_size >= TCGEN_F64_NARROW_LANES) {
-        const int64_t r_end = tcgen_strip(r + 2 * TCGEN_F64_NARROW_LANES, r_size, TCGEN_F64_NARROW_LANES);
-        const int64_t r_1 = tcgen_min(r + TCGEN_F64_NARROW_LANES, r_end - TCGEN_F64_NARROW_LANES);
-        tcgen_f64_narrow sum_j_0 = tcgen_f64_narrow_splat(0.0);
-        tcgen_f64_narrow sum_j_1 = tcgen_f64_narrow_splat(0.0);
+      } else if (r_size >= TCGEN_F64X2_LANES) {
+        const int64_t r_end = tcgen_strip(r + 2 * TCGEN_F64X2_LANES, r_size, TCGEN_F64X2_LANES);
+        const int64_t r_1 = tcgen_min(r + TCGEN_F64X2_LANES, r_end - TCGEN_F64X2_LANES);
+        tcgen_f64x2 sum_j_0 = tcgen_f64x2_splat(0.0);
+        tcgen_f64x2 sum_j_1 = tcgen_f64x2_splat(0.0);
         bool met_j = false;
         const int64_t B_end1 = B_pos1[B_p0 + 1];
         for (int64_t B_p1 = B_pos1[B_p0]; B_p1 < B_end1; B_p1++) {
           const int64_t j = B_crd1[B_p1];
-          tcgen_f64_narrow sum_k_0 = tcgen_f64_narrow_splat(0.0);
-          tcgen_f64_narrow sum_k_1 = tcgen_f64_narrow_splat(0.0);
+          tcgen_f64x2 sum_k_0 = tcgen_f64x2_splat(0.0);
+          tcgen_f64x2 sum_k_1 = tcgen_f64x2_splat(0.0);
           bool met_k = false;
           const int64_t B_end2 = B_pos2[B_p1 + 1];
-          for (int64_t B_p2 = B_pos2[B_p1]; B_p2 < B_end2; B_p2++) {
-            const int64_t k = B_crd2[B_p2];
-            sum_k_0 += *(const tcgen_f64_narrow *)&V_vals[k * r_size + r] * B_vals[B_p2];
-            sum_k_1 += *(const tcgen_f64_narrow *)&V_vals[k * r_size + r_1] * B_vals[B_p2];
+          int64_t B_p2 = B_pos2[B_p1];
+          tcgen_f64x2 sum_k_0_1 = tcgen_f64x2_splat(0.0);
+          tcgen_f64x2 sum_k_1_1 = tcgen_f64x2_splat(0.0);
+          for (; B_p2 + 2 <= B_end2; B_p2 += 2) {
+            const int64_t k_0 = B_crd2[B_p2];
+            const int64_t k_1 = B_crd2[B_p2 + 1];
             met_k = true;
+            sum_k_0 += *(const tcgen_f64x2 *)&V_vals[k_0 * r_size + r] * B_vals[B_p2];
+            sum_k_0_1 += *(const tcgen_f64x2 *)&V_vals[k_1 * r_size + r] * B_vals[B_p2 + 1];
+            sum_k_1 += *(const tcgen_f64x2 *)&V_vals[k_0 * r_size + r_1] * B_vals[B_p2];
+            sum_k_1_1 += *(const tcgen_f64x2 *)&V_vals[k_1 * r_size + r_1] * B_vals[B_p2 + 1];
           }
+          for (; B_p2 < B_end2; B_p2++) {
+            const int64_t k = B_crd2[B_p2];
+            met_k = true;
+            sum_k_0 += *(const tcgen_f64x2 *)&V_vals[k * r_size + r] * B_vals[B_p2];
+            sum_k_1 += *(const tcgen_f64x2 *)&V_vals[k * r_size + r_1] * B_vals[B_p2];
+          }
+          sum_k_0 += sum_k_0_1;
+          sum_k_1 += sum_k_1_1;
+          if (met_k) met_j = true;
           if (met_k) {
-            sum_j_0 += *(const tcgen_f64_narrow *)&U_vals[j * r_size + r] * sum_k_0;
-            sum_j_1 += *(const tcgen_f64_narrow *)&U_vals[j * r_size + r_1] * sum_k_1;
-            met_j = true;
+            sum_j_0 += *(const tcgen_f64x2 *)&U_vals[j * r_size + r] * sum_k_0;
+            sum_j_1 += *(const tcgen_f64x2 *)&U_vals[j * r_size + r_1] * sum_k_1;
           }
         }
         if (met_j) {
-          *(tcgen_f64_narrow *)&Y_vals[i * r_size + r] = sum_j_0;
-          *(tcgen_f64_narrow *)&Y_vals[i * r_size + r_1] = sum_j_1;
+          *(tcgen_f64x2 *)&Y_vals[i * r_size + r] = sum_j_0;
+          *(tcgen_f64x2 *)&Y_vals[i * r_size + r_1] = sum_j_1;
         }
         r = r_end;
       } else {
@@ -398,19 +438,33 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
             double sum_k = 0.0;
             bool met_k = false;
             const int64_t B_end2 = B_pos2[B_p1 + 1];
-            for (int64_t B_p2 = B_pos2[B_p1]; B_p2 < B_end2; B_p2++) {
+            int64_t B_p2 = B_pos2[B_p1];
+            double sum_k_1 = 0.0;
+            for (; B_p2 + 2 <= B_end2; B_p2 += 2) {
+              const int64_t k_0 = B_crd2[B_p2];
+              const int64_t k_1 = B_crd2[B_p2 + 1];
+              if (B_scatters2) {
+                const int64_t k_ahead_0 = B_crd2[tcgen_min(B_p2 + 16, B_last2)];
+                const int64_t k_ahead_1 = B_crd2[tcgen_min(B_p2 + 17, B_last2)];
+                tcgen_prefetch(V_vals, k_ahead_0 * r_size + r, 1, sizeof *V_vals);
+                tcgen_prefetch(V_vals, k_ahead_1 * r_size + r, 1, sizeof *V_vals);
+              }
+              met_k = true;
+              sum_k += V_vals[k_0 * r_size + r] * B_vals[B_p2];
+              sum_k_1 += V_vals[k_1 * r_size + r] * B_vals[B_p2 + 1];
+            }
+            for (; B_p2 < B_end2; B_p2++) {
               const int64_t k = B_crd2[B_p2];
               if (B_scatters2) {
                 const int64_t k_ahead = B_crd2[tcgen_min(B_p2 + 16, B_last2)];
                 tcgen_prefetch(V_vals, k_ahead * r_size + r, 1, sizeof *V_vals);
               }
-              sum_k += V_vals[k * r_size + r] * B_vals[B_p2];
               met_k = true;
+              sum_k += V_vals[k * r_size + r] * B_vals[B_p2];
             }
-            if (met_k) {
-              sum_j += U_vals[j * r_size + r] * sum_k;
-              met_j = true;
-            }
+            sum_k += sum_k_1;
+            if (met_k) met_j = true;
+            if (met_k) sum_j += U_vals[j * r_size + r] * sum_k;
           }
           if (met_j) Y_vals[i * r_size + r] = sum_j;
         }
@@ -443,22 +497,32 @@ int mttkrp(mttkrp_Y *Y, const mttkrp_B *B, const mttkrp_U *U, const mttkrp_V *V,
   const double work = (double)r_size * (double)B_pos2[B_pos1[B_pos0[1]]] + (double)r_size * (double)B_pos1[B_pos0[1]];
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
+  const int64_t B_last0 = B_pos0[1] - 1;
+  const bool B_scatters0 = 1048576 < (double)(i_size * r_size) * 8 &&
+      1048576 < tcgen_spread_int32(B_crd0, B_pos0[1], i_size) * ((double)(i_size * r_size) * 8);
   const int64_t B_last1 = B_pos1[B_pos0[1]] - 1;
-  const bool B_scatters1 = tcgen_spread_int32(B_crd1, B_pos1[B_pos0[1]], j_size) *
-      ((double)(j_size * r_size) * 8) > 1048576;
+  const bool B_scatters1 = 1048576 < (double)(j_size * r_size) * 8 &&
+      1048576 < tcgen_spread_int32(B_crd1, B_pos1[B_pos0[1]], j_size) * ((double)(j_size * r_size) * 8);
   const int64_t B_last2 = B_pos2[B_pos1[B_pos0[1]]] - 1;
-  const bool B_scatters2 = tcgen_spread_int32(B_crd2, B_pos2[B_pos1[B_pos0[1]]], k_size) *
-      ((double)(k_size * r_size) * 8) > 1048576;
+  const bool B_scatters2 = 1048576 < (double)(k_size * r_size) * 8 &&
+      1048576 < tcgen_spread_int32(B_crd2, B_pos2[B_pos1[B_pos0[1]]], k_size) * ((double)(k_size * r_size) * 8);
   if (team == 1) {
     compute_Y(0, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals, V_vals,
-        Y_vals, B_scatters1, B_last1, B_scatters2, B_last2);
-  } else {
+        Y_vals, B_scatters0, B_last0, B_scatters1, B_last1, B_scatters2, B_last2);
+  } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
       compute_Y(part, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals, V_vals,
-          Y_vals, B_scatters1, B_last1, B_scatters2, B_last2);
+          Y_vals, B_scatters0, B_last0, B_scatters1, B_last1, B_scatters2, B_last2);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
+#endif
+    for (int part = 0; part < parts; part++)
+      compute_Y(part, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals, V_vals,
+          Y_vals, B_scatters0, B_last0, B_scatters1, B_last1, B_scatters2, B_last2);
   }
   return TCGEN_OK;
 }

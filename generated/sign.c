@@ -11,6 +11,13 @@
 #define _DEFAULT_SOURCE /* for madvise */
 #endif
 
+/* Products are only ever added up in sums here, where fusing the two roundings can do no harm. */
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT ON
+#elif __GNUC__ >= 12
+#pragma GCC optimize("fp-contract=fast")
+#endif
+
 #include "sign.h"
 
 #include <math.h>
@@ -27,17 +34,37 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist. */
+/* Asks for the first few cache lines of `count` elements. They need not exist.
+ * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
-    __builtin_prefetch((const void *)(first + offset));
-  /* A short row that does not start on a line has much of itself in one more. */
-  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
+  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+#pragma GCC unroll 8
+  for (size_t offset = 0; offset < 512; offset += 64)
+    if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
+  /* A row that does not start on a line ends in one more. */
+  if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
+
+#if defined(__AVX512F__)
+#define TCGEN_VECTOR_BYTES 64
+#elif defined(__AVX__)
+#define TCGEN_VECTOR_BYTES 32
+#else
+#define TCGEN_VECTOR_BYTES 16
+#endif
+
+typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(double))));
+enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
 
 static inline double tcgen_sign_f64(double x) {
   return x > 0 ? 1 : x < 0 ? -1 : x;
+}
+
+static inline tcgen_f64_vector tcgen_f64_vector_sign_f64(tcgen_f64_vector x) {
+  for (int lane = 0; lane < TCGEN_F64_VECTOR_LANES; lane++)
+    x[lane] = tcgen_sign_f64(x[lane]);
+  return x;
 }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
@@ -64,11 +91,10 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
- * then a thread tends to find its data in its own cache at the next call. */
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each. */
 static int tcgen_pieces(int team, double work) {
   const double each = work / 65536 / team;
-  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+  return team == 1 || each < 4 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
 }
 
 /* The first i of a part. Parts hold about equally many entries. */
@@ -93,19 +119,23 @@ static void compute_B(int part, int parts, int64_t i_size, const int32_t *restri
     const double *restrict A_vals, double *restrict B_vals) {
   const int64_t i_begin = split_i(part, parts, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, parts, i_size, A_pos1);
-  for (int64_t i = i_begin; i < i_end; i++) {
-    const int64_t A_end1 = A_pos1[i + 1];
-    int64_t A_p1 = A_pos1[i];
-    for (; A_p1 + 4 <= A_end1; A_p1 += 4) {
-      tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
-      B_vals[A_p1] = tcgen_sign_f64(A_vals[A_p1]);
-      B_vals[A_p1 + 1] = tcgen_sign_f64(A_vals[A_p1 + 1]);
-      B_vals[A_p1 + 2] = tcgen_sign_f64(A_vals[A_p1 + 2]);
-      B_vals[A_p1 + 3] = tcgen_sign_f64(A_vals[A_p1 + 3]);
-    }
-    for (; A_p1 < A_end1; A_p1++) {
-      B_vals[A_p1] = tcgen_sign_f64(A_vals[A_p1]);
-    }
+  int64_t A_p1 = A_pos1[i_begin];
+  for (; A_p1 + 4 * TCGEN_F64_VECTOR_LANES <= A_pos1[i_end]; A_p1 += 4 * TCGEN_F64_VECTOR_LANES) {
+    tcgen_prefetch(A_vals, A_p1 + 256, 4 * TCGEN_F64_VECTOR_LANES, sizeof *A_vals);
+    *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1]);
+    *(tcgen_f64_vector *)&B_vals[A_p1 + TCGEN_F64_VECTOR_LANES] =
+        tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + TCGEN_F64_VECTOR_LANES]);
+    *(tcgen_f64_vector *)&B_vals[A_p1 + 2 * TCGEN_F64_VECTOR_LANES] =
+        tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + 2 * TCGEN_F64_VECTOR_LANES]);
+    *(tcgen_f64_vector *)&B_vals[A_p1 + 3 * TCGEN_F64_VECTOR_LANES] =
+        tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + 3 * TCGEN_F64_VECTOR_LANES]);
+  }
+  for (; A_p1 + TCGEN_F64_VECTOR_LANES <= A_pos1[i_end]; A_p1 += TCGEN_F64_VECTOR_LANES) {
+    *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1]);
+  }
+  for (; A_p1 < A_pos1[i_end]; A_p1++) {
+    tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
+    B_vals[A_p1] = tcgen_sign_f64(A_vals[A_p1]);
   }
 }
 
@@ -135,9 +165,15 @@ int sign(sign_B *B, const sign_A *A, int threads) {
   const int parts = tcgen_pieces(team, work);
   if (team == 1) {
     compute_B(0, parts, i_size, A_pos1, A_vals, B_vals);
-  } else {
+  } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      compute_B(part, parts, i_size, A_pos1, A_vals, B_vals);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
       compute_B(part, parts, i_size, A_pos1, A_vals, B_vals);

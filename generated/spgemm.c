@@ -196,13 +196,16 @@ static inline double tcgen_workspace_f64_take(tcgen_workspace_f64 *w, int64_t co
 
 static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist. */
+/* Asks for the first few cache lines of `count` elements. They need not exist.
+ * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
-    __builtin_prefetch((const void *)(first + offset));
-  /* A short row that does not start on a line has much of itself in one more. */
-  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
+  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+#pragma GCC unroll 8
+  for (size_t offset = 0; offset < 512; offset += 64)
+    if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
+  /* A row that does not start on a line ends in one more. */
+  if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
 
 /* All the threads, or one: starting them costs as much as some thousands of steps of work. */
@@ -215,11 +218,10 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
- * then a thread tends to find its data in its own cache at the next call. */
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each. */
 static int tcgen_pieces(int team, double work) {
   const double each = work / 65536 / team;
-  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+  return team == 1 || each < 4 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
 }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
@@ -238,19 +240,25 @@ static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
 
 enum { TCGEN_MOST_PARTS = 1024 };
 
-/* The share of a dimension that a run of neighbouring entries spans: the most among a few runs. */
+/* The share of a dimension over which a run of neighbouring entries jumps about: the most among a few runs.
+ * A run does not count if most of its coordinates follow one that it has had, as in a mesh. Hardware foresees those. */
 static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size) {
-  enum { RUNS = 8, LENGTH = 128 };
+  enum { RUNS = 8, LENGTH = 128, SLOTS = 251 };
   if (count < 8 * RUNS * LENGTH) return 1;
   double spanned = 0;
   for (int run = 0; run < RUNS; run++) {
     const int32_t *first = crd + count / RUNS * run;
+    uint32_t awaited[SLOTS] = {0};
     int32_t least = *first, most = *first;
-    for (int at = 1; at < LENGTH; at++) {
+    int jumps = 0;
+    for (int at = 0; at < LENGTH; at++) {
+      const uint32_t coordinate = (uint32_t)first[at];
+      jumps += awaited[coordinate % SLOTS] != coordinate;
+      awaited[(coordinate + 1) % SLOTS] = coordinate + 1;
       least = first[at] < least ? first[at] : least;
       most = first[at] > most ? first[at] : most;
     }
-    if ((double)(most - least) > spanned) spanned = (double)(most - least);
+    if (jumps > LENGTH / 2 && (double)(most - least) > spanned) spanned = (double)(most - least);
   }
   return spanned / (double)size;
 }
@@ -435,13 +443,20 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
   }
   int64_t C_starts1[TCGEN_MOST_PARTS];
   const int64_t A_last1 = A_pos1[i_size] - 1;
-  const bool A_scatters1 = tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) *
-      ((double)B_pos1[k_size] * 8) > 1048576;
+  const bool A_scatters1 = 1048576 < (double)B_pos1[k_size] * 8 &&
+      1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8);
   if (team == 1) {
     count_C(0, parts, 0, i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1, A_last1, C_starts1);
-  } else {
+  } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      count_C(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1, A_last1,
+          C_starts1);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
       count_C(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1, A_last1,
@@ -469,9 +484,16 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
   if (team == 1) {
     fill_C(0, parts, 0, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, C_starts1,
         workspaces, A_scatters1, A_last1);
-  } else {
+  } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      fill_C(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1,
+          C_vals, C_starts1, workspaces, A_scatters1, A_last1);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
       fill_C(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1,

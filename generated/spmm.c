@@ -48,19 +48,22 @@ static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist. */
+/* Asks for the first few cache lines of `count` elements. They need not exist.
+ * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
-    __builtin_prefetch((const void *)(first + offset));
-  /* A short row that does not start on a line has much of itself in one more. */
-  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
+  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+#pragma GCC unroll 8
+  for (size_t offset = 0; offset < 512; offset += 64)
+    if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
+  /* A row that does not start on a line ends in one more. */
+  if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
 
-typedef double tcgen_f64_narrow __attribute__((vector_size(16), aligned(sizeof(double))));
-enum { TCGEN_F64_NARROW_LANES = sizeof(tcgen_f64_narrow) / sizeof(double) };
+typedef double tcgen_f64x2 __attribute__((vector_size(2 * sizeof(double)), aligned(sizeof(double))));
+enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
 
-static inline tcgen_f64_narrow tcgen_f64_narrow_splat(double x) { return x - (tcgen_f64_narrow){0}; }
+static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
 
 /* All the threads, or one: starting them costs as much as some thousands of steps of work. */
 static int tcgen_team(int threads, double work) {
@@ -72,26 +75,31 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
- * then a thread tends to find its data in its own cache at the next call. */
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each. */
 static int tcgen_pieces(int team, double work) {
   const double each = work / 65536 / team;
-  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+  return team == 1 || each < 4 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
 }
 
-/* The share of a dimension that a run of neighbouring entries spans: the most among a few runs. */
+/* The share of a dimension over which a run of neighbouring entries jumps about: the most among a few runs.
+ * A run does not count if most of its coordinates follow one that it has had, as in a mesh. Hardware foresees those. */
 static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size) {
-  enum { RUNS = 8, LENGTH = 128 };
+  enum { RUNS = 8, LENGTH = 128, SLOTS = 251 };
   if (count < 8 * RUNS * LENGTH) return 1;
   double spanned = 0;
   for (int run = 0; run < RUNS; run++) {
     const int32_t *first = crd + count / RUNS * run;
+    uint32_t awaited[SLOTS] = {0};
     int32_t least = *first, most = *first;
-    for (int at = 1; at < LENGTH; at++) {
+    int jumps = 0;
+    for (int at = 0; at < LENGTH; at++) {
+      const uint32_t coordinate = (uint32_t)first[at];
+      jumps += awaited[coordinate % SLOTS] != coordinate;
+      awaited[(coordinate + 1) % SLOTS] = coordinate + 1;
       least = first[at] < least ? first[at] : least;
       most = first[at] > most ? first[at] : most;
     }
-    if ((double)(most - least) > spanned) spanned = (double)(most - least);
+    if (jumps > LENGTH / 2 && (double)(most - least) > spanned) spanned = (double)(most - least);
   }
   return spanned / (double)size;
 }
@@ -220,33 +228,73 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
         tcgen_f64_vector sum_j_0 = tcgen_f64_vector_splat(0.0);
         tcgen_f64_vector sum_j_1 = tcgen_f64_vector_splat(0.0);
         const int64_t A_end1 = A_pos1[i + 1];
-        for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
+        int64_t A_p1 = A_pos1[i];
+        tcgen_f64_vector sum_j_0_1 = tcgen_f64_vector_splat(0.0);
+        tcgen_f64_vector sum_j_1_1 = tcgen_f64_vector_splat(0.0);
+        for (; A_p1 + 2 <= A_end1; A_p1 += 2) {
+          const int64_t j_0 = A_crd1[A_p1];
+          const int64_t j_1 = A_crd1[A_p1 + 1];
+          sum_j_0 += *(const tcgen_f64_vector *)&X_vals[j_0 * k_size + k] * A_vals[A_p1];
+          sum_j_0_1 += *(const tcgen_f64_vector *)&X_vals[j_1 * k_size + k] * A_vals[A_p1 + 1];
+          sum_j_1 += *(const tcgen_f64_vector *)&X_vals[j_0 * k_size + k_1] * A_vals[A_p1];
+          sum_j_1_1 += *(const tcgen_f64_vector *)&X_vals[j_1 * k_size + k_1] * A_vals[A_p1 + 1];
+        }
+        for (; A_p1 < A_end1; A_p1++) {
           const int64_t j = A_crd1[A_p1];
           sum_j_0 += *(const tcgen_f64_vector *)&X_vals[j * k_size + k] * A_vals[A_p1];
           sum_j_1 += *(const tcgen_f64_vector *)&X_vals[j * k_size + k_1] * A_vals[A_p1];
         }
+        sum_j_0 += sum_j_0_1;
+        sum_j_1 += sum_j_1_1;
         *(tcgen_f64_vector *)&Y_vals[i * k_size + k] = sum_j_0;
         *(tcgen_f64_vector *)&Y_vals[i * k_size + k_1] = sum_j_1;
         k = k_end;
-      } else if (k_size >= TCGEN_F64_NARROW_LANES) {
-        const int64_t k_end = tcgen_strip(k + 2 * TCGEN_F64_NARROW_LANES, k_size, TCGEN_F64_NARROW_LANES);
-        const int64_t k_1 = tcgen_min(k + TCGEN_F64_NARROW_LANES, k_end - TCGEN_F64_NARROW_LANES);
-        tcgen_f64_narrow sum_j_0 = tcgen_f64_narrow_splat(0.0);
-        tcgen_f64_narrow sum_j_1 = tcgen_f64_narrow_splat(0.0);
+      } else if (k_size >= TCGEN_F64X2_LANES) {
+        const int64_t k_end = tcgen_strip(k + 2 * TCGEN_F64X2_LANES, k_size, TCGEN_F64X2_LANES);
+        const int64_t k_1 = tcgen_min(k + TCGEN_F64X2_LANES, k_end - TCGEN_F64X2_LANES);
+        tcgen_f64x2 sum_j_0 = tcgen_f64x2_splat(0.0);
+        tcgen_f64x2 sum_j_1 = tcgen_f64x2_splat(0.0);
         const int64_t A_end1 = A_pos1[i + 1];
-        for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
-          const int64_t j = A_crd1[A_p1];
-          sum_j_0 += *(const tcgen_f64_narrow *)&X_vals[j * k_size + k] * A_vals[A_p1];
-          sum_j_1 += *(const tcgen_f64_narrow *)&X_vals[j * k_size + k_1] * A_vals[A_p1];
+        int64_t A_p1 = A_pos1[i];
+        tcgen_f64x2 sum_j_0_1 = tcgen_f64x2_splat(0.0);
+        tcgen_f64x2 sum_j_1_1 = tcgen_f64x2_splat(0.0);
+        for (; A_p1 + 2 <= A_end1; A_p1 += 2) {
+          const int64_t j_0 = A_crd1[A_p1];
+          const int64_t j_1 = A_crd1[A_p1 + 1];
+          sum_j_0 += *(const tcgen_f64x2 *)&X_vals[j_0 * k_size + k] * A_vals[A_p1];
+          sum_j_0_1 += *(const tcgen_f64x2 *)&X_vals[j_1 * k_size + k] * A_vals[A_p1 + 1];
+          sum_j_1 += *(const tcgen_f64x2 *)&X_vals[j_0 * k_size + k_1] * A_vals[A_p1];
+          sum_j_1_1 += *(const tcgen_f64x2 *)&X_vals[j_1 * k_size + k_1] * A_vals[A_p1 + 1];
         }
-        *(tcgen_f64_narrow *)&Y_vals[i * k_size + k] = sum_j_0;
-        *(tcgen_f64_narrow *)&Y_vals[i * k_size + k_1] = sum_j_1;
+        for (; A_p1 < A_end1; A_p1++) {
+          const int64_t j = A_crd1[A_p1];
+          sum_j_0 += *(const tcgen_f64x2 *)&X_vals[j * k_size + k] * A_vals[A_p1];
+          sum_j_1 += *(const tcgen_f64x2 *)&X_vals[j * k_size + k_1] * A_vals[A_p1];
+        }
+        sum_j_0 += sum_j_0_1;
+        sum_j_1 += sum_j_1_1;
+        *(tcgen_f64x2 *)&Y_vals[i * k_size + k] = sum_j_0;
+        *(tcgen_f64x2 *)&Y_vals[i * k_size + k_1] = sum_j_1;
         k = k_end;
       } else {
         for (; k < k_size; k++) {
           double sum_j = 0.0;
           const int64_t A_end1 = A_pos1[i + 1];
-          for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
+          int64_t A_p1 = A_pos1[i];
+          double sum_j_1 = 0.0;
+          for (; A_p1 + 2 <= A_end1; A_p1 += 2) {
+            const int64_t j_0 = A_crd1[A_p1];
+            const int64_t j_1 = A_crd1[A_p1 + 1];
+            if (A_scatters1) {
+              const int64_t j_ahead_0 = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
+              const int64_t j_ahead_1 = A_crd1[tcgen_min(A_p1 + 17, A_last1)];
+              tcgen_prefetch(X_vals, j_ahead_0 * k_size + k, 1, sizeof *X_vals);
+              tcgen_prefetch(X_vals, j_ahead_1 * k_size + k, 1, sizeof *X_vals);
+            }
+            sum_j += X_vals[j_0 * k_size + k] * A_vals[A_p1];
+            sum_j_1 += X_vals[j_1 * k_size + k] * A_vals[A_p1 + 1];
+          }
+          for (; A_p1 < A_end1; A_p1++) {
             const int64_t j = A_crd1[A_p1];
             if (A_scatters1) {
               const int64_t j_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
@@ -254,6 +302,7 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
             }
             sum_j += X_vals[j * k_size + k] * A_vals[A_p1];
           }
+          sum_j += sum_j_1;
           Y_vals[i * k_size + k] = sum_j;
         }
       }
@@ -280,13 +329,19 @@ int spmm(spmm_Y *Y, const spmm_A *A, const spmm_X *X, int threads) {
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   const int64_t A_last1 = A_pos1[i_size] - 1;
-  const bool A_scatters1 = tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) *
-      ((double)(j_size * k_size) * 8) > 1048576;
+  const bool A_scatters1 = 1048576 < (double)(j_size * k_size) * 8 &&
+      1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) * ((double)(j_size * k_size) * 8);
   if (team == 1) {
     compute_Y(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_scatters1, A_last1);
-  } else {
+  } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      compute_Y(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_scatters1, A_last1);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
       compute_Y(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_scatters1, A_last1);

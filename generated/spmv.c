@@ -21,13 +21,16 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist. */
+/* Asks for the first few cache lines of `count` elements. They need not exist.
+ * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
-    __builtin_prefetch((const void *)(first + offset));
-  /* A short row that does not start on a line has much of itself in one more. */
-  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
+  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+#pragma GCC unroll 8
+  for (size_t offset = 0; offset < 512; offset += 64)
+    if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
+  /* A row that does not start on a line ends in one more. */
+  if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
 
 /* All the threads, or one: starting them costs as much as some thousands of steps of work. */
@@ -40,11 +43,10 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
- * then a thread tends to find its data in its own cache at the next call. */
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each. */
 static int tcgen_pieces(int team, double work) {
   const double each = work / 65536 / team;
-  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+  return team == 1 || each < 4 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
 }
 
 /* The first i of a part. Parts hold about equally many entries. */
@@ -118,9 +120,15 @@ int spmv(spmv_y *y, const spmv_A *A, const spmv_x *x, int threads) {
   const int parts = tcgen_pieces(team, work);
   if (team == 1) {
     compute_y(0, parts, i_size, A_pos1, A_crd1, A_vals, x_vals, y_vals);
-  } else {
+  } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      compute_y(part, parts, i_size, A_pos1, A_crd1, A_vals, x_vals, y_vals);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
       compute_y(part, parts, i_size, A_pos1, A_crd1, A_vals, x_vals, y_vals);

@@ -48,11 +48,10 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
- * then a thread tends to find its data in its own cache at the next call. */
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each. */
 static int tcgen_pieces(int team, double work) {
   const double each = work / 65536 / team;
-  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+  return team == 1 || each < 4 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
 }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
@@ -114,6 +113,13 @@ static void count_D(int part, int parts, int64_t i_size, const int32_t *restrict
     const int64_t B_end1 = B_pos1[i + 1];
     int64_t C_p1 = C_pos1[i];
     const int64_t C_end1 = C_pos1[i + 1];
+    while (A_p1 < A_end1 && B_p1 < B_end1 && C_p1 < C_end1 && A_crd1[A_p1] == B_crd1[B_p1] &&
+        B_crd1[B_p1] == C_crd1[C_p1]) {
+      D_p1++;
+      A_p1++;
+      B_p1++;
+      C_p1++;
+    }
     while (A_p1 < A_end1 && B_p1 < B_end1 && C_p1 < C_end1) {
       const int64_t A_j = A_crd1[A_p1];
       const int64_t B_j = B_crd1[B_p1];
@@ -184,6 +190,16 @@ static void fill_D(int part, int parts, int64_t i_size, const int32_t *restrict 
     const int64_t B_end1 = B_pos1[i + 1];
     int64_t C_p1 = C_pos1[i];
     const int64_t C_end1 = C_pos1[i + 1];
+    while (A_p1 < A_end1 && B_p1 < B_end1 && C_p1 < C_end1 && A_crd1[A_p1] == B_crd1[B_p1] &&
+        B_crd1[B_p1] == C_crd1[C_p1]) {
+      const int64_t j = A_crd1[A_p1];
+      D_vals[D_p1] = A_vals[A_p1] + B_vals[B_p1] + C_vals[C_p1];
+      D_crd1[D_p1] = (int32_t)j;
+      D_p1++;
+      A_p1++;
+      B_p1++;
+      C_p1++;
+    }
     while (A_p1 < A_end1 && B_p1 < B_end1 && C_p1 < C_end1) {
       const int64_t A_j = A_crd1[A_p1];
       const int64_t B_j = B_crd1[B_p1];
@@ -301,9 +317,15 @@ int sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads) {
   int64_t D_starts1[TCGEN_MOST_PARTS];
   if (team == 1) {
     count_D(0, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, D_starts1);
-  } else {
+  } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      count_D(part, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, D_starts1);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
       count_D(part, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, D_starts1);
@@ -326,9 +348,16 @@ int sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads) {
   if (team == 1) {
     fill_D(0, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, D_pos1, D_crd1,
         D_vals, D_starts1);
-  } else {
+  } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      fill_D(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, D_pos1,
+          D_crd1, D_vals, D_starts1);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
       fill_D(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, D_pos1,

@@ -27,13 +27,16 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist. */
+/* Asks for the first few cache lines of `count` elements. They need not exist.
+ * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
-    __builtin_prefetch((const void *)(first + offset));
-  /* A short row that does not start on a line has much of itself in one more. */
-  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
+  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+#pragma GCC unroll 8
+  for (size_t offset = 0; offset < 512; offset += 64)
+    if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
+  /* A row that does not start on a line ends in one more. */
+  if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
 
 static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
@@ -107,14 +110,11 @@ static void count_B(int part, int team, int64_t j_size, int64_t i_size, const in
   const int64_t i_begin = split_i(part, team, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, team, i_size, A_pos1);
   int64_t total = 0;
-  for (int64_t i = i_begin; i < i_end; i++) {
-    const int64_t A_end1 = A_pos1[i + 1];
-    for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
-      const int64_t j = A_crd1[A_p1];
-      tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
-      B_cursors[part * j_size + j] += 1;
-      total++;
-    }
+  for (int64_t A_p1 = A_pos1[i_begin]; A_p1 < A_pos1[i_end]; A_p1++) {
+    const int64_t j = A_crd1[A_p1];
+    tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
+    B_cursors[part * j_size + j] += 1;
+    total++;
   }
   B_totals[part] = total;
 }
@@ -182,7 +182,7 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
     count_B(0, team, j_size, i_size, A_pos1, A_crd1, B_cursors, B_totals);
   } else {
 #ifdef _OPENMP
-#pragma omp parallel for num_threads(team) schedule(dynamic)
+#pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < team; part++)
       count_B(part, team, j_size, i_size, A_pos1, A_crd1, B_cursors, B_totals);
@@ -215,7 +215,7 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
     fill_B(0, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, A_last1, B_cursors);
   } else {
 #ifdef _OPENMP
-#pragma omp parallel for num_threads(team) schedule(dynamic)
+#pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < team; part++)
       fill_B(part, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, A_last1, B_cursors);

@@ -21,25 +21,28 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 }
 
 /* Enters each coordinate of a fiber in a table, as one more than its first position. */
-static inline void tcgen_enter_int32(uint32_t *table, const int32_t *crd, int64_t begin, int64_t end) {
+static inline void tcgen_enter_int32(const int32_t *crd, uint32_t *table, int64_t begin, int64_t end) {
   if (!table) return;
   for (int64_t at = end; at > begin; at--) table[crd[at - 1]] = (uint32_t)at;
 }
 
 static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist. */
+/* Asks for the first few cache lines of `count` elements. They need not exist.
+ * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  for (size_t offset = 0; offset < (size_t)count * size && offset < 512; offset += 64)
-    __builtin_prefetch((const void *)(first + offset));
-  /* A short row that does not start on a line has much of itself in one more. */
-  if (count > 1 && (size_t)count * size <= 128) __builtin_prefetch((const void *)(first + (size_t)count * size - 1));
+  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+#pragma GCC unroll 8
+  for (size_t offset = 0; offset < 512; offset += 64)
+    if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
+  /* A row that does not start on a line ends in one more. */
+  if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
 
 /* The first position of a coordinate in a fiber, or `end`: from the table if there is one, else by halving.
  * What other fibers left in the table lies outside this one's positions, so it is never cleared. */
-static inline int64_t tcgen_find_int32(const uint32_t *table, const int32_t *crd, int64_t begin, int64_t end, int64_t wanted) {
+static inline int64_t tcgen_find_int32(const int32_t *crd, const uint32_t *table, int64_t begin, int64_t end, int64_t wanted) {
   if (table) {
     const int64_t at = (int64_t)table[wanted] - 1;
     return (uint64_t)(at - begin) < (uint64_t)(end - begin) ? at : end;
@@ -82,28 +85,33 @@ static int tcgen_team(int threads, double work) {
   return work < 8192.0 + 2048.0 * threads ? 1 : threads < 1024 ? threads : 1024;
 }
 
-/* Several parts for each thread, so that one that finishes early can take another. A small job has one each, and
- * then a thread tends to find its data in its own cache at the next call. */
+/* Several parts for each thread, so that one that finishes early can take another. A small job has one each. */
 static int tcgen_pieces(int team, double work) {
   const double each = work / 65536 / team;
-  return team == 1 || each < 2 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
+  return team == 1 || each < 4 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
 }
 
 enum { TCGEN_MOST_PARTS = 1024 };
 
-/* The share of a dimension that a run of neighbouring entries spans: the most among a few runs. */
+/* The share of a dimension over which a run of neighbouring entries jumps about: the most among a few runs.
+ * A run does not count if most of its coordinates follow one that it has had, as in a mesh. Hardware foresees those. */
 static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size) {
-  enum { RUNS = 8, LENGTH = 128 };
+  enum { RUNS = 8, LENGTH = 128, SLOTS = 251 };
   if (count < 8 * RUNS * LENGTH) return 1;
   double spanned = 0;
   for (int run = 0; run < RUNS; run++) {
     const int32_t *first = crd + count / RUNS * run;
+    uint32_t awaited[SLOTS] = {0};
     int32_t least = *first, most = *first;
-    for (int at = 1; at < LENGTH; at++) {
+    int jumps = 0;
+    for (int at = 0; at < LENGTH; at++) {
+      const uint32_t coordinate = (uint32_t)first[at];
+      jumps += awaited[coordinate % SLOTS] != coordinate;
+      awaited[(coordinate + 1) % SLOTS] = coordinate + 1;
       least = first[at] < least ? first[at] : least;
       most = first[at] > most ? first[at] : most;
     }
-    if ((double)(most - least) > spanned) spanned = (double)(most - least);
+    if (jumps > LENGTH / 2 && (double)(most - least) > spanned) spanned = (double)(most - least);
   }
   return spanned / (double)size;
 }
@@ -147,10 +155,9 @@ static void compute_count(int part, int parts, int worker, int64_t i_size, const
   int64_t sum_i = 0;
   for (int64_t i = i_begin; i < i_end; i++) {
     int64_t sum_j = 0;
-    bool met_j = false;
     const int64_t L_end1 = L_pos1[i + 1];
     uint32_t *L_table1 = L_tables1 ? &L_tables1[worker * i_size] : NULL;
-    tcgen_enter_int32(L_table1, L_crd1, L_pos1[i], L_pos1[i + 1]);
+    tcgen_enter_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1]);
     for (int64_t L_p1 = L_pos1[i]; L_p1 < L_end1; L_p1++) {
       const int64_t j = L_crd1[L_p1];
       if (L_scatters1) {
@@ -159,7 +166,6 @@ static void compute_count(int part, int parts, int worker, int64_t i_size, const
         tcgen_prefetch(L_vals, L_pos1[j_ahead], 1, sizeof *L_vals);
       }
       int64_t sum_k = 0;
-      bool met_k = false;
       if ((int64_t)(L_pos1[j + 1] - L_pos1[j]) < 16 * ((int64_t)(L_pos1[i + 1] - L_pos1[i]) + 2)) {
         const int64_t L_end1_v2 = L_pos1[j + 1];
         int64_t L_p1_v2 = L_pos1[j];
@@ -171,44 +177,29 @@ static void compute_count(int part, int parts, int worker, int64_t i_size, const
           const int64_t k_1 = L_crd1[L_p1_v2 + 1];
           const int64_t k_2 = L_crd1[L_p1_v2 + 2];
           const int64_t k_3 = L_crd1[L_p1_v2 + 3];
-          const int64_t L_p1_0 = tcgen_find_int32(L_table1, L_crd1, L_pos1[i], L_pos1[i + 1], k_0);
-          const int64_t L_p1_1 = tcgen_find_int32(L_table1, L_crd1, L_pos1[i], L_pos1[i + 1], k_1);
-          const int64_t L_p1_2 = tcgen_find_int32(L_table1, L_crd1, L_pos1[i], L_pos1[i + 1], k_2);
-          const int64_t L_p1_3 = tcgen_find_int32(L_table1, L_crd1, L_pos1[i], L_pos1[i + 1], k_3);
+          const int64_t L_p1_0 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k_0);
+          const int64_t L_p1_1 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k_1);
+          const int64_t L_p1_2 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k_2);
+          const int64_t L_p1_3 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k_3);
           const bool in_L_0 = L_p1_0 < L_pos1[i + 1];
           const bool in_L_1 = L_p1_1 < L_pos1[i + 1];
           const bool in_L_2 = L_p1_2 < L_pos1[i + 1];
           const bool in_L_3 = L_p1_3 < L_pos1[i + 1];
-          if (in_L_0) {
-            sum_k = tcgen_add_i64(sum_k,
-                tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_0]), (int64_t)L_vals[L_p1_v2]));
-            met_k = true;
-          }
-          if (in_L_1) {
-            sum_k_1 = tcgen_add_i64(sum_k_1,
-                tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_1]), (int64_t)L_vals[L_p1_v2 + 1]));
-            met_k = true;
-          }
-          if (in_L_2) {
-            sum_k_2 = tcgen_add_i64(sum_k_2,
-                tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_2]), (int64_t)L_vals[L_p1_v2 + 2]));
-            met_k = true;
-          }
-          if (in_L_3) {
-            sum_k_3 = tcgen_add_i64(sum_k_3,
-                tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_3]), (int64_t)L_vals[L_p1_v2 + 3]));
-            met_k = true;
-          }
+          if (in_L_0) sum_k = tcgen_add_i64(sum_k,
+              tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_0]), (int64_t)L_vals[L_p1_v2]));
+          if (in_L_1) sum_k_1 = tcgen_add_i64(sum_k_1,
+              tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_1]), (int64_t)L_vals[L_p1_v2 + 1]));
+          if (in_L_2) sum_k_2 = tcgen_add_i64(sum_k_2,
+              tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_2]), (int64_t)L_vals[L_p1_v2 + 2]));
+          if (in_L_3) sum_k_3 = tcgen_add_i64(sum_k_3,
+              tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_3]), (int64_t)L_vals[L_p1_v2 + 3]));
         }
         for (; L_p1_v2 < L_end1_v2; L_p1_v2++) {
           const int64_t k = L_crd1[L_p1_v2];
-          const int64_t L_p1_v3 = tcgen_find_int32(L_table1, L_crd1, L_pos1[i], L_pos1[i + 1], k);
+          const int64_t L_p1_v3 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k);
           const bool in_L = L_p1_v3 < L_pos1[i + 1];
-          if (in_L) {
-            sum_k = tcgen_add_i64(sum_k,
-                tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_v3]), (int64_t)L_vals[L_p1_v2]));
-            met_k = true;
-          }
+          if (in_L) sum_k = tcgen_add_i64(sum_k,
+              tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_v3]), (int64_t)L_vals[L_p1_v2]));
         }
         sum_k = tcgen_add_i64(sum_k, sum_k_1);
         sum_k = tcgen_add_i64(sum_k, sum_k_2);
@@ -226,21 +217,16 @@ static void compute_count(int part, int parts, int worker, int64_t i_size, const
           const bool in_L = L_p1_v2 < L_end1_v2 && L_crd1[L_p1_v2] == k;
           L_p1_v3 = tcgen_seek_int32(L_crd1, L_p1_v3, L_end1_v3, k);
           const bool in_L_v2 = L_p1_v3 < L_end1_v3 && L_crd1[L_p1_v3] == k;
-          if (in_L && in_L_v2) {
-            sum_k = tcgen_add_i64(sum_k,
-                tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_v2]), (int64_t)L_vals[L_p1_v3]));
-            met_k = true;
-          }
+          if (in_L && in_L_v2) sum_k =
+              tcgen_add_i64(sum_k, tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_v2]),
+              (int64_t)L_vals[L_p1_v3]));
           L_p1_v2 += in_L;
           L_p1_v3 += in_L_v2;
         }
       }
-      if (met_k) {
-        sum_j = tcgen_add_i64(sum_j, sum_k);
-        met_j = true;
-      }
+      sum_j = tcgen_add_i64(sum_j, sum_k);
     }
-    if (met_j) sum_i = tcgen_add_i64(sum_i, sum_j);
+    sum_i = tcgen_add_i64(sum_i, sum_j);
   }
   totals[part] = sum_i;
 }
@@ -259,13 +245,21 @@ int triangles(int64_t *count, const triangles_L *L, int threads) {
   const int parts = tcgen_pieces(team, work);
   int64_t totals[TCGEN_MOST_PARTS];
   const int64_t L_last1 = L_pos1[i_size] - 1;
-  const bool L_scatters1 = tcgen_spread_int32(L_crd1, L_pos1[i_size], i_size) * (double)L_pos1[i_size] > 1048576;
+  const bool L_scatters1 = 1048576 < (double)L_pos1[i_size] &&
+      1048576 < tcgen_spread_int32(L_crd1, L_pos1[i_size], i_size) * (double)L_pos1[i_size];
   L_tables1 = tcgen_table(i_size, team, sizeof *L_tables1, work);
   if (team == 1) {
     compute_count(0, parts, 0, i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1, L_last1, totals);
-  } else {
+  } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      compute_count(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1, L_last1,
+          totals);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
       compute_count(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1, L_last1,

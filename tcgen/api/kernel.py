@@ -50,11 +50,10 @@ class Kernel:
         """Computes the result. Operands come by name, or in `mapping` if a name is taken or is a keyword."""
         if mapping is not None:
             operands = _merged(mapping, operands)
-        is_plain = out is None and sizes is None and threads is None
-        if is_plain and (result := self._caller.shortcut(operands)) is not None:
-            return result
-        result = self._caller.quickly(operands, out, sizes, threads)
-        return self._unusual(operands, out, sizes, threads) if result is None else result
+        for shortcut in self._caller.shortcuts:  # one more function call would show in the time of a small kernel
+            if (result := shortcut(operands, out, sizes, threads)) is not None:
+                return result
+        return self._unusual(operands, out, sizes, threads)
 
     def _unusual(self, operands: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
         if any(type(operand).__module__.startswith("dask.array") for operand in operands.values()):

@@ -319,6 +319,10 @@ def statements_of(block: Sequence[Statement]) -> Iterator[Statement]:
             yield from statements_of(inner)
 
 
+def loops_in(block: Sequence[Statement]) -> list[For | While]:
+    return [statement for statement in statements_of(block) if isinstance(statement, For | While)]
+
+
 def header_of(statement: Statement) -> frozenset[Var]:
     """The variables of a statement, without those of the blocks inside it."""
     return frozenset().union(*(child.variables for child in statement.children if isinstance(child, Expr)))

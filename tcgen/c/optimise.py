@@ -1,9 +1,11 @@
 """Decides which rewrite each loop gets, from its shape and from what it holds."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tcgen.c.collapse import collapsed
-from tcgen.c.nodes import Block, For, Shape, Statement, While, statements_of
+from tcgen.c.nodes import Block, For, Shape, Statement, loops_in
+from tcgen.c.searches import in_blocks
 from tcgen.c.tiles import tiled
 from tcgen.c.unroll import unrolled
 from tcgen.c.vectors import vectorised
@@ -23,16 +25,14 @@ def optimised(block: Sequence[Statement], vectors: int = VECTORS) -> Block:
 
 
 def _rewritten(loop: For, vectors: int) -> list[Statement] | None:
-    inner = [statement for statement in statements_of(loop.body) if isinstance(statement, For | While)]
+    inner = loops_in(loop.body)
     is_small = sum(1 for _ in loop.walk()) <= LARGE_BODY
     if loop.shape is Shape.TILED:
         return tiled(loop)
-    if loop.shape is Shape.DENSE and (whole := collapsed(loop)):
-        return list(optimised([whole], vectors))
+    if whole := collapsed(loop):  # it is long, even if it is sparse
+        return (whole.shape is Shape.SPARSE and vectorised(whole, vectors)) or list(optimised([whole], vectors))
     if loop.shape is Shape.DENSE and not inner:
-        return vectorised(loop, vectors if is_small else 1)
+        return in_blocks(loop) or vectorised(loop, vectors if is_small else 1)
     if loop.shape is Shape.SPARSE and is_small and all(isinstance(s, For) and s.shape is Shape.DENSE for s in inner):
-        jammed = loop.with_blocks(lambda body: optimised(body, JAMMED_VECTORS))
-        assert isinstance(jammed, For)
-        return unrolled(jammed, ENTRIES)
+        return unrolled(replace(loop, body=optimised(loop.body, JAMMED_VECTORS)), ENTRIES)
     return None

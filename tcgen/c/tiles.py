@@ -17,13 +17,17 @@ from tcgen.c.nodes import (
     Statement,
     Var,
     While,
+    loops_in,
     statements_of,
 )
 from tcgen.c.replicate import Body
+from tcgen.c.unroll import unrolled
 from tcgen.c.vectors import UnfitError, Vector, Widening, element_type
 
 # The vectors in a strip, and how many of them are sure to be wanted whole. Machines have at least 16 registers.
 STRIPS = ((4, 2), (6, 4), (8, 7))
+NARROW_LANES = {"float": (2, 4), "double": (2,)}  # for rows that do not fill one of the machine's vectors
+NARROW_ENTRIES = 2  # at once, where a strip has too few vectors to hide the latency of an addition
 
 
 def tiled(loop: For) -> list[Statement] | None:
@@ -58,7 +62,7 @@ def _tiled(loop: Statement) -> list[Statement]:
     element = element_type(loop, body)
     if body.accumulators or any(isinstance(s, If) and body.varies(s) for s in statements_of(loop.body)):
         raise UnfitError
-    wide, narrow = Vector(element), Vector(element, is_narrow=True)
+    wide = Vector(element)
 
     def strip(vector: Vector, width: int, fixed: int) -> Block:
         end, starts = Var(f"{k.name}_end"), [build.add(k, vector.lanes(n)) for n in range(width)]
@@ -77,9 +81,20 @@ def _tiled(loop: Statement) -> list[Statement]:
     def at_least(vector: Vector) -> Expr:
         return Binary(">=", build.subtract(size, first), vector.lanes())
 
-    choice: Block = (replace(loop, start=None, shape=Shape.ORDERED),)
-    choice = (If(at_least(narrow), strip(narrow, 2, 1), choice),)
-    choice = (If(at_least(wide), strip(wide, 2, 1), choice),)
+    choice = _jammed((replace(loop, start=None, shape=Shape.ORDERED),))
+    for vector in (*(Vector(element, lanes) for lanes in NARROW_LANES[element]), wide):
+        choice = (If(at_least(vector), _jammed(strip(vector, 2, 1)), choice),)
     for width, fixed in STRIPS:
         choice = (If(more_left_than(wide.lanes(fixed)), strip(wide, width, fixed), choice),)
     return [Declare(k, first), While(build.less(k, size), choice)]
+
+
+def _jammed(block: Block) -> Block:
+    """With the innermost sparse loops unrolled."""
+    result: list[Statement] = []
+    for statement in block:
+        found = None
+        if isinstance(statement, For) and statement.shape is Shape.SPARSE and not loops_in(statement.body):
+            found = unrolled(statement, NARROW_ENTRIES)
+        result += found or [statement.with_blocks(_jammed)]
+    return tuple(result)

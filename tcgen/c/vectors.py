@@ -39,16 +39,16 @@ class UnfitError(Exception):
 @dataclass(frozen=True)
 class Vector:
     element: str
-    is_narrow: bool = False  # 16 bytes, whatever the machine has
+    lane_count: int = 0  # if it is not as wide as the machine's
 
     @property
     def type(self) -> str:
-        return f"tcgen_{_SUFFIXES[self.element]}{'_narrow' if self.is_narrow else '_vector'}"
+        return f"tcgen_{_SUFFIXES[self.element]}{f'x{self.lane_count}' if self.lane_count else '_vector'}"
 
     @property
     def helper(self) -> Helper:
-        settings = (("type", self.type), ("element", self.element), ("narrow", self.is_narrow))
-        return Helper("vector", settings, () if self.is_narrow else (Helper("vector_bytes"),))
+        settings = (("type", self.type), ("element", self.element), ("lanes", self.lane_count))
+        return Helper("vector", settings, () if self.lane_count else (Helper("vector_bytes"),))
 
     def lanes(self, vectors: int = 1) -> Expr:
         return build.multiply(build.integer(vectors), Const(f"{self.type.upper()}_LANES", self.helper))
@@ -92,7 +92,8 @@ class Widening:
                 join = statement.join(_LEFT, _RIGHT)
                 if not isinstance(join, Binary) and not (isinstance(join, Call) and join.lanewise):
                     raise UnfitError
-                return replace(statement, target=self.widened(target), value=self.whole(value), join=self.joining(join))
+                identity = self.whole(statement.identity)
+                return Accumulate(self.widened(target), self.whole(value), self.joining(join), identity)
             case Prefetch():
                 return replace(statement, count=self.vector.lanes(copies)) if n == 0 and copies > 2 else None
         raise UnfitError

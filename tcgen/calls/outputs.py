@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from tcgen.calls.recipe import Recipe
 from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError, quoted
 from tcgen.notation.nodes import Symbol
+from tcgen.notation.sizes import checked_sizes
 from tcgen.notation.specialize import Traits
 from tcgen.runtime.launch import Launch, Operand
 from tcgen.storage.dtypes import Array, same_number
@@ -18,20 +20,53 @@ from tcgen.storage.stored import Stored
 Out = Array | Tensor | None
 
 
-def listed(out: Any, count: int) -> Sequence[Out]:
+def listed(recipe: Recipe, out: Any) -> Sequence[Out]:
+    """What is to hold each result."""
+    count = len(recipe.program.outputs)
+    if out is None:
+        return (None,) * count
     outs = out if isinstance(out, tuple | list) else (out,)
     if len(outs) != count:
         raise ArgumentError(f"out must have an array, a tensor or None for each of the {count} results")
     for one in outs:
         if one is not None and not isinstance(one, np.ndarray | Tensor):
             raise ArgumentError(f"out must be a NumPy array or a tcgen.Tensor, not {quoted(type(one).__name__)}")
-        array = array_of(one)
+        array = _array_of(one)
         if array is not None and not array.flags.writeable:
             raise ArgumentError("out is read-only")
     return outs
 
 
-def array_of(out: Out) -> Array | None:
+def extras_of(recipe: Recipe, out: Any, sizes: Any) -> tuple[Any, ...]:
+    """All about `out` and `sizes` that the choice and the checks of a kernel depend on."""
+    kinds = [
+        one if one is None else one._stored.kind if isinstance(one, Tensor) else (one.dtype, one.shape)
+        for one in listed(recipe, out)
+    ]
+    return *kinds, *(() if sizes is None else checked_sizes(recipe.program, sizes).items())
+
+
+def with_updated(recipe: Recipe, given: dict[str, Any], out: Any) -> dict[str, Any]:
+    """What `+=` adds to comes from `out`."""
+    for name, n in recipe.accumulators.items():
+        before = listed(recipe, out)[n]
+        if before is None or given.get(name, before) is not before:
+            raise ArgumentError(f"+= adds to {name}, so pass that as out=, and not under its own name")
+        given = given | {name: before}
+    return given
+
+
+def results_of(
+    recipe: Recipe, launch: Launch, operands: Sequence[Operand], pointers: list[Any], out: Any, threads: int
+) -> Any:
+    """Runs the kernel, and gives what the call returns."""
+    outs = listed(recipe, out)
+    targets = [None] * len(outs) if out is None else _direct_targets(launch, outs, operands)
+    results = tuple(map(_delivered, launch.run(operands, pointers, threads, targets), outs, targets))
+    return results[0] if recipe.outputs is None else results
+
+
+def _array_of(out: Out) -> Array | None:
     """The memory of a dense `out`."""
     if isinstance(out, Tensor):
         return None if out._stored.is_sparse else out.to_numpy()
@@ -55,9 +90,9 @@ def check_type(out: Out, output: Symbol) -> None:
         raise ArgumentError(f"{output.written_name} is {output.dtype}, which out, of type {out.dtype}, cannot hold")
 
 
-def direct_targets(launch: Launch, outs: Sequence[Out], operands: Sequence[Operand]) -> list[Array | None]:
+def _direct_targets(launch: Launch, outs: Sequence[Out], operands: Sequence[Operand]) -> list[Array | None]:
     """The arrays among `outs` that the kernel can write itself: laid out as it expects, and apart from all else."""
-    arrays = [array_of(out) for out in outs]
+    arrays = [_array_of(out) for out in outs]
     may_run_twice = any(output.sparse_depth for output in launch.outputs)  # the second time with wider indices
     targets: list[Array | None] = []
     for n, (array, output) in enumerate(zip(arrays, launch.outputs)):
@@ -75,11 +110,11 @@ def direct_targets(launch: Launch, outs: Sequence[Out], operands: Sequence[Opera
     return targets
 
 
-def delivered(result: Operand, out: Out, target: Array | None) -> Any:
+def _delivered(result: Operand, out: Out, target: Array | None) -> Any:
     """What the call returns for one result."""
     if out is None:
         return Tensor._of(result) if isinstance(result, Stored) else result if result.ndim else result[()]
-    array = array_of(out)
+    array = _array_of(out)
     if array is None:
         assert isinstance(out, Tensor) and isinstance(result, Stored)
         out._stored = result

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,12 @@ class Recipe:
         """By the names of the symbols: every version of a tensor has what was declared for its name."""
         tensors = [*self.program.operands, *(assignment.target.tensor for assignment in self.program.assignments)]
         return {tensor.name: self.declared(tensor.written_name) for tensor in tensors} | dict(self.assumed)
+
+    @cached_property
+    def accumulators(self) -> dict[str, int]:
+        """For each operand that `+=` adds to and that is a result, its place among the results."""
+        written = [output.written_name for output in self.program.outputs]
+        return {name: written.index(name) for name in self.program.updated if name in written}
 
     @property
     def state(self) -> dict[str, Any]:

@@ -42,9 +42,7 @@ class Shipped:
         with _lookup:
             caller = _caller(self.packed)
         flat = [one for operand in operands for one in (operand if isinstance(operand, tuple) else [operand])]
-        call = dict(zip(caller.names, flat)), None, sizes, self.threads
-        result = caller.quickly(*call)
-        return caller.fully(*call) if result is None else result
+        return caller(dict(zip(caller.names, flat)), None, sizes, self.threads)
 
 
 @lru_cache(maxsize=256)

@@ -38,7 +38,7 @@ class Differentiable:
             raise ArgumentError(f"{trained[0]} requires a gradient, which autograd cannot follow into out=")
         # Under no_grad a model's activations require no gradient, yet its next layer expects a PyTorch tensor.
         if out is not None or (is_recording and not trained):
-            return self._caller.fully(operands, out, sizes, threads)
+            return self._caller(operands, out, sizes, threads)
         others = {name: _checked(operand, name) for name, operand in operands.items() if name not in tensors}
         results = self.recorded(tensors, others, sizes, threads)
         return results[0] if self._caller.recipe.outputs is None else results
@@ -55,9 +55,7 @@ class Differentiable:
         return results
 
     def run(self, operands: dict[str, Any], sizes: Any, threads: Any) -> tuple[Any, ...]:
-        results = self._caller.quickly(operands, None, sizes, threads)
-        if results is None:
-            results = self._caller.fully(operands, None, sizes, threads)
+        results = self._caller(operands, None, sizes, threads)
         return results if isinstance(results, tuple) else (results,)
 
     def gradient(self, variables: tuple[str, ...]) -> Differentiable:

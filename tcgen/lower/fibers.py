@@ -8,7 +8,7 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.frame import Arrays, widened
 from tcgen.lower.scope import Cursor, Path, Scope, Span
-from tcgen.notation.nodes import Access, Affine, Expr, Index, Symbol
+from tcgen.notation.nodes import Access, Affine, Expr, Symbol
 from tcgen.plan.graph import reached
 
 
@@ -45,9 +45,10 @@ class Fiber:
         """Whether every pass through `scope` meets another fiber, so that walking them all is linear work."""
         return set(scope.bound) <= {index for form in self.subscripts[:-1] for index in form.indices}
 
-    def is_reused_in(self, scope: Scope) -> bool:
-        """Whether it stays the same through an enclosing loop, and is met only once further out."""
-        return len(self.parent.home.bound) < len(scope.bound) and self.is_new_in(self.parent.home)
+    def is_looked_up_in(self, scope: Scope) -> bool:
+        """Whether a table pays: it stays the same through an enclosing loop, and is met only once further out."""
+        home = self.parent.home
+        return len(home.bound) < len(scope.bound) and self.is_new_in(home) and not scope.frame.plan.portable
 
     def variable(self, role: str) -> str:
         return f"{self.name}_{role}{self.level}"
@@ -66,7 +67,7 @@ class Fiber:
 
     def seek(self, start: cn.Expr, end: cn.Expr, coordinate: cn.Expr) -> cn.Expr:
         """The first position from `start` on whose coordinate is at least `coordinate`, or `end`."""
-        return seek(self.coordinates, start, end, coordinate)
+        return on_coordinates("seek", self.coordinates, start, end, coordinate)
 
     def cursor(
         self, scope: Scope, position: cn.Expr, end: cn.Expr, present: cn.Expr, is_readable: bool = False
@@ -90,7 +91,7 @@ class Fiber:
     def locate(self, scope: Scope, table: cn.Expr = c.NULL) -> Cursor:
         """Finds the coordinate of its subscript in one step: in a table of positions if there is one."""
         first, end = self.span(scope)
-        found = _typed("find", self, table, self.coordinates, first, end, scope.coordinate(self.subscripts[-1]))
+        found = self._with_table("find", table, first, end, scope.coordinate(self.subscripts[-1]))
         position = scope.declare(self.variable("p"), found)
         return self.cursor(scope, position, end, c.less(position, end))
 
@@ -102,41 +103,35 @@ class Fiber:
         team, frame, home = scope.team, scope.frame, self.parent.home
         size, is_shared = frame.level_size(self.tensor, self.level), self.level == 0
         if self.path not in team.tables:
-            tables = team.tables[self.path] = cn.Var(
-                self.variable("table" if is_shared else "tables"), _table_type(self) + " *"
-            )
+            name = self.variable("table" if is_shared else "tables")
+            tables = team.tables[self.path] = cn.Var(name, f"{self._slot} *")
             frame.own(tables)
             copies = c.ONE if is_shared else team.size
             team.setup.append(cn.Assign(tables, c.support("table", size, copies, c.element_size(tables), team.work)))
             if is_shared:
-                team.setup.append(cn.Evaluate(_typed("enter", self, tables, self.coordinates, *self.span(scope))))
+                team.setup.append(cn.Evaluate(self._with_table("enter", tables, *self.span(scope))))
         tables = team.tables[self.path]
         if not is_shared and self.path not in home.tables:
             mine = c.select(tables, c.address(tables, c.multiply(team.worker, size)), c.NULL)
             home.tables[self.path] = table = home.declare(self.variable("table"), mine, tables.type)
-            home.emit(cn.Evaluate(_typed("enter", self, table, self.coordinates, *self.span(home))))
+            home.emit(cn.Evaluate(self._with_table("enter", table, *self.span(home))))
         return tables if is_shared else home.tables[self.path]
 
+    @property
+    def _slot(self) -> str:
+        """The type of an element of its table."""
+        width = self.tensor.format.positions
+        return "uint32_t" if width is not None and width.itemsize <= 4 else "uint64_t"
 
-def _table_type(fiber: Fiber) -> str:
-    width = fiber.tensor.format.positions
-    return "uint32_t" if width is not None and width.itemsize <= 4 else "uint64_t"
-
-
-def _seek_helper(coordinates: cn.Var) -> cn.Helper:
-    element = coordinates.element
-    return cn.Helper("seek", (("name", f"tcgen_seek_{element.removesuffix('_t')}"), ("type", element)))
-
-
-def seek(coordinates: cn.Var, start: cn.Expr, end: cn.Expr, coordinate: cn.Expr) -> cn.Expr:
-    helper = _seek_helper(coordinates)
-    return cn.Call(dict(helper.settings)["name"], (coordinates, start, end, coordinate), helper)
+    def _with_table(self, template: str, table: cn.Expr, *arguments: cn.Expr) -> cn.Call:
+        return on_coordinates(template, self.coordinates, table, *arguments, slot=self._slot)
 
 
-def _typed(template: str, fiber: Fiber, *arguments: cn.Expr) -> cn.Call:
-    element, slot = fiber.coordinates.element, _table_type(fiber)
-    name = f"tcgen_{template}_{element.removesuffix('_t')}" + "_wide" * (slot == "uint64_t")
-    return cn.Call(name, arguments, cn.Helper(template, (("name", name), ("type", element), ("slot", slot))))
+def on_coordinates(template: str, coordinates: cn.Var, *arguments: cn.Expr, slot: str = "") -> cn.Call:
+    """A call of a support function that has a version for each type of coordinates, and of a table's slots."""
+    name = f"tcgen_{template}_{coordinates.element.removesuffix('_t')}" + "_wide" * (slot == "uint64_t")
+    settings = (("name", name), ("type", coordinates.element), ("slot", slot))
+    return cn.Call(name, (coordinates, *arguments), cn.Helper(template, settings))
 
 
 def advance(scope: Scope, expr: Expr) -> None:
@@ -149,12 +144,8 @@ def advance(scope: Scope, expr: Expr) -> None:
             if path in scope.cursors:
                 continue
             if tensor.levels[level].is_dense:
-                parent, coordinate = scope.cursor(access, level), scope.coordinate(access.by_level[level])
-                position = c.add(c.multiply(parent.position, scope.frame.level_size(tensor, level)), coordinate)
+                parent = scope.cursor(access, level)
+                position = scope.position(access, [level], parent.position)
                 scope.cursors[path] = Cursor(position, parent.present, scope, is_readable=parent.is_readable)
             else:
                 Fiber.of(scope, access, level).locate(scope)
-
-
-def without_index(form: Affine, index: Index) -> Affine:
-    return form.substituted({index: Affine()})

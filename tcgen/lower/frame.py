@@ -13,6 +13,7 @@ from tcgen.c.nodes import (
     Call,
     Cast,
     Const,
+    Declare,
     Evaluate,
     Expr,
     Fail,
@@ -148,7 +149,8 @@ class Frame:
 
     def outlined(self, name: str, body: Sequence[Statement], returns: str = "void", comment: str = "") -> Call:
         """Makes a function of `body`, and gives a call of it. Its arrays, as parameters, can be declared `restrict`."""
-        body = pruned(body)
+        constants = [Declare(self.size(dimension), c.integer(size)) for dimension, size in self.plan.constants.items()]
+        body = pruned([*constants, *body])
         body = body if self.plan.portable else pruned(optimised(body))
         local = set(declared_in(body))
         found = (node for statement in body for node in statement.walk() if isinstance(node, Var))

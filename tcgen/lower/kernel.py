@@ -99,6 +99,7 @@ def _size_checks(frame: Frame, structs: dict[Parameter, cn.Var], given: list[Dim
     program = frame.plan.program
     nonempty = {index.dimension for index in program.nonempty}
     wrong += [c.less(frame.size(dimension), c.integer(int(dimension in nonempty))) for dimension in known]
+    wrong += [cn.Binary("!=", frame.size(d), c.integer(size)) for d, size in frame.plan.constants.items()]
     wrong += [_leaves_its_mode(frame, bound) for bound in program.bounds]
     return [*declarations, *([cn.If(c.any_of(wrong), (cn.Return(BAD_SHAPE),))] if wrong else [])]
 

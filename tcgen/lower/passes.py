@@ -12,7 +12,7 @@ from functools import cached_property, reduce
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.lower.fibers import advance, seek
+from tcgen.lower.fibers import advance, on_coordinates
 from tcgen.lower.frame import Frame, product, widened
 from tcgen.lower.scope import Scope, Span, Team
 from tcgen.notation.nodes import Access, Index, Reduce
@@ -51,7 +51,7 @@ class Passes:
 
     def in_parallel(self, how: str, private: cn.Expr | None = None) -> None:
         """From here on, passes use the threads. Parts that each need `private` elements are few."""
-        if not self.stage.loops and self.stage.target.subscripts:
+        if not self.stage.loops and not self.stage.is_total:
             return
         size, parts = cn.Var("team", "int"), cn.Var("parts", "int")
         team = c.support("team", self.frame.threads, self.team.work)
@@ -129,7 +129,7 @@ class Passes:
         tensor, arrays = access.tensor, self.frame.arrays(access.tensor)
         position = coordinate
         if not tensor.levels[0].is_dense:
-            position = seek(arrays.coordinates[0], c.ZERO, self.frame.count(tensor, 0), coordinate)
+            position = on_coordinates("seek", arrays.coordinates[0], c.ZERO, self.frame.count(tensor, 0), coordinate)
         for n, level in list(enumerate(tensor.levels))[1 : tensor.sparse_depth]:
             if level.is_dense:
                 position = c.multiply(position, self.frame.level_size(tensor, n))

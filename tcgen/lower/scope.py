@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
@@ -137,6 +137,13 @@ class Scope:
         for index, times in form.terms:
             total = c.add(total, c.multiply(c.integer(times), self.bound[index]))
         return c.add(total, form.offset)
+
+    def position(self, access: Access, dense_levels: Iterable[int], parent: cn.Expr = c.ZERO) -> cn.Expr:
+        """Where its subscripts for a run of dense levels lead, from the position `parent` above them."""
+        for level in dense_levels:
+            size = self.frame.level_size(access.tensor, level)
+            parent = c.add(c.multiply(parent, size), self.coordinate(access.by_level[level]))
+        return parent
 
     def cursor(self, access: Access, levels: int | None = None) -> Cursor:
         """The cursor of `access` after so many levels, or after all that the loops so far have reached."""

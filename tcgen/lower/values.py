@@ -6,8 +6,9 @@ from dataclasses import replace
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.arithmetic import accumulation, applied, converted, identity_of, picked
-from tcgen.lower.loops import Loop, lower_loop
+from tcgen.lower.loops import lower_loop
 from tcgen.lower.scope import Scope, Span, Value
+from tcgen.lower.traversal import Loop
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Literal, Reduce, Size
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import annihilates, fill_of, sparsity
@@ -168,11 +169,9 @@ def _differs(value: cn.Expr, expr: Expr) -> cn.Expr:
     return applied("not_equal", expr.type, value, _fill(expr), result=BOOL)
 
 
-def _for_each_stored(scope: Scope, node: Reduce, use: Callable[[Scope, cn.Expr], None], span: Span | None) -> None:
+def _for_each_term(scope: Scope, node: Reduce, use: Callable[[Scope, Value], None], span: Span | None = None) -> None:
     def body(inner: Scope) -> None:
-        value = evaluate(inner, node.body)
-        with inner.branch(value.present) as where_stored:
-            use(where_stored, value.stored)
+        use(inner, evaluate(inner, node.body))
 
     run_nest(scope, node.indices, Loop(node.indices[0], node.body, body, span, is_ordered=node.locates))
 
@@ -183,12 +182,16 @@ def reduced(scope: Scope, node: Reduce, span: Span | None = None) -> Value:
     total = scope.declare(name, identity_of(node.reducer, node.type), c.type_name(node.type))
     found = scope.declare(f"met_{node.indices[0].name}", c.FALSE, "bool")
 
-    def use(inner: Scope, value: cn.Expr) -> None:
-        inner.emit(accumulation(node.reducer, node.type, total, value), cn.Assign(found, c.TRUE))
-        if final is not None:
-            inner.emit(cn.If(total if final else c.negation(total), (cn.Break(),)))
+    def use(inner: Scope, term: Value) -> None:
+        with inner.branch(term.present) as where_stored:
+            where_stored.emit(cn.Assign(found, c.TRUE))
+        # An inner total that met nothing is the identity, and adding it is cheaper than asking.
+        with inner.branch(c.TRUE if isinstance(node.body, Reduce) else term.present) as adding:
+            adding.emit(accumulation(node.reducer, node.type, total, term.stored))
+            if final is not None:
+                adding.emit(cn.If(total if final else c.negation(total), (cn.Break(),)))
 
-    _for_each_stored(scope, node, use, span)
+    _for_each_term(scope, node, use, span)
     return Value(total, c.TRUE if fill_of(node) is None else found, total)
 
 
@@ -205,14 +208,14 @@ def _located(scope: Scope, node: Reduce) -> Value:
         better = applied(REDUCERS[node.reducer].operator, dtype, value, other, result=BOOL)
         return c.all_of([c.negation(other_nan), c.any_of([nan, better])])
 
-    def use(inner: Scope, value: cn.Expr) -> None:
-        value, here = inner.named("value", value, best.type), inner.bound[index]
-        inner.emit(
-            cn.If(c.any_of([c.less(at, c.ZERO), beats(value, best)]), (cn.Assign(best, value), cn.Assign(at, here)))
-        )
-        inner.emit(cn.Assign(gap, c.add(gap, c.equal(gap, here))))
+    def use(outer: Scope, term: Value) -> None:
+        with outer.branch(term.present) as inner:
+            value, here = inner.named("value", term.stored, best.type), inner.bound[index]
+            wins = c.any_of([c.less(at, c.ZERO), beats(value, best)])
+            inner.emit(cn.If(wins, (cn.Assign(best, value), cn.Assign(at, here))))
+            inner.emit(cn.Assign(gap, c.add(gap, c.equal(gap, here))))
 
-    _for_each_stored(scope, node, use, None)
+    _for_each_term(scope, node, use)
     if fill_of(node.body) is not None:
         fill = _fill(node.body)
         wins = c.any_of(

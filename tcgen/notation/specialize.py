@@ -8,7 +8,7 @@ import numpy as np
 
 from tcgen.errors import ArgumentError
 from tcgen.notation import adjoints, build
-from tcgen.notation.nodes import Access, Assignment, Expr, Program, Symbol, replaced, with_symbols
+from tcgen.notation.nodes import Access, Assignment, Dimension, Expr, Program, Symbol, replaced, with_symbols
 from tcgen.notation.results import result_format
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.types import Typer
@@ -24,6 +24,7 @@ class Traits(NamedTuple):
     fill: Number | None = None
     weak: bool = False  # the operand is a Python number
     is_vast: bool = False  # a compressed mode is so long that no array of its size should be made
+    width: int | None = None  # the size of the last level, if the C is to be for that size alone
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class TypedProgram:
     program: Program
     fusible: frozenset[str]  # temporaries whose layout the user left to the compiler
     narrowed: tuple[tuple[str, DType], ...]  # Python integers among the operands, and types that they must fit
-    vast: frozenset[str] = frozenset()
+    vast: frozenset[str]
+    constants: Mapping[Dimension, int]  # the sizes that are known now
 
 
 def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = False) -> TypedProgram:
@@ -80,12 +82,9 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
         assignments=tuple(assignments),
         outputs=tuple(symbols[output.name] for output in program.outputs),
     )
-    return TypedProgram(
-        typed,
-        frozenset(fusible),
-        tuple(typer.narrowed),
-        frozenset(name for name, known in traits.items() if known.is_vast),
-    )
+    vast = frozenset(name for name, known in traits.items() if known.is_vast)
+    constants = {o.shape[o.levels[-1].mode]: w for o in typed.operands if (w := traits.get(o.name, Traits()).width)}
+    return TypedProgram(typed, frozenset(fusible), tuple(typer.narrowed), vast, constants)
 
 
 def _operand(operand: Symbol, known: Traits) -> Symbol:

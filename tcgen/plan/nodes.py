@@ -1,12 +1,13 @@
 """A plan: the stages that compute a program, each one loop nest that writes one tensor."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from itertools import chain, count
 from typing import NamedTuple, TypeAlias
 
-from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Program, Symbol
+from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Program, Reduce, Symbol
 
 
 class Count(NamedTuple):
@@ -60,6 +61,11 @@ class Stage:
         return len(self.target.subscripts) - (self.writer is Writer.LIST and bool(self.reducer))
 
     @property
+    def is_total(self) -> bool:
+        """Whether it reduces to a scalar, and so has loops that threads can share though the target has none."""
+        return not self.target.subscripts and isinstance(self.value, Reduce) and not self.value.locates
+
+    @property
     def owns_its_slice(self) -> bool:
         """Whether the iterations of the outermost loop write to different elements."""
         return bool(self.loops) and any(form.indices == self.loops[:1] for form in self.target.subscripts)
@@ -70,6 +76,7 @@ class Plan:
     program: Program  # its outputs have their final index types
     stages: tuple[Stage, ...]
     portable: bool
+    constants: Mapping[Dimension, int]  # the sizes that are known now
 
     @cached_property
     def names(self) -> dict[Symbol, str]:

@@ -39,7 +39,7 @@ def make_plan(typed: TypedProgram, order: Sequence[str] = (), portable: bool = F
         if other.cost < best.cost:
             kept, best = kept ^ {name}, other
     stages = tuple(replace(stage, work=tuple(work_of(stage, search.statistics))) for stage in best.stages)
-    return Plan(replace(program, outputs=best.outputs), stages, portable)
+    return Plan(replace(program, outputs=best.outputs), stages, portable, typed.constants)
 
 
 class _Trial(NamedTuple):

@@ -5,7 +5,8 @@ from functools import lru_cache
 from tcgen.compiler import Options
 from tcgen.notation.program import read_program
 from tcgen.notation.specialize import Traits
-from tcgen.runtime.launch import Launch, traits_of
+from tcgen.runtime.launch import Launch
+from tcgen.runtime.traits import traits_of
 from tcgen.runtime.variant import Variants, variants_of
 from tcgen.storage.format import Format
 from tcgen.storage.stored import Stored

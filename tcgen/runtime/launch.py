@@ -19,19 +19,10 @@ from tcgen.storage.format import Format, modes_of
 from tcgen.storage.layout import require_addressable, share_pattern
 from tcgen.storage.stored import Stored
 
-BAD_SHAPE, NO_MEMORY, POSITIONS_OVERFLOW, COORDINATES_OVERFLOW = range(1, 5)
-VAST = 1 << 22  # elements of a compressed mode
+BAD_SHAPE, NO_MEMORY, POSITIONS_OVERFLOW = 1, 2, 3  # the one other failure is an overflow of coordinates
 _ADDRESSES, _SIZES = ffi.typeof("void *[]"), ffi.typeof("int64_t[]")
 
 Operand = Stored | Array  # a plain array is dense, in C order
-
-
-def traits_of(stored: Stored) -> Traits:
-    if not stored.is_sparse:
-        return Traits(stored.layout, stored.values.dtype)
-    outermost = modes_of(stored.format)[0]
-    is_vast = stored.positions[0] is None and max(stored.shape) > max(VAST, 16 * stored.shape[outermost])
-    return Traits(stored.layout, stored.values.dtype, stored.fill_value, is_vast=is_vast)
 
 
 class Launch:

@@ -48,7 +48,8 @@ class _PinnedCaller(Caller):
         self._variant = variant
 
     def fully(self, given: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
-        operands = [o for o in self._variant.program.operands if o.name in given and o.name not in self._updated]
+        passed = given.keys() - self.recipe.accumulators.keys()
+        operands = [operand for operand in self._variant.program.operands if operand.name in passed]
         return super().fully(given | {o.name: _pinned(given[o.name], o) for o in operands}, out, sizes, threads)
 
     def _only_variant(self, traits: Mapping[str, Traits]) -> Variant:

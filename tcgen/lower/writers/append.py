@@ -11,9 +11,9 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.fibers import advance
 from tcgen.lower.frame import Arrays, Frame, product
-from tcgen.lower.loops import Loop
 from tcgen.lower.passes import MOST_PARTS, Passes
 from tcgen.lower.scope import Scope, Span
+from tcgen.lower.traversal import Loop
 from tcgen.lower.values import evaluate, run_loop
 from tcgen.lower.writers.block import Block, for_each_value
 from tcgen.notation import build
@@ -82,10 +82,9 @@ class Appender:
                 self.store(inner, positions, c.add(parent, 1), narrowed(self.counters[level], positions))
 
     def child(self, scope: Scope, level: int, parent: cn.Expr) -> None:
-        kind, index = self.tensor.levels[level], self.stage.loops[level]
+        kind = self.tensor.levels[level]
         if kind.is_dense:
-            size = scope.frame.level_size(self.tensor, level)
-            self.level(scope, level + 1, c.add(c.multiply(parent, size), scope.bound[index]))
+            self.level(scope, level + 1, scope.position(self.stage.target, [level], parent))
         elif kind.repeats:
             self.level(scope, level + 1, parent)
         elif level + 1 == self.tensor.sparse_depth:

@@ -7,8 +7,8 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.arithmetic import accumulation, identity_of
 from tcgen.lower.frame import product
-from tcgen.lower.loops import Loop
 from tcgen.lower.scope import Scope, Span
+from tcgen.lower.traversal import Loop
 from tcgen.lower.values import evaluate, run_loop, run_nest
 from tcgen.notation import build
 from tcgen.notation.sparsity import fill_of
@@ -21,9 +21,12 @@ def for_each_value(
     depth: int,
     span: Span | None,
     use: Callable[[Scope, cn.Expr], None],
-    is_ordered: bool = True,
+    into: cn.Var | None = None,
 ) -> None:
-    """Runs the loops from `depth` on, and gives `use` each value that is stored."""
+    """Runs the loops from `depth` on, and gives `use` each value that is stored.
+
+    They come in order, unless they go `into` an array that the target addresses.
+    """
 
     def body(inner: Scope) -> None:
         value = evaluate(inner, stage.value)
@@ -31,7 +34,9 @@ def for_each_value(
             use(where_stored, value.stored)
 
     if stage.loops[depth:]:
-        run_nest(scope, stage.loops[depth:], Loop(stage.loops[-1], stage.value, body, span, is_ordered, stage.tiled))
+        target = (stage.target, into) if into and not stage.target.tensor.sparse_depth else None
+        model = Loop(stage.loops[-1], stage.value, body, span, not into, stage.tiled, target)
+        run_nest(scope, stage.loops[depth:], model)
     else:
         body(scope)
 
@@ -77,21 +82,16 @@ class Block:
         stage, frame, tensor = self.stage, scope.frame, self.stage.target.tensor
         sizes = [frame.level_size(tensor, level) for level in range(depth, len(tensor.shape))]
 
-        def element(inner: Scope) -> cn.Load:
-            position = parent
-            for size, form in zip(sizes, stage.target.by_level[depth:]):
-                position = c.add(c.multiply(position, size), inner.coordinate(form))
-            return cn.Load(self.values, position)
-
         def store(inner: Scope, value: cn.Expr) -> None:
-            joined = stage.reducer and accumulation(stage.reducer, tensor.dtype, element(inner), value)
-            inner.emit(joined or cn.Assign(element(inner), value))
+            element = cn.Load(self.values, inner.position(stage.target, range(depth, len(tensor.shape)), parent))
+            joined = stage.reducer and accumulation(stage.reducer, tensor.dtype, element, value)
+            inner.emit(joined or cn.Assign(element, value))
 
         def assign(inner: Scope) -> None:
             store(inner, evaluate(inner, stage.value).total)
 
         def descend(inner: Scope) -> None:
-            self.write(inner, depth + 1, c.add(c.multiply(parent, sizes[0]), inner.bound[stage.loops[depth]]))
+            self.write(inner, depth + 1, inner.position(stage.target, [depth], parent))
 
         if self.is_overwritten(depth):
             if stage.loops[depth:]:
@@ -106,4 +106,4 @@ class Block:
                 ends = span if span and self.follows_levels(depth) else (c.ZERO, sizes[0])
                 first, end = (c.multiply(c.add(c.multiply(parent, sizes[0]), at), product(sizes[1:])) for at in ends)
                 scope.emit(filling(self.values, (first, end), self.initial))
-            for_each_value(scope, stage, depth, span, store, is_ordered=False)
+            for_each_value(scope, stage, depth, span, store, into=self.values)

@@ -24,10 +24,7 @@ def write_buckets(passes: Passes) -> None:
     passes.emit(*frame.allocation(cursors, product([passes.parts, fibers], is_checked=True), zeroed=True))
 
     def cursor(scope: Scope) -> cn.Load:
-        fiber: cn.Expr = part
-        for level, form in enumerate(stage.target.by_level[:last]):
-            fiber = c.add(c.multiply(fiber, frame.level_size(tensor, level)), scope.coordinate(form))
-        return cn.Load(cursors, fiber)
+        return cn.Load(cursors, scope.position(stage.target, range(last), part))
 
     def count(scope: Scope, span: Span | None) -> None:
         def one(inner: Scope, value: cn.Expr) -> None:

@@ -4,9 +4,9 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.arithmetic import accumulation, identity_of
 from tcgen.lower.frame import product
-from tcgen.lower.loops import Loop
 from tcgen.lower.passes import MOST_PARTS, Passes
 from tcgen.lower.scope import Scope, Span
+from tcgen.lower.traversal import Loop
 from tcgen.lower.values import reduced, run_nest
 from tcgen.lower.writers.block import Block, filling
 from tcgen.notation import build
@@ -21,21 +21,22 @@ def write_dense(passes: Passes) -> None:
     if tensor not in frame.plan.program.outputs:
         passes.emit(*frame.allocation(values, frame.count(tensor, last, is_checked=True)))
     block, volume = Block(stage, values), frame.count(tensor, last)
-    if not tensor.shape and isinstance(stage.value, Reduce) and not stage.value.locates:
-        _write_total(passes, stage.value, values)
+    if stage.is_total:
+        _write_total(passes, values)
     elif stage.loops and not stage.owns_its_slice:
         _write_copies(passes, values, volume)
     else:
-        if stage.loops:
-            passes.in_parallel("each writes elements of its own")
+        passes.in_parallel("each writes elements of its own")
         is_cleared_first = not block.follows_levels(0) and not block.is_overwritten(0)
         if is_cleared_first:
             passes.emit(filling(values, (c.ZERO, volume), block.initial))
         passes.run("compute", lambda scope, span: block.write(scope, 0, c.ZERO, span, is_cleared_first))
 
 
-def _write_total(passes: Passes, value: Reduce, result: cn.Var) -> None:
+def _write_total(passes: Passes, result: cn.Var) -> None:
     """A scalar: each part reduces its share."""
+    value = passes.stage.value
+    assert isinstance(value, Reduce)
     passes.in_parallel("their totals are joined in order")
     totals, part = cn.Var("totals", result.type), passes.part
     passes.emit(cn.Declare(totals, length=MOST_PARTS))

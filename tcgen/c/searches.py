@@ -1,0 +1,32 @@
+"""Dense loops of `any` and `all` look for an answer once in each block, so that C compilers can vectorise the block."""
+
+from dataclasses import replace
+
+from tcgen.c import build
+from tcgen.c.nodes import Accumulate, Assign, Binary, Break, Declare, For, If, Shape, Statement, Var, While
+
+BLOCK = 256
+
+
+def in_blocks(loop: For) -> list[Statement] | None:
+    """None unless the loop only accumulates a truth value, and ends early once that is settled."""
+    match loop.body:
+        case (*before, Accumulate(Var(_, "bool")) as step, If(_, (Break(),), ()) as ending):
+            if not all(isinstance(statement, Declare) for statement in before):
+                return None
+        case _:
+            return None
+    first, end, hits = Var("first"), Var("end"), Var("hits", "int")
+    settles, outcome = step.value, Binary(">", hits, build.ZERO)
+    if step.identity == build.TRUE:
+        settles, outcome = build.negation(settles), Binary("==", hits, build.ZERO)
+    counting = (*before, Assign(hits, Binary("+", hits, settles)))
+    block = (
+        Declare(end, build.lowest([build.add(first, BLOCK), loop.stop])),
+        Declare(hits, build.ZERO),
+        replace(loop, start=first, stop=end, body=counting, shape=Shape.ORDERED),
+        replace(step, value=outcome),
+        ending,
+        Assign(first, end),
+    )
+    return [Declare(first, loop.start), While(build.less(first, loop.stop), block)]
