@@ -41,11 +41,11 @@ static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t e
 
 static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist.
- * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
+/* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
+ * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+  const size_t bytes = (size_t)count * size <= 512 ? (size_t)count * size : 256;
 #pragma GCC unroll 8
   for (size_t offset = 0; offset < 512; offset += 64)
     if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
@@ -497,15 +497,15 @@ int mttkrp(mttkrp_Y *Y, const mttkrp_B *B, const mttkrp_U *U, const mttkrp_V *V,
   const double work = (double)r_size * (double)B_pos2[B_pos1[B_pos0[1]]] + (double)r_size * (double)B_pos1[B_pos0[1]];
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
-  const int64_t B_last0 = B_pos0[1] - 1;
   const bool B_scatters0 = 1048576 < (double)(i_size * r_size) * 8 &&
       1048576 < tcgen_spread_int32(B_crd0, B_pos0[1], i_size) * ((double)(i_size * r_size) * 8);
-  const int64_t B_last1 = B_pos1[B_pos0[1]] - 1;
+  const int64_t B_last0 = B_pos0[1] - 1;
   const bool B_scatters1 = 1048576 < (double)(j_size * r_size) * 8 &&
       1048576 < tcgen_spread_int32(B_crd1, B_pos1[B_pos0[1]], j_size) * ((double)(j_size * r_size) * 8);
-  const int64_t B_last2 = B_pos2[B_pos1[B_pos0[1]]] - 1;
+  const int64_t B_last1 = B_pos1[B_pos0[1]] - 1;
   const bool B_scatters2 = 1048576 < (double)(k_size * r_size) * 8 &&
       1048576 < tcgen_spread_int32(B_crd2, B_pos2[B_pos1[B_pos0[1]]], k_size) * ((double)(k_size * r_size) * 8);
+  const int64_t B_last2 = B_pos2[B_pos1[B_pos0[1]]] - 1;
   if (team == 1) {
     compute_Y(0, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals, V_vals,
         Y_vals, B_scatters0, B_last0, B_scatters1, B_last1, B_scatters2, B_last2);

@@ -38,11 +38,11 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 
 static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist.
- * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
+/* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
+ * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+  const size_t bytes = (size_t)count * size <= 512 ? (size_t)count * size : 256;
 #pragma GCC unroll 8
   for (size_t offset = 0; offset < 512; offset += 64)
     if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
@@ -279,9 +279,9 @@ int sddmm(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V, int 
   }
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
-  const int64_t A_last1 = A_pos1[i_size] - 1;
   const bool A_scatters1 = 1048576 < (double)(j_size * k_size) * 8 &&
       1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) * ((double)(j_size * k_size) * 8);
+  const int64_t A_last1 = A_pos1[i_size] - 1;
   if (team == 1) {
     compute_C(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_scatters1, A_last1);
   } else if (parts > team) {

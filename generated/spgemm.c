@@ -196,11 +196,11 @@ static inline double tcgen_workspace_f64_take(tcgen_workspace_f64 *w, int64_t co
 
 static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist.
- * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
+/* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
+ * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+  const size_t bytes = (size_t)count * size <= 512 ? (size_t)count * size : 256;
 #pragma GCC unroll 8
   for (size_t offset = 0; offset < 512; offset += 64)
     if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
@@ -314,7 +314,9 @@ static void count_C(int part, int parts, int worker, int64_t i_size, const int32
         const int64_t k = A_crd1[A_p1];
         if (A_scatters1) {
           const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
-          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 1, sizeof *B_crd1);
+          const int64_t k_ahead_v2 = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
+          tcgen_prefetch(B_pos1, k_ahead_v2, 1, sizeof *B_pos1);
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 16, sizeof *B_crd1);
         }
         const int64_t B_end1 = B_pos1[k + 1];
         for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
@@ -328,7 +330,9 @@ static void count_C(int part, int parts, int worker, int64_t i_size, const int32
         const int64_t k = A_crd1[A_p1];
         if (A_scatters1) {
           const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
-          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 1, sizeof *B_crd1);
+          const int64_t k_ahead_v2 = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
+          tcgen_prefetch(B_pos1, k_ahead_v2, 1, sizeof *B_pos1);
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 16, sizeof *B_crd1);
         }
         const int64_t B_end1 = B_pos1[k + 1];
         for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
@@ -360,8 +364,10 @@ static void fill_C(int part, int parts, int worker, int64_t i_size, const int32_
         const int64_t k = A_crd1[A_p1];
         if (A_scatters1) {
           const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
-          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 1, sizeof *B_crd1);
-          tcgen_prefetch(B_vals, B_pos1[k_ahead], 1, sizeof *B_vals);
+          const int64_t k_ahead_v2 = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
+          tcgen_prefetch(B_pos1, k_ahead_v2, 1, sizeof *B_pos1);
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 16, sizeof *B_crd1);
+          tcgen_prefetch(B_vals, B_pos1[k_ahead], 16, sizeof *B_vals);
         }
         const int64_t B_end1 = B_pos1[k + 1];
         for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
@@ -376,8 +382,10 @@ static void fill_C(int part, int parts, int worker, int64_t i_size, const int32_
         const int64_t k = A_crd1[A_p1];
         if (A_scatters1) {
           const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
-          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 1, sizeof *B_crd1);
-          tcgen_prefetch(B_vals, B_pos1[k_ahead], 1, sizeof *B_vals);
+          const int64_t k_ahead_v2 = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
+          tcgen_prefetch(B_pos1, k_ahead_v2, 1, sizeof *B_pos1);
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 16, sizeof *B_crd1);
+          tcgen_prefetch(B_vals, B_pos1[k_ahead], 16, sizeof *B_vals);
         }
         const int64_t B_end1 = B_pos1[k + 1];
         for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
@@ -425,15 +433,15 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
 
   /* for i, k, j: C(i,j) += A(i,k) * B(k,j) */
   const double work = (double)A_pos1[i_size] * (double)B_pos1[k_size] / ((double)k_size + 1);
+  if (j_size - 1 > INT32_MAX) {
+    status = TCGEN_COORDINATES_OVERFLOW;
+    goto done;
+  }
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   workspaces = tcgen_workspace_f64_new(team, j_size, work, 0.0);
   if (tcgen_workspace_f64_failed(workspaces)) {
     status = TCGEN_NO_MEMORY;
-    goto done;
-  }
-  if (j_size - 1 > INT32_MAX) {
-    status = TCGEN_COORDINATES_OVERFLOW;
     goto done;
   }
   C_pos1 = tcgen_allocate(i_size + 1, sizeof *C_pos1, true);
@@ -442,9 +450,9 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
     goto done;
   }
   int64_t C_starts1[TCGEN_MOST_PARTS];
-  const int64_t A_last1 = A_pos1[i_size] - 1;
   const bool A_scatters1 = 1048576 < (double)B_pos1[k_size] * 8 &&
       1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8);
+  const int64_t A_last1 = A_pos1[i_size] - 1;
   if (team == 1) {
     count_C(0, parts, 0, i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1, A_last1, C_starts1);
   } else if (parts > team) {

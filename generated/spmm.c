@@ -48,11 +48,11 @@ static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 
 static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist.
- * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
+/* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
+ * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+  const size_t bytes = (size_t)count * size <= 512 ? (size_t)count * size : 256;
 #pragma GCC unroll 8
   for (size_t offset = 0; offset < 512; offset += 64)
     if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
@@ -328,9 +328,9 @@ int spmm(spmm_Y *Y, const spmm_A *A, const spmm_X *X, int threads) {
   const double work = (double)k_size * (double)A_pos1[i_size] + (double)i_size * (double)k_size;
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
-  const int64_t A_last1 = A_pos1[i_size] - 1;
   const bool A_scatters1 = 1048576 < (double)(j_size * k_size) * 8 &&
       1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) * ((double)(j_size * k_size) * 8);
+  const int64_t A_last1 = A_pos1[i_size] - 1;
   if (team == 1) {
     compute_Y(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_scatters1, A_last1);
   } else if (parts > team) {

@@ -21,11 +21,11 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist.
- * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
+/* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
+ * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+  const size_t bytes = (size_t)count * size <= 512 ? (size_t)count * size : 256;
 #pragma GCC unroll 8
   for (size_t offset = 0; offset < 512; offset += 64)
     if (offset < bytes) __builtin_prefetch((const void *)(first + offset));

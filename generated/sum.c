@@ -303,12 +303,12 @@ int sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads) {
 
   /* for i, j: D(i,j) = A(i,j) + B(i,j) + C(i,j) */
   const double work = (double)A_pos1[i_size] + (double)B_pos1[i_size] + (double)C_pos1[i_size];
-  const int team = tcgen_team(threads, work);
-  const int parts = tcgen_pieces(team, work);
   if (j_size - 1 > INT32_MAX) {
     status = TCGEN_COORDINATES_OVERFLOW;
     goto done;
   }
+  const int team = tcgen_team(threads, work);
+  const int parts = tcgen_pieces(team, work);
   D_pos1 = tcgen_allocate(i_size + 1, sizeof *D_pos1, true);
   if (!D_pos1) {
     status = TCGEN_NO_MEMORY;

@@ -27,19 +27,17 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist.
- * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
+/* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
+ * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+  const size_t bytes = (size_t)count * size <= 512 ? (size_t)count * size : 256;
 #pragma GCC unroll 8
   for (size_t offset = 0; offset < 512; offset += 64)
     if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
   /* A row that does not start on a line ends in one more. */
   if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
-
-static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
@@ -53,6 +51,38 @@ static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
   }
 #endif
   return memory;
+}
+
+/* How many neighbouring fibers share a bucket, as a power of two. Entries that arrive all over the place can be dealt
+ * quickly to only some hundreds of buckets, each of which then fits the cache. */
+static int tcgen_shift(int64_t fibers, double spread, double work) {
+  if (spread * (double)fibers < 8192 || work < 262144) return 0;
+  int shift = 0;
+  while (shift < 16 && (double)(fibers >> shift) > fmin(fmax(work / 16384, 64), 1024)) shift++;
+  return shift;
+}
+
+/* The share of a dimension over which a run of neighbouring entries jumps about: the most among a few runs.
+ * A run does not count if most of its coordinates follow one that it has had, as in a mesh. Hardware foresees those. */
+static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size) {
+  enum { RUNS = 8, LENGTH = 128, SLOTS = 251 };
+  if (count < 8 * RUNS * LENGTH) return 1;
+  double spanned = 0;
+  for (int run = 0; run < RUNS; run++) {
+    const int32_t *first = crd + count / RUNS * run;
+    uint32_t awaited[SLOTS] = {0};
+    int32_t least = *first, most = *first;
+    int jumps = 0;
+    for (int at = 0; at < LENGTH; at++) {
+      const uint32_t coordinate = (uint32_t)first[at];
+      jumps += awaited[coordinate % SLOTS] != coordinate;
+      awaited[(coordinate + 1) % SLOTS] = coordinate + 1;
+      least = first[at] < least ? first[at] : least;
+      most = first[at] > most ? first[at] : most;
+    }
+    if (jumps > LENGTH / 2 && (double)(most - least) > spanned) spanned = (double)(most - least);
+  }
+  return spanned / (double)size;
 }
 
 /* How many threads are worth a private array of `size` elements each. */
@@ -87,6 +117,58 @@ static int64_t tcgen_scan(int64_t *counts, int parts) {
   return total;
 }
 
+static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
+
+/* Sorts the entries of each bucket by fiber, keeping their order, and completes the positions. `low` has the last
+ * 16 bits of each entry's fiber. False if there is no memory. */
+static bool tcgen_unpack_int32_int32_double(int32_t *pos, int32_t *crd, double *vals, const uint16_t *low,
+    int64_t fibers, int shift, int team) {
+  const int64_t step = (int64_t)1 << shift;
+  int failures = 0;
+  (void)team;
+#ifdef _OPENMP
+#pragma omp parallel num_threads(team) reduction(+ : failures)
+#endif
+  {
+    struct { double value; int32_t coordinate; } *spare = NULL;
+    int64_t room = 0, *next = tcgen_allocate(step, sizeof *next, false);
+#ifdef _OPENMP
+#pragma omp for schedule(dynamic)
+#endif
+    for (int64_t first = 0; first < fibers; first += step) {
+      const int64_t width = fibers - first < step ? fibers - first : step;
+      const int64_t begin = (int64_t)pos[first], count = (int64_t)pos[first + width] - begin;
+      if (count >= room) {
+        free(spare);
+        spare = tcgen_allocate(room = count + count / 8 + 1, sizeof *spare, false);
+      }
+      if (!next || !spare) {
+        failures = 1;
+        continue;
+      }
+      for (int64_t fiber = 0; fiber < width; fiber++) next[fiber] = 0;
+      for (int64_t at = begin; at < begin + count; at++) next[low[at] & (step - 1)]++;
+      for (int64_t fiber = 0, total = 0; fiber < width; fiber++) {
+        if (fiber) pos[first + fiber] = (int32_t)(begin + total);
+        total += next[fiber];
+        next[fiber] = total - next[fiber];
+      }
+      for (int64_t at = begin; at < begin + count; at++) {
+        const int64_t to = next[low[at] & (step - 1)]++;
+        spare[to].value = vals[at];
+        spare[to].coordinate = crd[at];
+      }
+      for (int64_t at = 0; at < count; at++) {
+        vals[begin + at] = spare[at].value;
+        crd[begin + at] = spare[at].coordinate;
+      }
+    }
+    free(next);
+    free(spare);
+  }
+  return !failures;
+}
+
 /* The first i of a part. Parts hold about equally many entries. */
 static int64_t split_i(int part, int team, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
@@ -105,38 +187,41 @@ static int64_t split_i(int part, int team, int64_t i_size, const int32_t *restri
   return low;
 }
 
-static void count_B(int part, int team, int64_t j_size, int64_t i_size, const int32_t *restrict A_pos1,
-    const int32_t *restrict A_crd1, uint32_t *restrict B_cursors, int64_t *restrict B_totals) {
+static void count_B(int part, int team, int shift, int64_t i_size, const int32_t *restrict A_pos1,
+    const int32_t *restrict A_crd1, uint32_t *restrict B_cursors, int64_t buckets, int64_t *restrict B_totals) {
   const int64_t i_begin = split_i(part, team, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, team, i_size, A_pos1);
   int64_t total = 0;
   for (int64_t A_p1 = A_pos1[i_begin]; A_p1 < A_pos1[i_end]; A_p1++) {
     const int64_t j = A_crd1[A_p1];
     tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
-    B_cursors[part * j_size + j] += 1;
+    B_cursors[part * (buckets + 16) + (j >> shift)] += 1;
     total++;
   }
   B_totals[part] = total;
 }
 
-static void fill_B(int part, int team, int64_t j_size, int64_t i_size, const int32_t *restrict A_pos1,
+static void fill_B(int part, int team, int shift, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, int32_t *restrict B_crd1, double *restrict B_vals,
-    int64_t A_last1, uint32_t *restrict B_cursors) {
+    uint32_t *restrict B_cursors, int64_t buckets, uint16_t *restrict B_fibers) {
   const int64_t i_begin = split_i(part, team, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, team, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
     const int64_t A_end1 = A_pos1[i + 1];
     for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
       const int64_t j = A_crd1[A_p1];
-      const int64_t j_ahead = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
       tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
       tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
-      tcgen_prefetch(B_crd1, (int64_t)B_cursors[part * j_size + j_ahead], 1, sizeof *B_crd1);
-      tcgen_prefetch(B_vals, (int64_t)B_cursors[part * j_size + j_ahead], 1, sizeof *B_vals);
-      const int64_t slot = (int64_t)B_cursors[part * j_size + j];
-      B_cursors[part * j_size + j] += 1;
+      const int64_t slot = (int64_t)B_cursors[part * (buckets + 16) + (j >> shift)];
+      B_cursors[part * (buckets + 16) + (j >> shift)] += 1;
       B_crd1[slot] = (int32_t)i;
       B_vals[slot] = A_vals[A_p1];
+      tcgen_prefetch(B_crd1, slot + 24, 1, sizeof *B_crd1);
+      tcgen_prefetch(B_vals, slot + 24, 1, sizeof *B_vals);
+      if (shift) {
+        B_fibers[slot] = (uint16_t)j;
+        tcgen_prefetch(B_fibers, slot + 24, 1, sizeof *B_fibers);
+      }
     }
   }
 }
@@ -157,6 +242,7 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
   uint32_t *B_cursors = NULL;
   int32_t *B_crd1 = NULL;
   double *B_vals = NULL;
+  uint16_t *B_fibers = NULL;
   int status = TCGEN_OK;
 
   /* for i, j: B(j,i) = A(i,j) */
@@ -170,22 +256,23 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
     status = TCGEN_NO_MEMORY;
     goto done;
   }
-  const int team = tcgen_copies(tcgen_team(threads, work), work, j_size);
-  B_cursors = tcgen_allocate(tcgen_times(team, j_size), sizeof *B_cursors, true);
+  const int shift = tcgen_shift(j_size, tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size), work);
+  const int64_t buckets = (j_size + ((1 << shift) - 1)) >> shift;
+  const int team = tcgen_copies(tcgen_team(threads, work), work, buckets);
+  B_cursors = tcgen_allocate(tcgen_times(team, buckets + 16), sizeof *B_cursors, true);
   if (!B_cursors) {
     status = TCGEN_NO_MEMORY;
     goto done;
   }
   int64_t B_totals[TCGEN_MOST_PARTS];
-  const int64_t A_last1 = A_pos1[i_size] - 1;
   if (team == 1) {
-    count_B(0, team, j_size, i_size, A_pos1, A_crd1, B_cursors, B_totals);
+    count_B(0, team, shift, i_size, A_pos1, A_crd1, B_cursors, buckets, B_totals);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < team; part++)
-      count_B(part, team, j_size, i_size, A_pos1, A_crd1, B_cursors, B_totals);
+      count_B(part, team, shift, i_size, A_pos1, A_crd1, B_cursors, buckets, B_totals);
   }
   const int64_t B_count = tcgen_scan(B_totals, team);
   if (B_count > INT32_MAX) {
@@ -193,13 +280,13 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
     goto done;
   }
   int64_t start = 0;
-  for (int64_t fiber = 0; fiber < j_size; fiber++) {
+  for (int64_t bucket = 0; bucket < buckets; bucket++) {
     for (int part = 0; part < team; part++) {
-      const int64_t count = (int64_t)B_cursors[part * j_size + fiber];
-      B_cursors[part * j_size + fiber] = (uint32_t)start;
+      const int64_t count = (int64_t)B_cursors[part * (buckets + 16) + bucket];
+      B_cursors[part * (buckets + 16) + bucket] = (uint32_t)start;
       start += count;
     }
-    B_pos1[fiber + 1] = (int32_t)start;
+    B_pos1[tcgen_min((bucket + 1) << shift, j_size)] = (int32_t)start;
   }
   B_crd1 = tcgen_allocate(B_count, sizeof *B_crd1, false);
   if (!B_crd1) {
@@ -211,14 +298,25 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
     status = TCGEN_NO_MEMORY;
     goto done;
   }
+  if (shift) {
+    B_fibers = tcgen_allocate(B_count, sizeof *B_fibers, false);
+    if (!B_fibers) {
+      status = TCGEN_NO_MEMORY;
+      goto done;
+    }
+  }
   if (team == 1) {
-    fill_B(0, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, A_last1, B_cursors);
+    fill_B(0, team, shift, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, B_cursors, buckets, B_fibers);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < team; part++)
-      fill_B(part, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, A_last1, B_cursors);
+      fill_B(part, team, shift, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, B_cursors, buckets, B_fibers);
+  }
+  if (shift && !tcgen_unpack_int32_int32_double(B_pos1, B_crd1, B_vals, B_fibers, j_size, shift, team)) {
+    status = TCGEN_NO_MEMORY;
+    goto done;
   }
   B->pos1 = B_pos1;
   B->crd1 = B_crd1;
@@ -226,6 +324,7 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
 
 done:
   free(B_cursors);
+  free(B_fibers);
   if (status != TCGEN_OK) {
     free(B_pos1);
     free(B_crd1);

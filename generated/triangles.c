@@ -28,11 +28,11 @@ static inline void tcgen_enter_int32(const int32_t *crd, uint32_t *table, int64_
 
 static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 
-/* Asks for the first few cache lines of `count` elements. They need not exist.
- * It is unrolled, or the hardware would take the loop for a long stream, and fetch what lies beyond. */
+/* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
+ * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
   const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  const size_t bytes = (size_t)count * size < 512 ? (size_t)count * size : 512;
+  const size_t bytes = (size_t)count * size <= 512 ? (size_t)count * size : 256;
 #pragma GCC unroll 8
   for (size_t offset = 0; offset < 512; offset += 64)
     if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
@@ -162,8 +162,10 @@ static void compute_count(int part, int parts, int worker, int64_t i_size, const
       const int64_t j = L_crd1[L_p1];
       if (L_scatters1) {
         const int64_t j_ahead = L_crd1[tcgen_min(L_p1 + 16, L_last1)];
-        tcgen_prefetch(L_crd1, L_pos1[j_ahead], 1, sizeof *L_crd1);
-        tcgen_prefetch(L_vals, L_pos1[j_ahead], 1, sizeof *L_vals);
+        const int64_t j_ahead_v2 = L_crd1[tcgen_min(L_p1 + 32, L_last1)];
+        tcgen_prefetch(L_pos1, j_ahead_v2, 1, sizeof *L_pos1);
+        tcgen_prefetch(L_crd1, L_pos1[j_ahead], 16, sizeof *L_crd1);
+        tcgen_prefetch(L_vals, L_pos1[j_ahead], 16, sizeof *L_vals);
       }
       int64_t sum_k = 0;
       if ((int64_t)(L_pos1[j + 1] - L_pos1[j]) < 16 * ((int64_t)(L_pos1[i + 1] - L_pos1[i]) + 2)) {
@@ -244,9 +246,9 @@ int triangles(int64_t *count, const triangles_L *L, int threads) {
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   int64_t totals[TCGEN_MOST_PARTS];
-  const int64_t L_last1 = L_pos1[i_size] - 1;
   const bool L_scatters1 = 1048576 < (double)L_pos1[i_size] &&
       1048576 < tcgen_spread_int32(L_crd1, L_pos1[i_size], i_size) * (double)L_pos1[i_size];
+  const int64_t L_last1 = L_pos1[i_size] - 1;
   L_tables1 = tcgen_table(i_size, team, sizeof *L_tables1, work);
   if (team == 1) {
     compute_count(0, parts, 0, i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1, L_last1, totals);

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterable, Mapping
 from functools import reduce
-from typing import TypeVar
+from typing import Literal, TypeVar
 
-from tcgen.c.nodes import Binary, Call, Cast, Const, Expr, Helper, Load, Logical, Node, Select, Unary, Var
+from tcgen.c.nodes import Assign, Binary, Call, Cast, Const, Expr, Helper, Load, Logical, Node, Select, Unary, Var
 from tcgen.storage.dtypes import DType, Number
 
 TRUE, FALSE, NULL, ZERO, ONE = map(Const, ("true", "false", "NULL", "0", "1"))
@@ -93,6 +93,14 @@ def multiply(left: Expr, right: Expr | int) -> Expr:
     if 0 in (a, b):
         return ZERO
     return right if a == 1 else left if b == 1 else Binary("*", left, right)
+
+
+def shifted(value: Expr, operator: Literal["<<", ">>"], bits: Expr) -> Expr:
+    return value if bits == ZERO else Binary(operator, value, bits)
+
+
+def increment(target: Expr, step: Expr = ONE) -> Assign:
+    return Assign(target, add(target, step))
 
 
 def less(left: Expr, right: Expr) -> Expr:

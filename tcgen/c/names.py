@@ -98,6 +98,6 @@ def identifier(name: str) -> str:
 
 def unique(name: str, taken: Collection[str]) -> str:
     base = identifier(name)
-    if is_reserved(base):
-        base = f"my_{base}" + "_" * base.endswith("_t")
+    base += "_" * base.endswith("_t")
+    base = f"my_{base}" if is_reserved(base) else base
     return next(found for found in chain([base], (f"{base}_v{n}" for n in count(2))) if found not in taken)

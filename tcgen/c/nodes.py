@@ -323,6 +323,15 @@ def loops_in(block: Sequence[Statement]) -> list[For | While]:
     return [statement for statement in statements_of(block) if isinstance(statement, For | While)]
 
 
+def with_loops_rewritten(block: Sequence[Statement], rewrite: Callable[[For], Sequence[Statement] | None]) -> Block:
+    """Offers each loop to `rewrite`, from the outside in, and goes on into those that it declines."""
+    result: list[Statement] = []
+    for statement in block:
+        rewritten = rewrite(statement) if isinstance(statement, For) else None
+        result += rewritten or [statement.with_blocks(lambda inner: with_loops_rewritten(inner, rewrite))]
+    return tuple(result)
+
+
 def header_of(statement: Statement) -> frozenset[Var]:
     """The variables of a statement, without those of the blocks inside it."""
     return frozenset().union(*(child.variables for child in statement.children if isinstance(child, Expr)))

@@ -189,6 +189,8 @@ class Printer:
                 return operator + self(operand, _POSTFIX if operator == "-" else _PREFIX), _PREFIX
             case Cast(type_name, operand):
                 return f"({type_name}){self(operand, _PREFIX)}", _PREFIX
+            case Binary("<<" | ">>" as operator, left, right):  # compilers ask for brackets all round
+                return f"{self(left, _PREFIX)} {operator} {self(right, _PREFIX)}", _SELECT
             case Binary(operator, left, right):
                 level = _PRECEDENCE[operator]
                 return f"{self(left, level + (level == 4))} {operator} {self(right, level + 1)}", level

@@ -20,7 +20,7 @@ def in_blocks(loop: For) -> list[Statement] | None:
     settles, outcome = step.value, Binary(">", hits, build.ZERO)
     if step.identity == build.TRUE:
         settles, outcome = build.negation(settles), Binary("==", hits, build.ZERO)
-    counting = (*before, Assign(hits, Binary("+", hits, settles)))
+    counting = (*before, build.increment(hits, settles))
     block = (
         Declare(end, build.lowest([build.add(first, BLOCK), loop.stop])),
         Declare(hits, build.ZERO),

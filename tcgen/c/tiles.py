@@ -1,5 +1,6 @@
 """Register tiles: a strip of a dense result stays in vector registers while a reduction runs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tcgen.c import build
@@ -19,6 +20,7 @@ from tcgen.c.nodes import (
     While,
     loops_in,
     statements_of,
+    with_loops_rewritten,
 )
 from tcgen.c.replicate import Body
 from tcgen.c.unroll import unrolled
@@ -26,18 +28,19 @@ from tcgen.c.vectors import UnfitError, Vector, Widening, element_type
 
 # The vectors in a strip, and how many of them are sure to be wanted whole. Machines have at least 16 registers.
 STRIPS = ((4, 2), (6, 4), (8, 7))
+JAMMED_STRIPS = STRIPS[:1]  # where several rows share the registers
 NARROW_LANES = {"float": (2, 4), "double": (2,)}  # for rows that do not fill one of the machine's vectors
 NARROW_ENTRIES = 2  # at once, where a strip has too few vectors to hide the latency of an addition
 
 
-def tiled(loop: For) -> list[Statement] | None:
+def tiled(loop: For, strips: Sequence[tuple[int, int]] = STRIPS) -> list[Statement] | None:
     """A loop whose body holds a reduction, in strips that stay in registers while the reduction runs; None if unfit.
 
     Any width takes few strips: a vector that would run past the end of its strip moves back, and computes some
     elements a second time. A strip reads all that it needs before it stores anything, so that does no harm.
     """
     try:
-        return _tiled(loop.with_blocks(_storing_last))
+        return _tiled(loop.with_blocks(_storing_last), strips)
     except UnfitError:
         return None
 
@@ -56,7 +59,7 @@ def _storing_last(block: Block) -> list[Statement]:
     return result
 
 
-def _tiled(loop: Statement) -> list[Statement]:
+def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement]:
     assert isinstance(loop, For) and loop.start
     body, k, first, size = Body.of(loop), loop.variable, loop.start, loop.stop
     element = element_type(loop, body)
@@ -81,20 +84,16 @@ def _tiled(loop: Statement) -> list[Statement]:
     def at_least(vector: Vector) -> Expr:
         return Binary(">=", build.subtract(size, first), vector.lanes())
 
-    choice = _jammed((replace(loop, start=None, shape=Shape.ORDERED),))
+    choice = _with_entries_jammed((replace(loop, start=None, shape=Shape.ORDERED),))
     for vector in (*(Vector(element, lanes) for lanes in NARROW_LANES[element]), wide):
-        choice = (If(at_least(vector), _jammed(strip(vector, 2, 1)), choice),)
-    for width, fixed in STRIPS:
+        choice = (If(at_least(vector), _with_entries_jammed(strip(vector, 2, 1)), choice),)
+    for width, fixed in strips:
         choice = (If(more_left_than(wide.lanes(fixed)), strip(wide, width, fixed), choice),)
     return [Declare(k, first), While(build.less(k, size), choice)]
 
 
-def _jammed(block: Block) -> Block:
-    """With the innermost sparse loops unrolled."""
-    result: list[Statement] = []
-    for statement in block:
-        found = None
-        if isinstance(statement, For) and statement.shape is Shape.SPARSE and not loops_in(statement.body):
-            found = unrolled(statement, NARROW_ENTRIES)
-        result += found or [statement.with_blocks(_jammed)]
-    return tuple(result)
+def _with_entries_jammed(block: Block) -> Block:
+    def jammed(loop: For) -> list[Statement] | None:
+        return unrolled(loop, NARROW_ENTRIES) if loop.shape is Shape.SPARSE and not loops_in(loop.body) else None
+
+    return with_loops_rewritten(block, jammed)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.lower.frame import Arrays, widened
+from tcgen.lower.frame import Arrays, Frame, widened
 from tcgen.lower.scope import Cursor, Path, Scope, Span
 from tcgen.notation.nodes import Access, Affine, Expr, Symbol
 from tcgen.plan.graph import reached
@@ -132,6 +132,12 @@ def on_coordinates(template: str, coordinates: cn.Var, *arguments: cn.Expr, slot
     name = f"tcgen_{template}_{coordinates.element.removesuffix('_t')}" + "_wide" * (slot == "uint64_t")
     settings = (("name", name), ("type", coordinates.element), ("slot", slot))
     return cn.Call(name, (coordinates, *arguments), cn.Helper(template, settings))
+
+
+def spread(frame: Frame, tensor: Symbol, level: int) -> cn.Call:
+    """The share of its dimension over which the coordinates of a level jump about, as a sample shows."""
+    coordinates = frame.arrays(tensor).coordinates[level]
+    return on_coordinates("spread", coordinates, frame.count(tensor, level), frame.level_size(tensor, level))
 
 
 def advance(scope: Scope, expr: Expr) -> None:

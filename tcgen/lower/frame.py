@@ -71,6 +71,11 @@ def widened(element: Expr, array: Var) -> Expr:
     return Cast("int64_t", element) if "uint64_t" in array.type else element
 
 
+def narrowed(value: Expr, array: Var) -> Expr:
+    """A number that is known to fit, for storing in an index array."""
+    return value if array.element == "int64_t" else Cast(array.element, value)
+
+
 def pointer(name: str, dtype: DType | None, is_const: bool = False) -> Var:
     return Var(name, f"{'const ' * is_const}{c.type_name(INT64 if dtype is None else dtype)} *")
 

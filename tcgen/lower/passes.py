@@ -19,6 +19,7 @@ from tcgen.notation.nodes import Access, Index, Reduce
 from tcgen.plan.nodes import Count, Monomial, Stage
 
 MOST_PARTS = cn.Const("TCGEN_MOST_PARTS", cn.Helper("parts"))
+PADDING = 16  # elements between the private arrays of two threads, which must not share a cache line
 GUIDES = 4  # tensors whose entries are weighed to cut the loop
 
 
@@ -49,17 +50,17 @@ class Passes:
     def emit(self, *statements: cn.Statement) -> None:
         self.block += statements
 
+    def declare(self, name: str, value: cn.Expr, type_name: str = "int64_t") -> cn.Var:
+        return Scope(self.team, self.block).declare(name, value, type_name)
+
     def in_parallel(self, how: str, private: cn.Expr | None = None) -> None:
         """From here on, passes use the threads. Parts that each need `private` elements are few."""
         if not self.stage.loops and not self.stage.is_total:
             return
-        size, parts = cn.Var("team", "int"), cn.Var("parts", "int")
         team = c.support("team", self.frame.threads, self.team.work)
-        if private:
-            self.emit(cn.Declare(size, c.support("copies", team, self.team.work, private)))
-        else:
-            self.emit(cn.Declare(size, team), cn.Declare(parts, c.support("pieces", size, self.team.work)))
-        self.team.size, self.parts = size, size if private else parts
+        size = self.declare("team", c.support("copies", team, self.team.work, private) if private else team, "int")
+        self.parts = size if private else self.declare("parts", c.support("pieces", size, self.team.work), "int")
+        self.team.size = size
         self.frame.notes[-1].threads = f"{self.outer.name} is cut into parts of equal work, and {how}"
 
     def run(

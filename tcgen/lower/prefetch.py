@@ -1,19 +1,20 @@
 """Asks early for the memory that a sparse loop will reach through its coordinates. Hardware cannot foresee that."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import reduce
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.lower.fibers import Fiber, on_coordinates
+from tcgen.lower.fibers import Fiber, spread
 from tcgen.lower.frame import product, widened
-from tcgen.lower.scope import Lookahead, Scope
+from tcgen.lower.scope import Scope
 from tcgen.lower.traversal import Loop
 from tcgen.notation.nodes import Access, Expr, Index
 from tcgen.plan.graph import reached
 
-# How many entries ahead to ask for a row, for the place of a scattered write, and for the entries themselves.
-ROW_AHEAD, WRITE_AHEAD, STREAM_AHEAD = 16, 32, 256
+ROW_AHEAD, STREAM_AHEAD = 16, 256  # how many entries ahead to ask for a row, and for the entries themselves
+FIBER = 16  # entries to ask for; going by the true length would cost a mispredicted branch
 CACHED_BYTES = 1 << 20  # rows that lie within so many arrive soon enough unasked
 
 
@@ -21,31 +22,34 @@ def prefetch(scope: Scope, leader: Fiber, position: cn.Var, loop: Loop) -> None:
     """For the top of the loop that walks `leader`. The lookahead runs on into the following fibers."""
     frame, index = scope.frame, loop.index
 
-    def ahead(inner: Scope, entries: int) -> cn.Var:
+    def ahead(inner: Scope, entries: int) -> Scope:
         last = scope.team.constant(leader.variable("last"), c.subtract(frame.count(leader.tensor, leader.level), 1))
-        return inner.declare(f"{index.name}_ahead", leader.coordinate_at(c.lowest([c.add(position, entries), last])))
+        later = inner.declare(f"{index.name}_ahead", leader.coordinate_at(c.lowest([c.add(position, entries), last])))
+        return replace(inner, bound={**inner.bound, index: later})
 
     if not leader.subscripts[-1].bare:
         return
-    scope.lookahead = Lookahead(index, ahead(scope, WRITE_AHEAD))
     touched = [(access, frame.arrays(access.tensor).values) for access in loop.domain.accesses]
     touched += [loop.target] if loop.target else []
     if rows := {access: values for access, values in touched if _selects_rows(scope, access, index)}:
-        with scope.branch(_is_scattered(scope, leader, rows)) as later:
-            later.bound[index] = ahead(later, max(ROW_AHEAD // len(rows), 4))
-            later.emit(*(request for access, values in rows.items() for request in _requests(later, access, values)))
+        with scope.branch(_is_scattered(scope, leader, rows)) as inner:
+            entries = max(ROW_AHEAD // len(rows), 4)
+            soon, later = ahead(inner, entries), ahead(inner, 2 * entries)
+            for access, values in rows.items():
+                inner.emit(*_requests(soon, later, access, values))
     else:
         scope.emit(*_streams(scope, leader, position, loop.domain))
 
 
 def _is_scattered(scope: Scope, leader: Fiber, accesses: Iterable[Access]) -> cn.Var:
     """Whether the rows that neighbouring entries reach lie too far apart to stay in the cache, as a sample shows."""
-    frame, level = scope.frame, (leader.tensor, leader.level)
-    spread = on_coordinates("spread", leader.coordinates, frame.count(*level), frame.level_size(*level))
+    frame = scope.frame
     tensors = dict.fromkeys(access.tensor for access in accesses)
     sizes = (c.multiply(cn.Cast("double", frame.count(t, len(t.levels) - 1)), t.dtype.itemsize) for t in tensors)
     total, cached = reduce(c.add, sizes), c.integer(CACHED_BYTES)
-    is_far = c.all_of([c.less(cached, total), c.less(cached, c.multiply(spread, total))])
+    is_far = c.all_of(
+        [c.less(cached, total), c.less(cached, c.multiply(spread(frame, leader.tensor, leader.level), total))]
+    )
     return scope.team.constant(leader.variable("scatters"), is_far, "bool")
 
 
@@ -66,12 +70,14 @@ def _selects_rows(scope: Scope, access: Access, index: Index) -> bool:
     return is_plain and is_picked and (not access.tensor.sparse_depth or known + 1 == len(levels))
 
 
-def _requests(later: Scope, access: Access, values: cn.Var) -> list[cn.Statement]:
-    frame, tensor, known = later.frame, access.tensor, reached(access, later.bound)
-    position = later.position(access, range(known))
+def _requests(soon: Scope, later: Scope, access: Access, values: cn.Var) -> list[cn.Statement]:
+    """For the row that `soon` picks. Where a fiber starts must be read to ask for it, so that is asked for earlier."""
+    frame, tensor, known = soon.frame, access.tensor, reached(access, soon.bound)
+    parent = soon.position(access, range(known))
     if not tensor.sparse_depth:
         row = product(frame.level_size(tensor, level) for level in range(known, len(tensor.levels)))
-        return [cn.Prefetch(cn.Load(values, c.multiply(position, row)), row)]
-    arrays = frame.arrays(tensor)
-    start = widened(cn.Load(arrays.positions[known], position), arrays.positions[known])
-    return [cn.Prefetch(cn.Load(array, start), c.ONE) for array in (arrays.coordinates[known], values)]
+        return [cn.Prefetch(cn.Load(values, c.multiply(parent, row)), row)]
+    positions, coordinates = frame.arrays(tensor).positions[known], frame.arrays(tensor).coordinates[known]
+    start = widened(cn.Load(positions, parent), positions)
+    entries = (cn.Prefetch(cn.Load(array, start), c.integer(FIBER)) for array in (coordinates, values))
+    return [cn.Prefetch(cn.Load(positions, later.position(access, range(known))), c.ONE), *entries]

@@ -37,14 +37,6 @@ class Value(NamedTuple):
     total: cn.Expr  # right everywhere: the fill value where it is not present
 
 
-@dataclass(frozen=True)
-class Lookahead:
-    """The coordinate that the innermost sparse loop will reach a few entries from now."""
-
-    index: Index
-    coordinate: cn.Expr
-
-
 @dataclass
 class Team:
     """The threads that run one stage."""
@@ -74,7 +66,6 @@ class Scope:
     values: dict[Expr, Value] = field(default_factory=dict)
     facts: dict[cn.Expr, bool] = field(default_factory=dict)
     versions: int = VERSIONS
-    lookahead: Lookahead | None = None
     tables: dict[Path, cn.Expr] = field(default_factory=dict)  # that this very block has filled
 
     @property
@@ -84,7 +75,7 @@ class Scope:
     def nested(self, sharing: int = 1) -> Scope:
         """A scope for an inner block, which is one of `sharing` versions of the same code."""
         known = dict(self.bound), dict(self.cursors), dict(self.values), dict(self.facts)
-        return Scope(self.team, [], *known, self.versions // sharing, self.lookahead)
+        return Scope(self.team, [], *known, self.versions // sharing)
 
     def emit(self, *statements: cn.Statement) -> None:
         self.block += statements

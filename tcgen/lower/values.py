@@ -211,9 +211,11 @@ def _located(scope: Scope, node: Reduce) -> Value:
     def use(outer: Scope, term: Value) -> None:
         with outer.branch(term.present) as inner:
             value, here = inner.named("value", term.stored, best.type), inner.bound[index]
-            wins = c.any_of([c.less(at, c.ZERO), beats(value, best)])
+            # Most values lose, and one comparison shows it.
+            may_win = c.negation(applied(REDUCERS[node.reducer].operator, dtype, best, value, result=BOOL))
+            wins = c.all_of([may_win, c.any_of([c.less(at, c.ZERO), beats(value, best)])])
             inner.emit(cn.If(wins, (cn.Assign(best, value), cn.Assign(at, here))))
-            inner.emit(cn.Assign(gap, c.add(gap, c.equal(gap, here))))
+            inner.emit(c.increment(gap, c.equal(gap, here)))
 
     _for_each_term(scope, node, use)
     if fill_of(node.body) is not None:

@@ -180,10 +180,14 @@ class LoopSearch:
         return self._priced[expr, nest]
 
     def _price(self, expr: Expr, nest: Nest) -> Priced:
-        if not expr.reductions and (tile := next((n for n in nest if n.is_tiled and n.index not in expr.free), None)):
-            untiled = tuple(replace(loop, is_tiled=False) if loop is tile else loop for loop in nest)
-            cost, planned = self._price(expr, untiled)
-            return Priced(cost / STRIP, planned)  # all the vectors of a strip share it
+        if tile := next((loop for loop in nest if loop.is_tiled and loop.index not in expr.free), None):
+            # All the vectors of a strip share it. Each strip repeats it, which for a reduction is too great a risk
+            # unless the width is known.
+            vectors = self.statistics.size(tile.index.dimension) / LANES
+            if vectors <= STRIP or not expr.reductions:
+                untiled = tuple(replace(loop, is_tiled=False) if loop is tile else loop for loop in nest)
+                cost, planned = self._price(expr, untiled)
+                return Priced(cost / min(vectors, STRIP), planned)
         if isinstance(expr, Access):
             return self._priced_access(expr, nest)
         if isinstance(expr, Reduce):

@@ -46,7 +46,7 @@ class Search:
     """Every tensor that has been planned is in `schedules`. A plan takes those that its outputs depend on."""
 
     def __init__(self, typed: TypedProgram, order: Sequence[str], portable: bool) -> None:
-        self.statistics = Statistics(typed.program, typed.vast)
+        self.statistics = Statistics(typed)
         self.schedules: dict[Symbol, Schedule] = {}
         self._program = typed.program
         self._loops = LoopSearch(self.statistics, self._reordered, order, portable)

@@ -4,13 +4,15 @@ import math
 from collections.abc import Collection, Hashable, Iterable
 from typing import NamedTuple
 
-from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Program, Symbol
+from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Symbol
 from tcgen.notation.sparsity import fold_presence
+from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.graph import walked_level
 
 LARGE = 2.0**18  # a dimension along which some tensor is sparse
 MEDIUM = 2.0**9  # the first mode of a dense matrix
 SMALL = 2.0**6  # any other, such as a rank
+NARROWEST = 2.0**4  # a width that is known counts as no less, lest its loop go outermost and starve the threads
 WINDOW = 4.0  # the width of a convolution
 FIBER = 16.0  # entries in a row of a sparse matrix
 SURVIVAL = 0.25  # the share of a fiber's entries that another fiber also has
@@ -22,9 +24,11 @@ class _Walk(NamedTuple):
 
 
 class Statistics:
-    def __init__(self, program: Program, vast: Collection[str] = ()) -> None:
+    def __init__(self, typed: TypedProgram) -> None:
+        program = typed.program
         tensors = [*program.operands, *program.outputs]
-        self._sizes = {t.shape[t.levels[0].mode]: MEDIUM for t in program.operands if len(t.shape) > 1}
+        self._sizes = {dimension: min(max(size, NARROWEST), SMALL) for dimension, size in typed.constants.items()}
+        self._sizes |= {t.shape[t.levels[0].mode]: MEDIUM for t in program.operands if len(t.shape) > 1}
         self._sizes |= {t.shape[level.mode]: LARGE for t in tensors for level in t.levels[: t.sparse_depth]}
         fixed = {dimension for operand in program.operands for dimension in operand.shape}
         for tensor, mode, subscript in program.bounds:  # in x(i+k) * w(k), i slides along x and k is a window
@@ -37,7 +41,7 @@ class Statistics:
         # An array as long as one of these fits in memory, because an operand or a result has a dense level of it.
         self.short = {t.shape[level.mode] for t in tensors for level in t.levels if level.is_dense}
         # So does one as long as a row of a CSR matrix, unless the matrix is known, or made, to be far wider than tall.
-        rows = (t for t in program.operands if t.sparse_depth and t.levels[0].is_dense and t.name not in vast)
+        rows = (t for t in program.operands if t.sparse_depth and t.levels[0].is_dense and t.name not in typed.vast)
         self.short.update(
             *(t.shape for t in rows if t.format.coordinates is not None and t.format.coordinates.itemsize <= 4)
         )

@@ -4,6 +4,7 @@ from tcgen.lower.passes import Passes
 from tcgen.lower.writers.append import write_appended, write_list
 from tcgen.lower.writers.buckets import write_buckets
 from tcgen.lower.writers.dense import write_dense, write_shared
+from tcgen.lower.writers.overflow import coordinate_checks
 from tcgen.lower.writers.workspace import write_gathered
 from tcgen.plan.nodes import Writer
 
@@ -18,4 +19,6 @@ _WRITERS = {
 
 
 def write(passes: Passes) -> None:
+    if passes.stage.writer.counts_first:
+        passes.emit(*coordinate_checks(passes.frame, passes.stage.target.tensor))
     _WRITERS[passes.stage.writer](passes)

@@ -5,22 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-import numpy as np
-
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.fibers import advance
-from tcgen.lower.frame import Arrays, Frame, product
+from tcgen.lower.frame import Arrays, narrowed, product
 from tcgen.lower.passes import MOST_PARTS, Passes
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.traversal import Loop
 from tcgen.lower.values import evaluate, run_loop
 from tcgen.lower.writers.block import Block, for_each_value
+from tcgen.lower.writers.overflow import position_check
 from tcgen.notation import build
 from tcgen.notation.nodes import Reduce, Symbol
 from tcgen.plan.nodes import Stage
 from tcgen.plan.patterns import pattern_of
-from tcgen.storage.dtypes import DType
 
 
 @dataclass(frozen=True)
@@ -56,7 +54,7 @@ class Appender:
         for n in range(first, level + 1):
             coordinate = last if last and n == level else scope.coordinate(self.stage.target.by_level[n])
             self.store(scope, self.arrays.coordinates[n], counter, narrowed(coordinate, self.arrays.coordinates[n]))
-        scope.emit(cn.Assign(counter, c.add(counter, 1)))
+        scope.emit(c.increment(counter))
 
     def append(self, scope: Scope, value: cn.Expr, last: cn.Expr | None = None) -> None:
         self.store(scope, self.arrays.values, self.counter, value)
@@ -112,26 +110,6 @@ def visits_every_parent(stage: Stage, level: int) -> bool:
     return all(kind.is_dense for kind in above) and set(stage.loops[:level]) <= set(stage.full)
 
 
-def narrowed(value: cn.Expr, array: cn.Var) -> cn.Expr:
-    return value if array.element == "int64_t" else cn.Cast(array.element, value)
-
-
-def overflow_check(frame: Frame, largest: cn.Expr, dtype: DType | None, role: str) -> list[cn.Statement]:
-    if dtype is None or dtype.itemsize == 8:
-        return []
-    limit = cn.Const(f"{np.dtype(dtype).name.upper()}_MAX")
-    return [frame.failure(cn.Binary(">", largest, limit), cn.Const(f"TCGEN_{role}_OVERFLOW"))]
-
-
-def coordinate_checks(frame: Frame, tensor: Symbol) -> list[cn.Statement]:
-    sizes = dict.fromkeys(frame.level_size(tensor, level) for level in frame.arrays(tensor).coordinates)
-    return [
-        s
-        for size in sizes
-        for s in overflow_check(frame, c.subtract(size, 1), tensor.format.coordinates, "COORDINATES")
-    ]
-
-
 def assemble(
     passes: Passes,
     first_unordered: int,
@@ -159,9 +137,7 @@ def assemble(
     def positions_allocation(level: int, parents: cn.Expr) -> list[cn.Statement]:
         return frame.allocation(arrays.positions[level], c.add(parents, 1), zeroed=True)
 
-    passes.emit(
-        *coordinate_checks(frame, tensor), *positions_allocation(top, frame.count(tensor, top - 1, is_checked=True))
-    )
+    passes.emit(*positions_allocation(top, frame.count(tensor, top - 1, is_checked=True)))
     passes.emit(*(cn.Declare(array, length=MOST_PARTS) for array in starts.values()))
     run(is_counting=True)
     count: cn.Expr = c.ONE
@@ -170,9 +146,10 @@ def assemble(
             count = product([count, frame.level_size(tensor, level)], is_checked=True)
         elif kind.has_positions:
             passes.emit(*positions_allocation(level, count) if level != top else [])
-            count = total = cn.Var(f"{passes.name}_count{level}")
-            passes.emit(cn.Declare(total, c.support("scan", starts[level], passes.parts)))
-            passes.emit(*overflow_check(frame, total, tensor.format.positions, "POSITIONS"))
+            count = total = passes.declare(
+                f"{passes.name}_count{level}", c.support("scan", starts[level], passes.parts)
+            )
+            passes.emit(*position_check(frame, tensor, total))
             if level == 0:
                 passes.emit(cn.Assign(cn.Load(arrays.positions[0], c.ONE), narrowed(total, arrays.positions[0])))
         if not kind.is_dense and level < stage.written_levels:

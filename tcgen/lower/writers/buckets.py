@@ -1,72 +1,130 @@
-"""Targets with one sparse level, the last, whose fibers are filled side by side: a counting sort, as in a transpose."""
+"""Targets with one sparse level, the last, whose fibers are filled side by side: a counting sort, as in a transpose.
 
-from dataclasses import replace
+Where the entries jump about among many fibers, neighbouring fibers share a bucket, which is sorted afterwards.
+"""
+
+from dataclasses import dataclass
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.lower.frame import product
-from tcgen.lower.passes import MOST_PARTS, Passes
+from tcgen.c.names import identifier
+from tcgen.lower.fibers import spread
+from tcgen.lower.frame import Arrays, narrowed, product
+from tcgen.lower.passes import MOST_PARTS, PADDING, Passes
 from tcgen.lower.scope import Scope, Span
-from tcgen.lower.writers.append import coordinate_checks, narrowed, overflow_check
 from tcgen.lower.writers.block import for_each_value
+from tcgen.lower.writers.overflow import position_check
+
+AHEAD = 24  # entries, at which to ask for the memory that a bucket will fill next
 
 
 def write_buckets(passes: Passes) -> None:
-    stage, frame, tensor, part = passes.stage, passes.frame, passes.stage.target.tensor, passes.part
+    frame, tensor = passes.frame, passes.stage.target.tensor
     arrays, last = frame.arrays(tensor), len(tensor.shape) - 1
-    positions, coordinates, fibers = arrays.positions[last], arrays.coordinates[last], frame.count(tensor, last - 1)
+    positions, fibers = arrays.positions[last], frame.count(tensor, last - 1)
+    passes.emit(*frame.allocation(positions, c.add(frame.count(tensor, last - 1, is_checked=True), 1), zeroed=True))
+    shift = _shift(passes, fibers)
+    count = passes.declare(
+        "buckets", c.shifted(c.add(fibers, c.subtract(c.shifted(c.ONE, "<<", shift), 1)), ">>", shift)
+    )
     # Unsigned, so that a count which is too large for the positions wraps, and is then refused.
     cursors = cn.Var(f"{passes.name}_cursors", "u" + positions.type.removeprefix("u"))
-    totals = cn.Var(f"{passes.name}_totals", "int64_t *")
-    passes.emit(*coordinate_checks(frame, tensor))
-    passes.emit(*frame.allocation(positions, c.add(frame.count(tensor, last - 1, is_checked=True), 1), zeroed=True))
-    passes.in_parallel("each counts its own entries of every fiber", private=fibers)
-    passes.emit(*frame.allocation(cursors, product([passes.parts, fibers], is_checked=True), zeroed=True))
+    buckets = _Buckets(passes, arrays, last, shift, count, cursors)
+    passes.in_parallel("each counts its own entries of every fiber", private=count)
+    passes.emit(*frame.allocation(cursors, product([passes.parts, buckets.stride], is_checked=True), zeroed=True))
+    entries = buckets.counted()
+    buckets.scan(fibers)
+    buckets.fill(entries, fibers)
 
-    def cursor(scope: Scope) -> cn.Load:
-        return cn.Load(cursors, scope.position(stage.target, range(last), part))
 
-    def count(scope: Scope, span: Span | None) -> None:
-        def one(inner: Scope, value: cn.Expr) -> None:
-            inner.emit(*(cn.Assign(counter, c.add(counter, 1)) for counter in (cursor(inner), total)))
+def _shift(passes: Passes, fibers: cn.Expr) -> cn.Expr:
+    """Judges from an operand whose innermost coordinates pick the fiber."""
+    stage, frame = passes.stage, passes.frame
+    for access in () if frame.plan.portable else stage.value.accesses:
+        level = access.tensor.sparse_depth - 1
+        if level >= 0 and access.by_level[level] in stage.target.by_level[:-1]:
+            choice = c.support("shift", fibers, spread(frame, access.tensor, level), passes.team.work)
+            return passes.declare("shift", choice, "int")
+    return c.ZERO
 
-        total = scope.declare("total", c.ZERO)
-        for_each_value(scope, stage, 0, span, one)
-        scope.emit(cn.Assign(cn.Load(totals, part), total))
 
-    def deal(scope: Scope, value: cn.Expr) -> None:
-        if (ahead := scope.lookahead) and ahead.index == stage.loops[-1] != stage.target.by_level[last].bare:
-            later = cn.Cast("int64_t", cursor(replace(scope, bound={**scope.bound, ahead.index: ahead.coordinate})))
-            scope.emit(*(cn.Prefetch(cn.Load(array, later)) for array in (coordinates, arrays.values)))
-        slot, coordinate = (
-            scope.declare("slot", cn.Cast("int64_t", cursor(scope))),
-            scope.coordinate(stage.target.by_level[last]),
+@dataclass(frozen=True)
+class _Buckets:
+    passes: Passes
+    arrays: Arrays
+    level: int
+    shift: cn.Expr  # a bucket has 2 ** shift fibers
+    count: cn.Expr
+    cursors: cn.Var  # for each part and bucket, first its number of entries, and then where the next one goes
+
+    @property
+    def stride(self) -> cn.Expr:
+        return c.add(self.count, PADDING)
+
+    def fiber(self, scope: Scope) -> cn.Expr:
+        return scope.position(self.passes.stage.target, range(self.level))
+
+    def cursor(self, bucket: cn.Expr) -> cn.Load:
+        return cn.Load(self.cursors, c.add(c.multiply(self.passes.part, self.stride), bucket))
+
+    def counted(self) -> cn.Var:
+        """The counting pass, and the number of entries."""
+        passes, totals = self.passes, cn.Var(f"{self.passes.name}_totals", "int64_t *")
+
+        def count(scope: Scope, span: Span | None) -> None:
+            def one(inner: Scope, value: cn.Expr) -> None:
+                cursor = self.cursor(c.shifted(self.fiber(inner), ">>", self.shift))
+                inner.emit(c.increment(cursor), c.increment(total))
+
+            total = scope.declare("total", c.ZERO)
+            for_each_value(scope, passes.stage, 0, span, one)
+            scope.emit(cn.Assign(cn.Load(totals, passes.part), total))
+
+        passes.emit(cn.Declare(totals, length=MOST_PARTS))
+        passes.run("count", count)
+        entries = passes.declare(f"{passes.name}_count", c.support("scan", totals, passes.parts))
+        passes.emit(*position_check(passes.frame, passes.stage.target.tensor, entries))
+        return entries
+
+    def scan(self, fibers: cn.Expr) -> None:
+        """Turns each part's count for each bucket into the position where it starts to write."""
+        passes, positions = self.passes, self.arrays.positions[self.level]
+        bucket, count, start = cn.Var("bucket"), cn.Var("count"), passes.declare("start", c.ZERO)
+        step = (
+            cn.Declare(count, cn.Cast("int64_t", self.cursor(bucket))),
+            cn.Assign(self.cursor(bucket), narrowed(start, self.cursors)),
+            c.increment(start, count),
         )
-        scope.emit(cn.Assign(cursor(scope), c.add(cursor(scope), 1)))
-        scope.emit(cn.Assign(cn.Load(coordinates, slot), narrowed(coordinate, coordinates)))
-        scope.emit(cn.Assign(cn.Load(arrays.values, slot), value))
+        end = c.lowest([c.shifted(c.add(bucket, 1), "<<", self.shift), fibers])
+        ending = cn.Assign(cn.Load(positions, end), narrowed(start, positions))
+        passes.emit(cn.For(bucket, c.ZERO, self.count, (cn.For(passes.part, c.ZERO, passes.parts, step), ending)))
 
-    passes.emit(cn.Declare(totals, length=MOST_PARTS))
-    passes.run("count", count)
-    entries = cn.Var(f"{passes.name}_count")
-    passes.emit(cn.Declare(entries, c.support("scan", totals, passes.parts)))
-    passes.emit(*overflow_check(frame, entries, tensor.format.positions, "POSITIONS"))
-    passes.emit(*_scan(passes, cursors, positions, fibers))
-    passes.emit(*frame.allocation(coordinates, entries), *frame.allocation(arrays.values, entries))
-    passes.run("fill", lambda scope, span: for_each_value(scope, stage, 0, span, deal))
+    def fill(self, entries: cn.Var, fibers: cn.Expr) -> None:
+        passes, frame, stage = self.passes, self.passes.frame, self.passes.stage
+        coordinates, values = self.arrays.coordinates[self.level], self.arrays.values
+        low = cn.Var(f"{passes.name}_fibers", "uint16_t *")
 
+        def deal(scope: Scope, value: cn.Expr) -> None:
+            cursor = self.cursor(c.shifted(self.fiber(scope), ">>", self.shift))
+            slot = scope.declare("slot", cn.Cast("int64_t", cursor))
+            coordinate = narrowed(scope.coordinate(stage.target.by_level[self.level]), coordinates)
+            scope.emit(c.increment(cursor), cn.Assign(cn.Load(coordinates, slot), coordinate))
+            scope.emit(cn.Assign(cn.Load(values, slot), value))
+            if self.shift != c.ZERO:
+                requests = [cn.Prefetch(cn.Load(array, c.add(slot, AHEAD))) for array in (coordinates, values, low)]
+                noting = cn.Assign(cn.Load(low, slot), narrowed(self.fiber(scope), low))
+                scope.emit(*requests[:2], cn.If(self.shift, (noting, requests[2])))
 
-def _scan(passes: Passes, cursors: cn.Var, positions: cn.Var, fibers: cn.Expr) -> list[cn.Statement]:
-    """Turns each part's count for each fiber into the position where it starts to write."""
-    fiber, start, count = cn.Var("fiber"), cn.Var("start"), cn.Var("count")
-    cursor = cn.Load(cursors, c.add(c.multiply(passes.part, fibers), fiber))
-    step = (
-        cn.Declare(count, cn.Cast("int64_t", cursor)),
-        cn.Assign(cursor, narrowed(start, cursors)),
-        cn.Assign(start, c.add(start, count)),
-    )
-    ending = cn.Assign(cn.Load(positions, c.add(fiber, 1)), narrowed(start, positions))
-    return [
-        cn.Declare(start, c.ZERO),
-        cn.For(fiber, c.ZERO, fibers, (cn.For(passes.part, c.ZERO, passes.parts, step), ending)),
-    ]
+        passes.emit(*frame.allocation(coordinates, entries), *frame.allocation(values, entries))
+        if self.shift != c.ZERO:
+            passes.emit(cn.If(self.shift, tuple(frame.allocation(low, entries))))
+        passes.run("fill", lambda scope, span: for_each_value(scope, stage, 0, span, deal))
+        if self.shift != c.ZERO:
+            passes.emit(frame.failure(c.all_of([self.shift, c.negation(self._unpacking(low, fibers))])))
+
+    def _unpacking(self, low: cn.Var, fibers: cn.Expr) -> cn.Call:
+        arrays = self.arrays.positions[self.level], self.arrays.coordinates[self.level], self.arrays.values
+        types = dict(zip(("position", "coordinate", "value"), (array.element for array in arrays)))
+        name = identifier(" ".join(["tcgen_unpack", *(element.removesuffix("_t") for element in types.values())]))
+        helper = cn.Helper("unpack", (("name", name), *types.items()), (cn.Helper("allocate"),))
+        return cn.Call(name, (*arrays, low, fibers, self.shift, self.passes.team.size), helper)

@@ -4,15 +4,13 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.arithmetic import accumulation, identity_of
 from tcgen.lower.frame import product
-from tcgen.lower.passes import MOST_PARTS, Passes
+from tcgen.lower.passes import MOST_PARTS, PADDING, Passes
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.traversal import Loop
 from tcgen.lower.values import reduced, run_nest
 from tcgen.lower.writers.block import Block, filling
 from tcgen.notation import build
 from tcgen.notation.nodes import Reduce
-
-PADDING = 16  # elements between the copies of two threads, which must not share a cache line
 
 
 def write_dense(passes: Passes) -> None:

@@ -45,7 +45,7 @@ def write_gathered(passes: Passes) -> None:
         else:
             scope.either(is_hashed, partial(loops, c.TRUE), partial(loops, c.FALSE), sharing=1)
         if appender.is_counting:
-            scope.emit(cn.Assign(appender.counter, c.add(appender.counter, cn.Member(space, "count"))))
+            scope.emit(c.increment(appender.counter, cn.Member(space, "count")))
         else:
             at, inner = cn.Var("at"), scope.nested()
             coordinate = inner.declare("coordinate", cn.Load(cn.Member(space, "list"), at))
