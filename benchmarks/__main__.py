@@ -6,7 +6,7 @@ import platform
 from functools import partial
 
 from benchmarks.timing import isolated
-from tcgen.runtime.threads import default_threads
+from tcgen.threads import default_threads
 
 PARTS = ("kernels", "scaling", "calls", "data", "standalone", "gradients", "applications", "chunked")
 

@@ -9,7 +9,7 @@ import numpy as np
 import tcgen
 from benchmarks.timing import isolated, median_seconds, peak_bytes, print_table
 from benchmarks.workloads import WORKLOADS, Workload
-from tcgen.runtime.threads import default_threads
+from tcgen.threads import default_threads
 
 
 def size_of(result: Any) -> int:

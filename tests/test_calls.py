@@ -223,3 +223,17 @@ def test_a_repeated_call_still_checks_its_operands():
     for wrong in [{"A": dense, "x": np.ones(3)}, {"A": dense, "z": x}, {"A": dense, "x": x, "z": x}]:
         with pytest.raises(tcgen.Error):
             kernel(**wrong)
+
+
+def test_kinds_of_call_may_take_turns():
+    kernel = tcgen.compile("y(i) = a * A(i,j) * x(j); r = y(i)", outputs=["y", "r"])
+    matrices = [sparse((n, 5), "csr").tensor() for n in range(1, 21)]
+    for a in (2, 3, 2.5, np.float32(0.5), True, 2):
+        for matrix in [*matrices, *matrices[:3] * 2]:
+            wanted, out = a * (matrix.to_numpy() @ x), np.empty(matrix.shape[0])
+            for given, options in [(matrix, {}), (matrix.to_scipy(), {"threads": 2}), (matrix, {"out": [out, None]})]:
+                y, r = kernel(a=a, A=given, x=x, **options)
+                assert_array_equal(y, wanted)
+                assert r == wanted.sum() and (y is out) == ("out" in options)
+    with pytest.raises(tcgen.Error, match="does not fit"):
+        kernel(a=2**70, A=matrices[2], x=x)

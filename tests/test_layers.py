@@ -5,8 +5,8 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "tcgen"
 LAYERS = [
-    "errors", "storage", "notation", "plan", "c", "lower", "compiler", "explain", "runtime", "data", "files", "calls",
-    "gradients", "chunked", "api", "__init__", "standalone", "cli", "__main__",
+    "errors", "threads", "storage", "notation", "plan", "c", "lower", "compiler", "explain", "runtime", "data", "files",
+    "calls", "gradients", "chunked", "api", "__init__", "standalone", "cli", "__main__",
 ]  # fmt: skip
 
 

@@ -172,3 +172,7 @@ def test_portable_code_has_no_extensions():
     tuned, plain = (compiled("Y(i,k) = A(i,j) * X(j,k)", {"A": "csr"}, portable=p).source for p in (False, True))
     assert "__attribute__" in tuned
     assert "__attribute__" not in plain and "__builtin" not in plain
+
+
+def test_a_dense_tensor_is_read_in_the_order_that_it_lies():
+    assert [list(nest) for nest in loop_nests("r = A(i,j,k) * A(i,j,k)", {})] == [["i", "j", "k"]]

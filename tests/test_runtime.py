@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 
 import tcgen
 from tcgen.runtime import cache, library, toolchain
-from tcgen.runtime.threads import default_threads
+from tcgen.threads import default_threads
 from tests.checks import as_bytes, sparse
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and limits the address space")

@@ -1,5 +1,7 @@
 """Vector code is right at every width, and threads at every count. These kernels are built as users' are."""
 
+import itertools
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -79,3 +81,35 @@ def test_a_sparse_product_on_any_number_of_threads():
         C = kernel(A=A.tensor(), threads=threads)
         assert_array_equal(C.to_numpy(), numbers @ numbers)
         assert_array_equal(C.to_coo()[0], np.nonzero(stored @ stored))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_dense_rows_that_share_their_loads_at_every_height(dtype):
+    kernel = tcgen.compile("C(i,j) = A(i,k) * B(k,j); G(k,l) = A(i,k) * A(i,l)", outputs=["C", "G"])
+    for height, width in zip(itertools.cycle(range(11)), WIDTHS):
+        A, B = dense(height, width % 19, dtype=dtype), dense(width % 19, width, dtype=dtype)
+        for result, wanted in zip(kernel(A=A, B=B), (A @ B, A.T @ A)):
+            assert_array_equal(result, wanted, strict=True)
+
+
+def test_any_and_all_find_one_element_wherever_it_is():
+    kernel = tcgen.compile("some = any(i, x(i) > 0); every = all(i, x(i) <= 0)", outputs=["some", "every"])
+    for at in (0, 1, 255, 256, 257, 511, 599, 600):
+        assert kernel(x=1.0 * (np.arange(600) == at)) == (at < 600, at == 600)
+
+
+@pytest.mark.parametrize("format", ["dense", "dss", "sss", "ssd", "dds"])
+def test_loops_that_run_through_whole_arrays(format):
+    operand = sparse((9, 7, 11), format)
+    operand.stored[[0, 4, 8]] = False
+    text = "r = A(i,j,k) * A(i,j,k); y(k) = A(i,j,k); B(i,j,k) = 3 * A(i,j,k); top = max(i, j, k, A(i,j,k))"
+    Case(text, {"A": operand}, {"outputs": ["r", "y", "B", "top"]}).check()
+
+
+@pytest.mark.parametrize("format", ["csr", "coo"])
+def test_operands_whose_patterns_agree_wholly_or_at_first(format):
+    A, B, D = (sparse((30, 30), format, seed=seed) for seed in range(3))
+    agreeing = np.arange(30) <= np.arange(30)[:, None]
+    B.stored, D.stored = (np.where(agreeing, A.stored, other.stored) for other in (B, D))
+    text = "S(i,j) = A(i,j) - B(i,j) + D(i,j); P(i,j) = A(i,j) * B(i,j)"
+    Case(text, {"A": A, "B": B, "D": D}, {"outputs": ["S", "P"]}).check()

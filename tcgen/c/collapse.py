@@ -41,7 +41,7 @@ def _only_loop(outer: For) -> For | None:
 
 def _over_positions(loop: For, row: Var) -> For:
     """A dense loop, counting `row * size + column` if it uses its variable in no other way."""
-    at, start = Var("at"), build.multiply(row, loop.stop)
+    at, start = Var(f"{row.name}_{loop.variable.name}"), build.multiply(row, loop.stop)
     both = build.add(start, loop.variable)
 
     def joined(node: Node) -> Node:

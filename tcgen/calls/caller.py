@@ -14,10 +14,10 @@ from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.launch import Launch
-from tcgen.runtime.threads import checked_threads
 from tcgen.runtime.traits import traits_of, widths_of
 from tcgen.runtime.variant import Variants, variants_of
 from tcgen.storage.stored import Stored
+from tcgen.threads import checked_threads
 
 LAUNCHES = 256  # combinations of types and shapes that are remembered
 SHORTCUTS = 16  # the latest kinds of call, which are tried in turn

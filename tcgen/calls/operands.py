@@ -14,7 +14,7 @@ from tcgen.notation.nodes import Symbol
 from tcgen.notation.specialize import Traits
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.storage.dtypes import Array, DType, fill_value_of, same_number
-from tcgen.storage.format import Format, is_dense
+from tcgen.storage.format import is_dense
 from tcgen.storage.stored import Stored
 
 
@@ -65,7 +65,7 @@ def conformed(value: Any, symbol: Symbol, declared: Traits) -> Stored:
             f"{name} was declared with the fill value {fill}, but has {stored.fill_value}. To have its gaps stand "
             f"for {fill}, pass tcgen.asarray({name}, fill_value=...)"
         )
-    if declared.format is None or _is_in(stored, format):
+    if declared.format is None or stored.lies_in(format):
         return stored
     if stored.is_sparse or not is_dense(format):  # the order of a dense array in memory is nobody's mistake
         message = (
@@ -73,10 +73,3 @@ def conformed(value: Any, symbol: Symbol, declared: Traits) -> Stored:
         )
         warn(message, PerformanceWarning)
     return asarray(Tensor._of(stored), format, fill)._stored
-
-
-def _is_in(stored: Stored, format: Format) -> bool:
-    layout = stored.layout
-    return str(layout) == str(format) and (
-        not stored.is_sparse or Format(layout, format.positions, format.coordinates) == layout
-    )

@@ -13,11 +13,11 @@ from tcgen.calls.recipe import Recipe
 from tcgen.data.tensor import Tensor
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.launch import Launch
-from tcgen.runtime.threads import checked_threads
 from tcgen.storage.buffers import PLAIN, pointer_to
 from tcgen.storage.dtypes import VALUE_TYPES
 from tcgen.storage.format import modes_of
 from tcgen.storage.stored import Stored
+from tcgen.threads import checked_threads
 
 # From the operands, out, sizes and threads, to the result; or to None if the call is of another kind.
 Shortcut = Callable[[dict[str, Any], Any, Any, Any], Any]

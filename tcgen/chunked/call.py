@@ -21,8 +21,8 @@ from tcgen.notation.nodes import Symbol
 from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits, specialize
 from tcgen.notation.types import WEAK_TYPES
-from tcgen.runtime.threads import checked_threads
 from tcgen.runtime.traits import traits_of
+from tcgen.threads import checked_threads
 
 
 def lazy_call(recipe: Recipe, given: Mapping[str, Any], out: Any, sizes: Any, threads: Any) -> Any:

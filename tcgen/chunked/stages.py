@@ -14,6 +14,7 @@ from tcgen.chunked.programs import BlockProgram, Spans, combination
 from tcgen.chunked.shipping import Shipped
 from tcgen.compiler import Options
 from tcgen.notation.nodes import Access, Coordinate, Dimension, Expr, Index, Size, Symbol
+from tcgen.notation.operators import REDUCERS
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Workshop:
                 partials[position].append(placed.window(box_at(stage.edges, position)))
         combine = Shipped.of(combination(stage.reducer, tensor, stage.options), self.threads)
         totals = {position: self._tree(combine, nodes) for position, nodes in partials.items()}
-        if stage.reducer.startswith("arg"):
+        if REDUCERS[stage.reducer].locates:
             totals = {position: self.graph.task("place", itemgetter(1), node) for position, node in totals.items()}
         nothing = Grid(self.graph, tensor, tuple((0, 0) for _ in stage.edges), totals.__getitem__)
 
@@ -62,7 +63,7 @@ class Workshop:
         indices = dict.fromkeys([*sorted(stage.target.free), *bound])
         choices = [spans(stage.splits.get(index, (0, self.sizes[index.dimension]))) for index in indices]
         longest = {index: max(map(len, choice)) for index, choice in zip(indices, choices)}
-        program = BlockProgram(stage.target, stage.value, longest, stage.options, stage.reducer.startswith("arg"))
+        program = BlockProgram(stage.target, stage.value, longest, stage.options, REDUCERS[stage.reducer].locates)
         kernel = Shipped.of(program.recipe, self.threads)
 
         def block(here: Spans) -> tuple[Box, Node]:

@@ -11,9 +11,9 @@ from tcgen.calls.recipe import Recipe, make_recipe
 from tcgen.errors import ArgumentError, ShapeError, quoted
 from tcgen.gradients.recipes import gradient_recipe
 from tcgen.notation.nodes import Dimension, Program
-from tcgen.notation.sizes import MAX_SIZE
 from tcgen.storage.dtypes import Number
 from tcgen.storage.format import Format
+from tcgen.storage.layout import MAX_SIZE
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

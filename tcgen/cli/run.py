@@ -19,10 +19,10 @@ from tcgen.errors import ArgumentError, quoted
 from tcgen.files.paths import file_at
 from tcgen.files.writing import write_stored
 from tcgen.notation.nodes import Dimension
-from tcgen.runtime.threads import MOST_THREADS
 from tcgen.storage.blocks import blocks
 from tcgen.storage.expand import to_coordinates, to_dense
 from tcgen.storage.stored import Stored
+from tcgen.threads import MOST_THREADS
 
 
 @click.command()

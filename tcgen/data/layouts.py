@@ -24,9 +24,8 @@ def from_strided(data: Any, owner: str) -> Stored:
         modes = tuple(sorted(natural, key=lambda mode: -array.strides[mode]))
         if not array.transpose(modes).flags.c_contiguous:
             modes = natural
-    nothing = (None,) * array.ndim
     values = plain(array.transpose(modes))
-    return Stored(array.shape, _dense_format(modes, owner), nothing, nothing, values, zero_of(array.dtype))
+    return Stored.dense(array.shape, _dense_format(modes, owner), values, zero_of(array.dtype))
 
 
 def from_compressed(

@@ -201,18 +201,10 @@ def asarray(x: Any, format: Format | str | None = None, fill_value: Number | Non
     fill_value = stored.fill_value if fill_value is None else fill_value_of(fill_value, stored.values.dtype, owner)
     if isinstance(x, Tensor) and format == stored.format and same_number(fill_value, stored.fill_value):
         return x
-    if _lies_in(stored, format):
+    if format == stored.format or stored.lies_in(format):
         if isinstance(x, Tensor):
             stored = share_pattern(stored, stored.values, fill_value)
         return Tensor._of(replace(stored, format=format, fill_value=fill_value))
     if is_dense(stored.format):
         return Tensor._of(from_dense(to_dense(stored, owner), format, fill_value, owner))
     return Tensor._of(replace(stored, fill_value=fill_value)).asformat(format)
-
-
-def _lies_in(stored: Stored, format: Format) -> bool:
-    """Whether the arrays are already as `format` asks. An index type that it leaves open may be any."""
-    if format == stored.format:
-        return True
-    layout = stored.layout
-    return str(format) == str(layout) and Format(layout, format.positions, format.coordinates) == layout

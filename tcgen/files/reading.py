@@ -115,5 +115,4 @@ def _scattered(coords: list[Array], values: Array, shape: tuple[int, ...], name:
     dense = np.zeros(math.prod(shape), values.dtype)
     if len(values):
         dense.reshape(shape)[tuple(coords)] = values
-    nothing = (None,) * len(shape)
-    return Stored(shape, for_order("dense", len(shape), name), nothing, nothing, dense, zero_of(values.dtype))
+    return Stored.dense(shape, for_order("dense", len(shape), name), dense, zero_of(values.dtype))

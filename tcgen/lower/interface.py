@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -81,7 +82,7 @@ class Interface:
         for tensor in tensors:
             plain[tensor] = unique(plan.names[tensor], {"free", *plain.values()})
         structs = {tensor: f"{name}_{plain[tensor]}" * bool(tensor.shape) for tensor in tensors}
-        taken, names = {name, f"{name}_free", "threads", *structs.values()}, {}
+        taken, names = {*_global_names(name, structs.values()), "threads"}, {}
         for tensor in tensors:
             names[tensor] = unique(plain[tensor], taken)
             taken.add(names[tensor])
@@ -101,5 +102,14 @@ class Interface:
         return Interface(name, tuple(parameters), tuple(sizes))
 
     @property
+    def global_names(self) -> list[str]:
+        return _global_names(self.name, (parameter.struct for parameter in self.parameters))
+
+    @property
     def allocated(self) -> list[Parameter]:
         return [parameter for parameter in self.parameters if parameter.is_allocated]
+
+
+def _global_names(name: str, structs: Iterable[str]) -> list[str]:
+    """What the header declares."""
+    return [name, f"{name}_free", *filter(None, structs)]

@@ -27,7 +27,7 @@ class Lowered:
 
 def lower(plan: Plan, name: str) -> Lowered:
     interface = Interface.of(plan, name)
-    frame = Frame(plan, [name, f"{name}_free", *(p.struct for p in interface.parameters)])
+    frame = Frame(plan, interface.global_names)
     stages = list(_stages(frame))
     arguments = {parameter: _argument(frame, parameter) for parameter in interface.parameters}
     structs = {parameter: argument for parameter, argument in arguments.items() if parameter.struct}

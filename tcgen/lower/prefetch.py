@@ -14,7 +14,7 @@ from tcgen.notation.nodes import Access, Expr, Index
 from tcgen.plan.graph import reached
 
 ROW_AHEAD, STREAM_AHEAD = 16, 256  # how many entries ahead to ask for a row, and for the entries themselves
-FIBER = 16  # entries to ask for; going by the true length would cost a mispredicted branch
+FIBER_START = 16  # entries to ask for; going by the true length would cost a mispredicted branch
 CACHED_BYTES = 1 << 20  # rows that lie within so many arrive soon enough unasked
 
 
@@ -79,5 +79,5 @@ def _requests(soon: Scope, later: Scope, access: Access, values: cn.Var) -> list
         return [cn.Prefetch(cn.Load(values, c.multiply(parent, row)), row)]
     positions, coordinates = frame.arrays(tensor).positions[known], frame.arrays(tensor).coordinates[known]
     start = widened(cn.Load(positions, parent), positions)
-    entries = (cn.Prefetch(cn.Load(array, start), c.integer(FIBER)) for array in (coordinates, values))
+    entries = (cn.Prefetch(cn.Load(array, start), c.integer(FIBER_START)) for array in (coordinates, values))
     return [cn.Prefetch(cn.Load(positions, later.position(access, range(known))), c.ONE), *entries]

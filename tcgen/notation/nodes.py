@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
+from tcgen.notation.operators import REDUCERS
 from tcgen.storage.dtypes import FLOAT64, INT64, DType, Number
 from tcgen.storage.format import Format, Level, levels_of
 
@@ -223,8 +224,7 @@ class Reduce(Expr):
 
     @property
     def locates(self) -> bool:
-        """Whether the result is a coordinate, not a value."""
-        return self.reducer.startswith("arg")
+        return REDUCERS[self.reducer].locates
 
     @cached_property
     def free(self) -> frozenset[Index]:

@@ -203,6 +203,7 @@ class Reducer:
     final: Number | None = None  # once reached, nothing more can change the result
     needs_elements: bool = False
     product: str = ""  # the operator that distributes over this one, so that factors may move in and out
+    locates: bool = False  # the result is a coordinate, not a value
 
 
 def _lowest(dtype: DType) -> Number:
@@ -222,8 +223,8 @@ REDUCERS: dict[str, Reducer] = {
     "min": Reducer("minimum", _highest, needs_elements=True),
     "any": Reducer("logical_or", lambda dtype: False, final=True, product="logical_and"),
     "all": Reducer("logical_and", lambda dtype: True, final=False),
-    "argmax": Reducer("greater", _lowest),
-    "argmin": Reducer("less", _highest),
+    "argmax": Reducer("greater", _lowest, locates=True),
+    "argmin": Reducer("less", _highest, locates=True),
 }
 
 

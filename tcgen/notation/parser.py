@@ -11,13 +11,13 @@ from tcgen.errors import NotationError, quoted
 from tcgen.notation.nodes import Access, Affine, Call, Coordinate, Expr, Index, Literal, Reduce, Symbol, transformed
 from tcgen.notation.operators import OPERATORS, REDUCERS
 from tcgen.storage.format import MAX_ORDER
+from tcgen.storage.layout import MAX_SIZE
 
 MAX_LENGTH = 100_000  # characters
 MAX_NESTING = 64  # brackets, calls and signs inside one another
 MAX_OPERATIONS = 1000
 MAX_ACCESSES = 256
 MAX_INDICES = 48  # in one assignment
-MAX_SUBSCRIPT_CONSTANT = 2**62
 
 PRECEDENCE = {"<": 1, "<=": 1, ">": 1, ">=": 1, "==": 1, "!=": 1, "+": 2, "-": 2, "*": 3, "/": 3, "**": 5}
 SIGN_PRECEDENCE = 4
@@ -198,8 +198,8 @@ class _Parser:
                 self.fail(f"{name.text} takes {arity} argument{'s' * (arity > 1)}, not {len(arguments)}", name)
             return Call(name.text, tuple(arguments))
         indices = tuple(a.form.indices[0] for a in arguments[:-1] if isinstance(a, Coordinate))
-        if not indices or len(set(indices)) < len(arguments) - 1 or (name.text.startswith("arg") and indices[1:]):
-            takes = "one index" if name.text.startswith("arg") else "distinct indices"
+        if not indices or len(set(indices)) < len(arguments) - 1 or (REDUCERS[name.text].locates and indices[1:]):
+            takes = "one index" if REDUCERS[name.text].locates else "distinct indices"
             advice = f"; for the greater or lesser of two values use {name.text}imum" * (name.text in ("max", "min"))
             self.fail(f"{name.text} takes {takes} and then a value, as in {name.text}(j, A(i,j)){advice}", name)
         self.indices.update(index.name for index in indices)
@@ -241,6 +241,6 @@ class _Parser:
                 f"(if you meant a function, there is none named {tensor.text})",
                 start,
             )
-        if any(abs(number) > MAX_SUBSCRIPT_CONSTANT for number in (form.offset, *dict(form.terms).values())):
+        if any(abs(number) > MAX_SIZE for number in (form.offset, *dict(form.terms).values())):
             self.fail("a number in a subscript must be at most 2**62", start)
         return form

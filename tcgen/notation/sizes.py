@@ -7,8 +7,7 @@ from typing import Any
 from tcgen.errors import ShapeError, quoted
 from tcgen.notation.nodes import Affine, Bound, Dimension, Program
 from tcgen.notation.printer import show_subscript
-
-MAX_SIZE = 2**62
+from tcgen.storage.layout import MAX_SIZE
 
 
 def infer_sizes(

@@ -74,7 +74,7 @@ def _plan_assignments(typed: TypedProgram, search: Search, kept: frozenset[str])
             target = replace(target, tensor=replace(tensor, format=Format("d" * len(tensor.shape))))
         planned[tensor.name] = search.assign(target, value, is_output=tensor in typed.program.outputs)
     outputs = tuple(planned[output.name] for output in typed.program.outputs)
-    return _Trial(search.cost(outputs), outputs, [schedule.stage for schedule in search.needed(outputs)])
+    return _Trial(search.ledger.cost(outputs), outputs, [s.stage for s in search.ledger.needed(outputs)])
 
 
 def _is_better_dense(target: Access, value: Expr, search: Search) -> bool:

@@ -18,7 +18,7 @@ def reduction(reducer: str, indices: tuple[Index, ...], body: Expr) -> Expr:
     """A reduction that may skip wherever its body is unstored."""
     if not indices:
         return body
-    skippable = body if reducer.startswith("arg") else build.with_fill(body, REDUCERS[reducer].identity(body.type))
+    skippable = body if REDUCERS[reducer].locates else build.with_fill(body, REDUCERS[reducer].identity(body.type))
     return Reduce(reducer, indices, skippable)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tcgen.notation import build
 from tcgen.notation.nodes import Call, Expr, Index, Reduce, occurrences, replaced
-from tcgen.notation.operators import OPERATORS
+from tcgen.notation.operators import OPERATORS, REDUCERS
 from tcgen.notation.sparsity import fill_of
 from tcgen.plan.products import Contraction
 
@@ -54,7 +54,7 @@ def splits(value: Expr, free: frozenset[Index]) -> Iterator[Split]:
 
 def _groups(whole: Contraction) -> list[Contraction]:
     """The factors around each reduced index; and in a short product, all but one of them."""
-    if whole.reducer.startswith("arg"):
+    if REDUCERS[whole.reducer].locates:
         return []
     index_sets = [[index] for index in whole.indices]
     if len(whole.factors) <= SHORT_PRODUCT:

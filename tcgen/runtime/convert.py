@@ -20,8 +20,7 @@ def converted(stored: Stored, format: Format, *, prune: bool = False) -> Stored:
     (result,) = launch.run([stored], list(stored.pointers), launch.threads)
     if isinstance(result, Stored):
         return result
-    nothing = (None,) * result.ndim
-    return Stored(stored.shape, format, nothing, nothing, result.ravel("K"), stored.fill_value)
+    return Stored.dense(stored.shape, format, result.ravel("K"), stored.fill_value)
 
 
 @lru_cache(maxsize=128)

@@ -11,13 +11,13 @@ from tcgen.errors import FormatError, ShapeError
 from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits
 from tcgen.runtime.library import free
-from tcgen.runtime.threads import default_threads
 from tcgen.runtime.variant import Variants
 from tcgen.storage.buffers import array_at, ffi, pointer_to
 from tcgen.storage.dtypes import INT64, Array
 from tcgen.storage.format import Format, modes_of
 from tcgen.storage.layout import require_addressable, share_pattern
 from tcgen.storage.stored import Stored
+from tcgen.threads import default_threads
 
 BAD_SHAPE, NO_MEMORY, POSITIONS_OVERFLOW = 1, 2, 3  # the one other failure is an overflow of coordinates
 _ADDRESSES, _SIZES = ffi.typeof("void *[]"), ffi.typeof("int64_t[]")

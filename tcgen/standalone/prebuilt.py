@@ -1,6 +1,5 @@
 """The kernel of a module that was built ahead of time. It has one variant, and never calls the C compiler."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from types import ModuleType
@@ -11,7 +10,7 @@ from tcgen.calls.caller import Caller
 from tcgen.calls.operands import conformed
 from tcgen.calls.recipe import Recipe
 from tcgen.data.tensor import Tensor
-from tcgen.errors import ArgumentError, CompilerError, PerformanceWarning
+from tcgen.errors import ArgumentError, CompilerError, PerformanceWarning, warn
 from tcgen.notation.nodes import Symbol
 from tcgen.notation.specialize import Traits
 from tcgen.notation.types import WEAK_TYPES
@@ -90,7 +89,7 @@ def _converted(stored: Stored, operand: Symbol) -> Stored:
     name, format = operand.name, operand.format
     if stored.is_sparse or operand.sparse_depth:
         message = f"{name} is converted from {stored.layout!r} to {format!r} at each call; convert it once beforehand"
-        warnings.warn(message, PerformanceWarning, stacklevel=7)
+        warn(message, PerformanceWarning)
     if stored.is_sparse and operand.sparse_depth:
         return from_coordinates(to_coordinates(stored), stored.values, stored.shape, format, operand.fill, name)
     return from_dense(to_dense(stored, name), format, operand.fill, name)

@@ -32,7 +32,6 @@ def _driver(compiled: Compiled, sizes: Mapping[Dimension, int]) -> str:
     # The plan's outputs take the place of the program's, because they have their index types.
     tensors = {t.name: t for t in [*program.operands, *(r.target for r in references), *plan.program.outputs]}
     types = {node.type.name for assignment in program.assignments for node in assignment.value.nodes}
-    taken = [interface.name, *(parameter.struct for parameter in interface.parameters)]
     return render(
         "project/driver.c.j2",
         interface=interface,
@@ -42,7 +41,7 @@ def _driver(compiled: Compiled, sizes: Mapping[Dimension, int]) -> str:
         references=references,
         definitions=[
             *map(render_helper, helpers_of(functions)),
-            *(Printer(function, taken).text() for function in functions),
+            *(Printer(function, interface.global_names).text() for function in functions),
         ],
         trials=trials_to_test(program, plan),
         timed=trial_to_time(program, plan, sizes),

@@ -45,8 +45,7 @@ def from_dense(array: Array, format: Format, fill_value: Number, owner: str) -> 
     """A copy of the entries that differ from the fill value, and of all that share a dense block with one of them."""
     by_level = array.transpose(modes_of(format))
     if is_dense(format):
-        nothing = (None,) * array.ndim
-        return Stored(array.shape, format, nothing, nothing, by_level.flatten(), fill_value)
+        return Stored.dense(array.shape, format, by_level.flatten(), fill_value)
     depth = len(letters_of(format).rstrip("d"))
     differs = by_level != fill_value if fill_value == fill_value else by_level == by_level
     if depth < array.ndim:

@@ -1,9 +1,10 @@
 """NumPy work on long arrays, in blocks that stay in the cache and on threads where that pays."""
 
-import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
+
+from tcgen.threads import default_threads
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,9 +22,7 @@ def threads_for(count: int) -> int:
     """How many threads should share work on `count` entries."""
     if count < 2 * _ENTRIES_PER_THREAD:
         return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return max(1, min(int(asked) if asked.isdecimal() else cores, count // _ENTRIES_PER_THREAD, _MOST_THREADS))
+    return min(default_threads(), count // _ENTRIES_PER_THREAD, _MOST_THREADS)
 
 
 def mapped(work: Callable[[Item], Result], items: Sequence[Item], count: int) -> list[Result]:

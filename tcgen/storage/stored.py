@@ -29,6 +29,16 @@ class Stored:
     values: Array
     fill_value: Number
 
+    @staticmethod
+    def dense(shape: tuple[int, ...], format: Format, values: Array, fill_value: Number) -> Stored:
+        return Stored(shape, format, (None,) * len(shape), (None,) * len(shape), values, fill_value)
+
+    def lies_in(self, format: Format) -> bool:
+        """Whether the arrays are already as `format` asks. An index type that it leaves open may be any."""
+        layout = self.layout
+        has_its_types = not self.is_sparse or Format(layout, format.positions, format.coordinates) == layout
+        return str(layout) == str(format) and has_its_types
+
     @cached_property
     def layout(self) -> Format:
         """The format, with the index types that the arrays really have."""

@@ -1,9 +1,10 @@
 """Result writers: each puts the values of a stage's loops into one kind of target."""
 
 from tcgen.lower.passes import Passes
-from tcgen.lower.writers.append import write_appended, write_list
+from tcgen.lower.writers.append import write_appended
 from tcgen.lower.writers.buckets import write_buckets
 from tcgen.lower.writers.dense import write_dense, write_shared
+from tcgen.lower.writers.lists import write_list
 from tcgen.lower.writers.overflow import coordinate_checks
 from tcgen.lower.writers.workspace import write_gathered
 from tcgen.plan.nodes import Writer

@@ -20,6 +20,8 @@ from tcgen.notation.nodes import Reduce, Symbol
 from tcgen.plan.nodes import Stage
 from tcgen.plan.patterns import pattern_of
 
+APPENDING = "each appends from where the counts of those before it end"  # how the parts of a loop keep apart
+
 
 @dataclass(frozen=True)
 class Appender:
@@ -168,39 +170,13 @@ def _closing_gaps(positions: cn.Var, parents: cn.Expr) -> cn.Statement:
     return cn.For(at, c.ZERO, parents, (cn.If(c.less(end, start), (cn.Assign(end, start),)),))
 
 
-def _in_turn(depth: int) -> Callable[[Appender, Scope, Span | None], None]:
+def in_turn(depth: int) -> Callable[[Appender, Scope, Span | None], None]:
     """Appends each value that the loops from `depth` on give."""
     return lambda appender, scope, span: for_each_value(scope, appender.stage, depth, span, appender.append)
 
 
 def write_appended(passes: Passes) -> None:
     tensor = passes.stage.target.tensor
-    passes.in_parallel("each appends from where the counts of those before it end")
+    passes.in_parallel(APPENDING)
     last = len(tensor.shape) - 1 if tensor.sparse_depth == len(tensor.shape) else -1
-    assemble(passes, last, _in_turn(last))
-
-
-def write_list(passes: Passes) -> None:
-    """A coordinate list, appended to in any order and then sorted by as few levels as it takes."""
-    stage, frame, tensor = passes.stage, passes.frame, passes.stage.target.tensor
-    passes.in_parallel("each appends from where the counts of those before it end")
-    assemble(passes, 0, _in_turn(0))
-    indices, arrays = [form.bare for form in stage.target.by_level[: stage.written_levels]], frame.arrays(tensor)
-
-    def is_sorted_below(level: int) -> bool:
-        return [index for index in stage.loops if index not in indices[:level]][: len(indices) - level] == indices[
-            level:
-        ]
-
-    keys = next(level for level in range(len(indices) + 1) if is_sorted_below(level))
-    columns = cn.ArrayOf("int64_t *", tuple(arrays.coordinates[level] for level in range(len(indices))))
-    arguments = (
-        c.integer(len(indices)),
-        c.integer(keys),
-        arrays.values,
-        c.element_size(arrays.values),
-        passes.team.size,
-    )
-    passes.emit(
-        frame.failure(c.negation(c.support("sort", frame.count(tensor, 0), columns, *arguments, needs=["allocate"])))
-    )
+    assemble(passes, last, in_turn(last))

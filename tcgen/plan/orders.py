@@ -9,39 +9,31 @@ from typing import NamedTuple
 
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce, replaced
 from tcgen.notation.operators import OPERATORS, REDUCERS
-from tcgen.plan.graph import IterationGraph, reached, walked_level
-from tcgen.plan.nodes import Stage, Writer
+from tcgen.plan.costs import (
+    LANES,
+    SCATTERED,
+    STRIP,
+    Loop,
+    Nest,
+    access_cost,
+    indices_of,
+    is_contiguous,
+    lanes,
+    loop_cost,
+    runs_of,
+    stage_cost,
+)
+from tcgen.plan.graph import IterationGraph
+from tcgen.plan.nodes import Stage
 from tcgen.plan.products import Contraction, reduction
 from tcgen.plan.statistics import SMALL, Statistics
 from tcgen.plan.writers import choose_writer
 
-# Costs are in additions.
-LANES = 4  # values that one vector instruction handles
-STRIP = 8  # vectors in a register tile
-SCATTERED = 4  # a read or write that is not beside the one before
-STREAMED = 5  # reading again what has left the cache
-CACHE = 8192  # elements
-SEARCH = 12  # finding a coordinate in a compressed level
-MERGE = 2  # one step of a loop, for each fiber past the first
-FRESH_MEMORY = 2  # touching an element of a new array
-RECOUNT = 1.7  # running the loops twice, first to count
-PER_WRITE = {Writer.APPEND: 3, Writer.WORKSPACE: 5, Writer.BUCKETS: 80, Writer.LIST: 200}
-AGAINST_ORDER = 1e30  # a loop that defies the user's order
+AGAINST_ORDER = 1e30  # the cost of a loop that defies the user's order
 
 WIDE_SEARCH = 4  # with more indices left than this, only the likeliest is tried
 EFFORT_FOR_ONE = 200  # steps for one stage, after which its search is greedy
 EFFORT = 600  # steps for a whole program, after which every search is nearly so
-
-
-@dataclass(frozen=True)
-class Loop:
-    index: Index
-    runs: float  # how often its body runs in all
-    is_full: bool  # it skips no coordinate
-    is_tiled: bool = False
-
-
-Nest = tuple[Loop, ...]
 
 
 class Priced(NamedTuple):
@@ -56,7 +48,7 @@ class Schedule(NamedTuple):
 
 
 @dataclass
-class LoopSearch:
+class OrderSearch:
     statistics: Statistics
     reordered: Callable[[Access, tuple[int, ...]], tuple[Access, float]]  # a copy with these modes, and its cost
     order: Sequence[str] = ()
@@ -73,7 +65,7 @@ class LoopSearch:
         def search(rest: Contraction, nest: Nest, cost: float) -> None:
             if found and cost >= found[-1].cost:
                 return
-            bound = _bound(nest)
+            bound = indices_of(nest)
             missing = sorted(target.free.difference(bound))
             if whole.indices:
                 rest = rest.closed(bound).hoistable(bound)
@@ -93,7 +85,7 @@ class LoopSearch:
         if whole.reducer != "sum" and not target.is_whole:
             whole = Contraction("sum", (), (value,))
         # What a scatter never reaches is left at the identity in a dense target, and at the fill value in any other.
-        may_scatter = not whole.reducer.startswith("arg") and (
+        may_scatter = not REDUCERS[whole.reducer].locates and (
             (target.is_whole and not target.tensor.sparse_depth)
             or target.tensor.fill == REDUCERS[whole.reducer].identity(target.type)
         )
@@ -104,7 +96,7 @@ class LoopSearch:
         self, rest: Contraction, nest: Nest, candidates: Sequence[Index], target: Access | None = None
     ) -> Iterator[tuple[float, Contraction, Loop]]:
         """Ways to add one loop to `nest`: its cost, what is left to compute inside it, and the loop."""
-        bound = _bound(nest)
+        bound = indices_of(nest)
         graph = IterationGraph((*rest.accesses, *([target] if target else [])))
         ranked = sorted(graph.ranked(candidates, bound), key=self._place_in_order)
         for n, index in enumerate(ranked):
@@ -134,42 +126,23 @@ class LoopSearch:
 
     def _loop(self, body: Expr, nest: Nest, index: Index) -> tuple[float, Loop]:
         self.steps += 1
-        bound, starts = _bound(nest), _runs(nest)
-        visits, hits = self.statistics.trips(body, bound, index)
-        walked = searched = 0
-        for access in body.accesses:
-            levels = access.tensor.levels[reached(access, bound) : reached(access, (*bound, index))]
-            walks = walked_level(access, bound, index) is not None
-            walked += walks
-            searched += sum(not level.is_dense for level in levels) - walks
-        per_visit = (1 + MERGE * (walked - 1) if walked else 1 / LANES) + SEARCH * searched
-        cost = starts * (1 + visits * per_visit) / (STRIP if any(loop.is_tiled for loop in nest) else 1)
-        if index.name in self.order and any(self._place_in_order(index) < self._place_in_order(i) for i in bound):
-            cost += AGAINST_ORDER
-        return cost, Loop(
-            index, min(max(starts * hits, 1e-9), 1e200), visits >= self.statistics.size(index.dimension) * (1 - 1e-9)
-        )
+        cost, loop = loop_cost(self.statistics, body, nest, index)
+        place = self._place_in_order(index)
+        is_defiant = index.name in self.order and any(place < self._place_in_order(outer.index) for outer in nest)
+        return cost + AGAINST_ORDER * is_defiant, loop
 
     def _finished(
         self, target: Access, rest: Contraction, nest: Nest, cost: float, may_share: Callable[[Access], bool]
     ) -> Schedule:
-        loops = _bound(nest)
+        loops = indices_of(nest)
         meets = len(loops) > len(target.free) or any(len(form.terms) > 1 for form in target.subscripts)
         reducer = rest.reducer if meets else None
         priced = self.priced(rest.expr, nest)
         writer, pattern = choose_writer(target, loops, priced.expr, reducer, may_share)
         full = tuple(loop.index for loop in nest if loop.is_full)
         stage = Stage(target, loops, priced.expr, writer, reducer, pattern, full, bool(nest and nest[-1].is_tiled))
-
-        writes = _runs(nest) * (LANES if stage.tiled else 1)
-        volume = self.statistics.volume(target.tensor.shape)
-        cost += priced.cost
-        if writer.counts_first:
-            cost = cost * RECOUNT + writes * PER_WRITE[writer]
-        else:
-            cost += _runs(nest) * (1 + meets) * self._access_cost(target, nest) / self._lanes(priced.expr, nest, target)
-        entries = min(volume, writes / (2 if meets else 1)) if target.tensor.sparse_depth else volume
-        return Schedule(cost + entries * FRESH_MEMORY * (1 if stage.owns_its_slice else 2), stage, entries)
+        cost, entries = stage_cost(self.statistics, stage, nest, cost + priced.cost)
+        return Schedule(cost, stage, entries)
 
     def priced(self, expr: Expr, nest: Nest) -> Priced:
         """`expr` with its reductions as ordered loops. Each part is computed as far out as it is known."""
@@ -193,11 +166,11 @@ class LoopSearch:
         if isinstance(expr, Reduce):
             return self._priced_reduction(Contraction.of(expr), nest)
         parts = {child: self.priced(child, nest) for child in expr.children}
-        own = OPERATORS[expr.operator].cost * _runs(nest) / self._lanes(expr, nest) if isinstance(expr, Call) else 0
+        own = OPERATORS[expr.operator].cost * runs_of(nest) / lanes(expr, nest) if isinstance(expr, Call) else 0
         return Priced(own + sum(part.cost for part in parts.values()), expr.rebuilt(lambda child: parts[child].expr))
 
     def _priced_reduction(self, whole: Contraction, nest: Nest) -> Priced:
-        bound = _bound(nest)
+        bound = indices_of(nest)
         split = whole.closed(bound).hoistable(bound)
         if len(split.factors) > 1:
             return self.priced(split.body, nest)
@@ -208,7 +181,7 @@ class LoopSearch:
                     loop = replace(loop, runs=loop.runs / 2)  # it often ends early
                 inside = (*bound, loop.index)
                 body = self.priced(inner.closed(inside).hoistable(inside).expr, (*nest, loop))
-                cost += body.cost + loop.runs / self._lanes(body.expr, (*nest, loop))
+                cost += body.cost + loop.runs / lanes(body.expr, (*nest, loop))
                 if best is None or cost < best.cost:
                     best = Priced(cost, reduction(whole.reducer, (loop.index,), body.expr))
         assert best
@@ -216,49 +189,25 @@ class LoopSearch:
 
     def _priced_access(self, access: Access, nest: Nest) -> Priced:
         """A dense tensor that the loops cross against its grain may be worth a copy in their order."""
-        reads = _runs(nest) / self._lanes(access, nest)
-        cost = self._access_cost(access, nest)
+        reads = runs_of(nest) / lanes(access, nest)
+        cost = access_cost(access, nest)
         if cost == SCATTERED and not access.tensor.sparse_depth and len(access.subscripts) > 1:
-            copy, copying = self.reordered(access, _modes_in_turn(access, _bound(nest)))
-            saved = reads * cost - _runs(nest) / self._lanes(copy, nest) * self._access_cost(copy, nest)
+            copy, copying = self.reordered(access, _modes_in_turn(access, indices_of(nest)))
+            saved = reads * cost - runs_of(nest) / lanes(copy, nest) * access_cost(copy, nest)
             if 2 * copying < saved:
                 return Priced(copying + reads * cost - saved, copy)
         return Priced(reads * cost, access)
 
-    def _access_cost(self, access: Access, nest: Nest) -> float:
-        if not nest or not access.subscripts:
-            return 1
-        moving = next((loop for loop in nest if loop.is_tiled and loop.index in access.free), nest[-1])
-        last, is_dense = access.by_level[-1], access.tensor.levels[-1].is_dense
-        if moving.index in access.free and (moving.index not in last.indices or (is_dense and not moving.is_full)):
-            return SCATTERED
-        # An outer loop that the access ignores reads the same elements again, from the cache if they fit.
-        footprint = 1.0
-        for outer, loop in reversed(list(zip((None, *nest), nest))):
-            if loop.index in access.free:
-                footprint *= loop.runs / (outer.runs if outer else 1) * (LANES if loop.is_tiled else 1)
-            elif footprint > CACHE:
-                return STREAMED
-        return 1
-
-    def _lanes(self, expr: Expr, nest: Nest, *others: Access) -> int:
-        """How many iterations of the innermost loop `expr` can do at once."""
-        if not nest or not nest[-1].is_full or any(loop.is_tiled for loop in nest):
-            return 1
-        index = nest[-1].index
-        accesses = [access for access in (*expr.accesses, *others) if index in access.free]
-        return LANES if all(_is_contiguous(access, index) for access in accesses) else 1
-
     def _tiling(self, target: Access, rest: Contraction, nest: Nest, index: Index) -> tuple[float, Contraction] | None:
         """If a strip of the target can stay in vector registers while a reduction runs: the copies that it takes."""
         varying = [node for node in rest.expr.nodes if index in node.free]
-        across = [node for node in varying if isinstance(node, Access) and not _is_contiguous(node, index)]
+        across = [node for node in varying if isinstance(node, Access) and not is_contiguous(node, index)]
         can_tile = (
             not self.portable
             and (bool(nest) or self.statistics.size(index.dimension) > SMALL)  # threads share out the first loop
             and target.is_whole
             and target.type.kind == "f"
-            and _is_contiguous(target, index)
+            and is_contiguous(target, index)
             and any(isinstance(node, Reduce) for node in varying)
             and all(node.type == target.type and not isinstance(node, Coordinate) for node in varying)
             and not any(isinstance(node, Call) and node.operator == "pruned" for node in varying)
@@ -266,20 +215,6 @@ class LoopSearch:
         )
         others = sorted({other for access in across for other in access.free} - {index})
         return self._with_copies(rest, across, (*others, index)) if can_tile else None
-
-
-def _bound(nest: Nest) -> tuple[Index, ...]:
-    return tuple([loop.index for loop in nest])
-
-
-def _runs(nest: Nest) -> float:
-    return nest[-1].runs if nest else 1.0
-
-
-def _is_contiguous(access: Access, index: Index) -> bool:
-    *above, last = access.by_level
-    is_alone = not any(index in form.indices for form in above)
-    return access.tensor.levels[-1].is_dense and last.coefficient(index) == 1 and is_alone
 
 
 def _modes_in_turn(access: Access, bound: tuple[Index, ...]) -> tuple[int, ...]:
