@@ -29,7 +29,7 @@ def show_loops() -> None:
 
 
 def main(path: str | None) -> None:
-    matrix, rng = graph(path, vertices=200_000, degree=6), np.random.default_rng(0)
+    matrix, rng = graph(path, vertices=50_000, degree=6), np.random.default_rng(0)
     A, x, X = tcgen.asarray(matrix), rng.random(matrix.shape[1]), rng.random((matrix.shape[1], 16))
     contests: list[tuple[str, dict[str, Any], Callable[[], Any]]] = [
         (SPMV, {"x": x}, lambda: matrix @ x),
