@@ -131,6 +131,8 @@ def _applied(name, arguments):
         return _ON_NUMBERS[name](*arguments)
     if name == "sign":
         return np.where(np.equal(arguments[0], 0), arguments[0], np.sign(arguments[0]))
+    if name == "erf" and np.iscomplexobj(arguments[0]):
+        raise TypeError("tcgen has no erf of complex numbers")
     function = erf if name == "erf" else getattr(np, name)
     result = np.asarray(function(*arguments))
     return function(*(np.asarray(x, np.float32) for x in arguments)) if result.dtype == np.float16 else result
@@ -280,6 +282,7 @@ class _Run:
                 open = open | ~np.isfinite(numbers)
             total = abs(terms).sum(**over)
             is_exact = _is_short(terms).all(**over) & (total < 2**14)
+            open = open | (~is_exact & (abs(numbers) < 4 * np.finfo(total.dtype).eps * total))  # it may be exactly zero
             numbers = self.disturbed(numbers, total * ~is_exact * (1 + count / 200))  # a running sum drifts
         if name == "prod" and terms.dtype.kind in "fc":
             reach = abs(np.log(np.where(terms == 0, 1, abs(terms)))).sum(**over)
