@@ -124,9 +124,9 @@ static void count_D(int part, int parts, int64_t i_size, const int32_t *restrict
       const int64_t A_j = A_crd1[A_p1];
       const int64_t B_j = B_crd1[B_p1];
       const int64_t C_j = C_crd1[C_p1];
-      const bool in_A = A_j <= tcgen_min(B_j, C_j);
-      const bool in_B = B_j <= tcgen_min(A_j, C_j);
-      const bool in_C = C_j <= tcgen_min(A_j, B_j);
+      const bool in_A = (uint64_t)A_j <= (uint64_t)tcgen_min(B_j, C_j);
+      const bool in_B = (uint64_t)B_j <= (uint64_t)tcgen_min(A_j, C_j);
+      const bool in_C = (uint64_t)C_j <= (uint64_t)tcgen_min(A_j, B_j);
       D_p1++;
       A_p1 += in_A;
       B_p1 += in_B;
@@ -135,8 +135,8 @@ static void count_D(int part, int parts, int64_t i_size, const int32_t *restrict
     while (A_p1 < A_end1 && B_p1 < B_end1) {
       const int64_t A_j = A_crd1[A_p1];
       const int64_t B_j = B_crd1[B_p1];
-      const bool in_A = A_j <= B_j;
-      const bool in_B = B_j <= A_j;
+      const bool in_A = (uint64_t)A_j <= (uint64_t)B_j;
+      const bool in_B = (uint64_t)B_j <= (uint64_t)A_j;
       D_p1++;
       A_p1 += in_A;
       B_p1 += in_B;
@@ -144,8 +144,8 @@ static void count_D(int part, int parts, int64_t i_size, const int32_t *restrict
     while (A_p1 < A_end1 && C_p1 < C_end1) {
       const int64_t A_j = A_crd1[A_p1];
       const int64_t C_j = C_crd1[C_p1];
-      const bool in_A = A_j <= C_j;
-      const bool in_C = C_j <= A_j;
+      const bool in_A = (uint64_t)A_j <= (uint64_t)C_j;
+      const bool in_C = (uint64_t)C_j <= (uint64_t)A_j;
       D_p1++;
       A_p1 += in_A;
       C_p1 += in_C;
@@ -153,8 +153,8 @@ static void count_D(int part, int parts, int64_t i_size, const int32_t *restrict
     while (B_p1 < B_end1 && C_p1 < C_end1) {
       const int64_t B_j = B_crd1[B_p1];
       const int64_t C_j = C_crd1[C_p1];
-      const bool in_B = B_j <= C_j;
-      const bool in_C = C_j <= B_j;
+      const bool in_B = (uint64_t)B_j <= (uint64_t)C_j;
+      const bool in_C = (uint64_t)C_j <= (uint64_t)B_j;
       D_p1++;
       B_p1 += in_B;
       C_p1 += in_C;
@@ -205,9 +205,9 @@ static void fill_D(int part, int parts, int64_t i_size, const int32_t *restrict 
       const int64_t B_j = B_crd1[B_p1];
       const int64_t C_j = C_crd1[C_p1];
       const int64_t j = tcgen_min(tcgen_min(A_j, B_j), C_j);
-      const bool in_A = A_j <= tcgen_min(B_j, C_j);
-      const bool in_B = B_j <= tcgen_min(A_j, C_j);
-      const bool in_C = C_j <= tcgen_min(A_j, B_j);
+      const bool in_A = (uint64_t)A_j <= (uint64_t)tcgen_min(B_j, C_j);
+      const bool in_B = (uint64_t)B_j <= (uint64_t)tcgen_min(A_j, C_j);
+      const bool in_C = (uint64_t)C_j <= (uint64_t)tcgen_min(A_j, B_j);
       D_vals[D_p1] = tcgen_pick_f64(in_A, A_vals[A_p1], 0.0) + tcgen_pick_f64(in_B, B_vals[B_p1], 0.0) +
           tcgen_pick_f64(in_C, C_vals[C_p1], 0.0);
       D_crd1[D_p1] = (int32_t)j;
@@ -220,8 +220,8 @@ static void fill_D(int part, int parts, int64_t i_size, const int32_t *restrict 
       const int64_t A_j = A_crd1[A_p1];
       const int64_t B_j = B_crd1[B_p1];
       const int64_t j = tcgen_min(A_j, B_j);
-      const bool in_A = A_j <= B_j;
-      const bool in_B = B_j <= A_j;
+      const bool in_A = (uint64_t)A_j <= (uint64_t)B_j;
+      const bool in_B = (uint64_t)B_j <= (uint64_t)A_j;
       D_vals[D_p1] = tcgen_pick_f64(in_A, A_vals[A_p1], 0.0) + tcgen_pick_f64(in_B, B_vals[B_p1], 0.0);
       D_crd1[D_p1] = (int32_t)j;
       D_p1++;
@@ -232,8 +232,8 @@ static void fill_D(int part, int parts, int64_t i_size, const int32_t *restrict 
       const int64_t A_j = A_crd1[A_p1];
       const int64_t C_j = C_crd1[C_p1];
       const int64_t j = tcgen_min(A_j, C_j);
-      const bool in_A = A_j <= C_j;
-      const bool in_C = C_j <= A_j;
+      const bool in_A = (uint64_t)A_j <= (uint64_t)C_j;
+      const bool in_C = (uint64_t)C_j <= (uint64_t)A_j;
       D_vals[D_p1] = tcgen_pick_f64(in_A, A_vals[A_p1], 0.0) + tcgen_pick_f64(in_C, C_vals[C_p1], 0.0);
       D_crd1[D_p1] = (int32_t)j;
       D_p1++;
@@ -244,8 +244,8 @@ static void fill_D(int part, int parts, int64_t i_size, const int32_t *restrict 
       const int64_t B_j = B_crd1[B_p1];
       const int64_t C_j = C_crd1[C_p1];
       const int64_t j = tcgen_min(B_j, C_j);
-      const bool in_B = B_j <= C_j;
-      const bool in_C = C_j <= B_j;
+      const bool in_B = (uint64_t)B_j <= (uint64_t)C_j;
+      const bool in_C = (uint64_t)C_j <= (uint64_t)B_j;
       D_vals[D_p1] = tcgen_pick_f64(in_B, B_vals[B_p1], 0.0) + tcgen_pick_f64(in_C, C_vals[C_p1], 0.0);
       D_crd1[D_p1] = (int32_t)j;
       D_p1++;

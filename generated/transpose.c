@@ -216,11 +216,11 @@ static void fill_B(int part, int team, int shift, int64_t i_size, const int32_t 
       B_cursors[part * (buckets + 16) + (j >> shift)] += 1;
       B_crd1[slot] = (int32_t)i;
       B_vals[slot] = A_vals[A_p1];
-      tcgen_prefetch(B_crd1, slot + 24, 1, sizeof *B_crd1);
-      tcgen_prefetch(B_vals, slot + 24, 1, sizeof *B_vals);
+      tcgen_prefetch(B_crd1, slot + 12, 1, sizeof *B_crd1);
+      tcgen_prefetch(B_vals, slot + 12, 1, sizeof *B_vals);
       if (shift) {
         B_fibers[slot] = (uint16_t)j;
-        tcgen_prefetch(B_fibers, slot + 24, 1, sizeof *B_fibers);
+        tcgen_prefetch(B_fibers, slot + 12, 1, sizeof *B_fibers);
       }
     }
   }

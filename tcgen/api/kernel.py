@@ -50,12 +50,12 @@ class Kernel:
         """Computes the result. Operands come by name, or in `mapping` if a name is taken or is a keyword."""
         if mapping is not None:
             operands = _merged(mapping, operands)
-        for shortcut in self._caller.shortcuts:  # one more function call would show in the time of a small kernel
-            if (result := shortcut(operands, out, sizes, threads)) is not None:
-                return result
-        return self._unusual(operands, out, sizes, threads)
+        result = self._caller.latest(operands, out, sizes, threads)
+        return self._unusual(operands, out, sizes, threads) if result is None else result
 
     def _unusual(self, operands: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
+        if (result := self._caller.quickly(operands, out, sizes, threads)) is not None:
+            return result
         if any(type(operand).__module__.startswith("dask.array") for operand in operands.values()):
             from tcgen.chunked import lazy_call  # Dask is optional
 

@@ -27,17 +27,24 @@ class Caller:
     def __init__(self, recipe: Recipe, variants: Variants | None = None) -> None:
         self.recipe = recipe
         self.latest_traits: Mapping[str, Traits] | None = None
-        self.shortcuts: tuple[Shortcut, ...] = ()
+        self.latest: Shortcut = lambda *call: None  # for the latest kind of call
+        self._shortcuts: tuple[Shortcut, ...] = ()
         self.names = tuple(operand.name for operand in recipe.program.operands)
         # Under one name, kernels that differ in nothing else share a library in the cache.
         self._variants = variants or variants_of(recipe.program, replace(recipe.options, name="kernel"))
         self._launches: dict[tuple[Any, ...], Launch] = {}
 
     def __call__(self, given: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
-        for shortcut in self.shortcuts:
+        result = self.quickly(given, out, sizes, threads)
+        return self.fully(given, out, sizes, threads) if result is None else result
+
+    def quickly(self, given: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
+        """The result, if the call is like a recent one that needed no conversion; otherwise None."""
+        for shortcut in self._shortcuts:
             if (result := shortcut(given, out, sizes, threads)) is not None:
+                self.latest = shortcut
                 return result
-        return self.fully(given, out, sizes, threads)
+        return None
 
     def fully(self, given: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
         """Any call at all, with every check and conversion."""
@@ -54,7 +61,7 @@ class Caller:
         for name, dtype in launch.variant.narrowed:
             number_array(given[name], dtype, name)
         if shortcut := shortcut_for(recipe, launch, given, operands, out, sizes):
-            self.shortcuts = (shortcut, *self.shortcuts[: SHORTCUTS - 1])
+            self.latest, self._shortcuts = shortcut, (shortcut, *self._shortcuts[: SHORTCUTS - 1])
         pointers = [pointer for operand in operands for pointer in operand.pointers]
         threads = launch.threads if threads is None else checked_threads(threads)
         return outputs.results_of(recipe, launch, operands, pointers, out, threads)

@@ -55,10 +55,11 @@ class _Merge:
         coordinate = self._bind(inner, c.lowest(heads.values()))
 
         def is_least(fiber: Fiber) -> cn.Expr:
-            """Not compared with the least of all, for which the next step would have to wait."""
+            """Not compared with the least of all, for which the next step would wait. Unsigned, it is a carry to add."""
             if fiber not in unfinished or len(heads) > EXPANDED:
                 return c.equal(heads[fiber], coordinate)
-            return cn.Binary("<=", heads[fiber], c.lowest(head for other, head in heads.items() if other is not fiber))
+            rival = c.lowest(head for other, head in heads.items() if other is not fiber)
+            return cn.Binary("<=", cn.Cast("uint64_t", heads[fiber]), cn.Cast("uint64_t", rival))
 
         more = {fiber: self.walkers[fiber].has_more for fiber in fibers}
         may_hold = self.traversal.lattice.fold(lambda fiber: more.get(fiber, c.FALSE), c.all_of, c.any_of)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -51,7 +52,7 @@ class Stored:
 
     @cached_property
     def kind(self) -> str:
-        """All that the choice and the checks of a kernel depend on, as one key that is quick to hash."""
+        """All that the choice and the checks of a kernel depend on, as one key. Equal ones are one object."""
         return _kind(self.shape, self.format, tuple([array.dtype for array in self.arrays]), repr(self.fill_value))
 
     @cached_property
@@ -67,4 +68,4 @@ class Stored:
 
 @lru_cache(maxsize=1024)
 def _kind(*facts: Hashable) -> str:
-    return repr(facts)
+    return sys.intern(repr(facts))

@@ -15,7 +15,7 @@ from tcgen.lower.scope import Scope, Span
 from tcgen.lower.writers.block import for_each_value
 from tcgen.lower.writers.overflow import position_check
 
-AHEAD = 24  # entries, at which to ask for the memory that a bucket will fill next
+AHEAD = 12  # entries, at which to ask for the memory that a bucket will fill next
 
 
 def write_buckets(passes: Passes) -> None:
