@@ -11,7 +11,7 @@ import numpy as np
 
 import tcgen
 from benchmarks.matrices import grid
-from benchmarks.timing import Call, median_seconds, peak_bytes, print_table
+from benchmarks.timing import median_ratio, median_seconds, peak_bytes, print_table
 from tcgen.notation.program import read_program
 from tcgen.notation.specialize import Traits, specialize
 from tcgen.plan.planner import make_plan
@@ -40,11 +40,6 @@ def planning_seconds() -> float:
     return timeit.timeit(partial(make_plan, typed), number=1)
 
 
-def microseconds(call: Call) -> float:
-    call()
-    return min(timeit.repeat(call, number=1000, repeat=30)) * 1000
-
-
 def main() -> None:
     empty, filled = np.median([first_results() for _ in range(5)], axis=0) * 1000
     waits = {
@@ -62,12 +57,9 @@ def main() -> None:
     }
     for kind, matrices in kinds.items():
         calls = [partial(kernel, A=A, x=np.ones(A.shape[1])) for A in matrices]
-        ours, theirs = microseconds(calls[0]), microseconds(partial(small.__matmul__, np.ones(64)))
-        calls[1]()
-        ratio = median_seconds(calls[1]) / median_seconds(partial(large.__matmul__, np.ones(large.shape[1])))
-        rows.append(
-            [kind, f"{ours:.1f}", f"{ours / theirs:.2f}x", f"{ratio:.2f}x", f"{peak_bytes(calls[1]) / 1e6:.1f}"]
-        )
+        usual = [partial(A.__matmul__, np.ones(A.shape[1])) for A in (small, large)]
+        ratios = [f"{median_ratio(*pair):.2f}x" for pair in zip(calls, usual)]
+        rows.append([kind, f"{1e6 * median_seconds(calls[0]):.1f}", *ratios, f"{peak_bytes(calls[1]) / 1e6:.1f}"])
     megabytes = (large.data.nbytes + large.indices.nbytes) / 1e6
     print_table(
         ["A is", "64 by 64, µs", "over SciPy's time", f"{megabytes:.0f} MB, over SciPy's time", "peak memory, MB"], rows

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import tcgen
-from benchmarks.timing import isolated, median_seconds, peak_bytes, print_table
+from benchmarks.timing import isolated, median_ratio, peak_bytes, print_table
 from benchmarks.workloads import WORKLOADS, Workload
 from tcgen.threads import default_threads
 
@@ -20,13 +20,13 @@ def size_of(result: Any) -> int:
 def row(workload: Workload) -> list[str]:
     operands = workload.operands()
     call = workload.call(operands)
-    peak, result, seconds = peak_bytes(call), size_of(call()), median_seconds(call)
-    gain = median_seconds(workload.call(operands, threads=1)) / seconds
+    peak, result = peak_bytes(call), size_of(call())
+    gain = median_ratio(workload.call(operands, threads=1), call)
     growth = ""
     if workload.is_linear:
         larger = workload.operands(10)
         more_entries = larger["A"].nnz / operands["A"].nnz  # short of ten, where random entries coincide
-        growth = f"{median_seconds(workload.call(larger)) / seconds * 10 / more_entries:.1f}x"
+        growth = f"{median_ratio(workload.call(larger), call) * 10 / more_entries:.1f}x"
     return [workload.name, f"{gain:.2f}x", growth, f"{result / 1e6:.1f}", f"{peak / 1e6:.1f}"]
 
 

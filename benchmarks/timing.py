@@ -38,6 +38,15 @@ def median_seconds(call: Call, budget: float = 0.5) -> float:
     return statistics.median(times)
 
 
+def median_ratio(call: Call, other: Call, budget: float = 2) -> float:
+    """The time of `call` over that of `other`. They take turns, so that a change in the machine's load meets both."""
+    ratios: list[float] = []
+    deadline = time.perf_counter() + budget
+    while len(ratios) < 5 or time.perf_counter() < deadline:
+        ratios.append(median_seconds(call, budget / 100) / median_seconds(other, budget / 100))
+    return statistics.median(ratios)
+
+
 def peak_bytes(call: Call) -> int:
     """How far one call raises the resident memory of the process. It reads Linux's own count, which sees C's too."""
 

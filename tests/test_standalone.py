@@ -12,6 +12,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import cffi
+import click
 import numpy as np
 import pytest
 import scipy.sparse
@@ -128,6 +129,25 @@ class TestProjects:
               if (C->pos1[i + 1] - C->pos1[i] > 1) C->crd1[C->pos1[i]] = C->crd1[C->pos1[i] + 1];
             return status;"""
         assert "not sorted" in run_wrapped(tmp_path, SPGEMM, body, ok=False)
+
+    def test_a_width_that_is_compiled_in_is_the_only_one(self, tmp_path):
+        generate('"Y(i,k) = A(i,j) * X(j,k)" -f A:csr --width X:5 --project', "spmm", tmp_path)
+        make(tmp_path, "test")
+        (tmp_path / "main.c").write_text("""#include "spmm.h"
+            int main(void) {
+              const int32_t none[] = {0};
+              const spmm_A A = {.shape = {0, 0}, .pos1 = none};
+              const spmm_X X = {.shape = {0, 6}};
+              spmm_Y Y = {.shape = {0, 6}};
+              return spmm(&Y, &A, &X, 0) != TCGEN_BAD_SHAPE;
+            }""")
+        run("cc", "main.c", "spmm.c", "-lm", "-o", "main", cwd=tmp_path)
+        run(tmp_path / "main")
+
+    @pytest.mark.parametrize("widths", ["A:4", "Y:4", "X:0", "X:4,4", "X:4 --width Z:5"])
+    def test_a_mistaken_width_is_refused(self, tmp_path, widths):
+        with pytest.raises(click.ClickException, match="--width"):
+            generate(f'"Y(i,k) = A(i,j) * X(j,k) + Z(i,k)" -f A:csr --width {widths}', "spmm", tmp_path)
 
     def test_bench_takes_the_given_sizes(self, tmp_path):
         generate(f"{SPMV} -d A:300,200", "spmv", tmp_path, "--project")

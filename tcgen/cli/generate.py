@@ -1,15 +1,21 @@
 """`tcgen generate` and `tcgen explain`, which need no data."""
 
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from tcgen.api.kernel import Kernel
-from tcgen.cli.options import dimension_sizes, kernel_options, recipe_from
+from tcgen.calls.recipe import Recipe
+from tcgen.cli.options import by_name, dimension_sizes, kernel_options, recipe_from, whole_numbers
+from tcgen.errors import ArgumentError, ShapeError, quoted
+from tcgen.notation.nodes import Dimension
 from tcgen.standalone.extension import module_files
 from tcgen.standalone.project import project_files
 from tcgen.standalone.sources import compile_recipe, single_source, source_files, write_files
+from tcgen.storage.format import for_order, levels_of
 
 
 @click.command()
@@ -18,11 +24,14 @@ from tcgen.standalone.sources import compile_recipe, single_source, source_files
 @click.option("--dir", "folder", type=click.Path(file_okay=False, path_type=Path), help="Write NAME.h and NAME.c here.")
 @click.option("--project", is_flag=True, help="Also write a Makefile and a driver, for `make test` and `make bench`.")
 @click.option("--python", is_flag=True, help="Also build a Python module, which then needs no C compiler.")
-def generate(folder: Path | None, project: bool, python: bool, sizes: Any, **described: Any) -> None:
+@by_name(
+    "--width", "row_widths", metavar="TENSOR:SIZE", read=whole_numbers, help="Compile in the length of dense rows."
+)
+def generate(folder: Path | None, project: bool, python: bool, sizes: Any, row_widths: Any, **described: Any) -> None:
     """Writes the C for EXPRESSION, or prints it.
 
     An operand is dense, float64 and has the fill value 0, unless an option says otherwise. The C takes its sizes when
-    it is called; -d only sets those of `make bench`.
+    it is called, apart from any --width; -d only sets those of `make bench`.
 
     \b
     Examples:
@@ -32,7 +41,7 @@ def generate(folder: Path | None, project: bool, python: bool, sizes: Any, **des
     """
     if folder is None and (project or python):
         raise click.UsageError("--project and --python write several files, so they need --dir")
-    recipe = recipe_from(**described)
+    recipe = _with_widths(recipe_from(**described), row_widths)
     sizes, compiled = dimension_sizes(recipe.program, sizes), compile_recipe(recipe)
     if folder is None:
         click.echo(single_source(compiled), nl=False)
@@ -43,6 +52,20 @@ def generate(folder: Path | None, project: bool, python: bool, sizes: Any, **des
     if python:
         files |= module_files(recipe, compiled)
     write_files(folder, files)
+
+
+def _with_widths(recipe: Recipe, widths: Mapping[str, tuple[int, ...]]) -> Recipe:
+    operands, traits = {operand.name: operand for operand in recipe.program.operands}, recipe.traits
+    sizes: dict[Dimension, int] = {}
+    for name, (size, *more) in widths.items():
+        shape = operands[name].shape if name in operands else ()
+        levels = levels_of(for_order(traits[name].format or "dense", len(shape), name)) if shape else ()
+        if not levels or not levels[-1].is_dense or more or not size:
+            raise ArgumentError(f"--width needs one size above 0, and {quoted(name)} to be an operand with dense rows")
+        if (earlier := sizes.setdefault(shape[levels[-1].mode], size)) != size:
+            raise ShapeError(f"--width gives {name} the size {size}, where another gave {earlier}")
+        recipe = replace(recipe, assumed={**recipe.assumed, name: traits[name]._replace(width=size)})
+    return recipe
 
 
 @click.command()

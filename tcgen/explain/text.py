@@ -20,8 +20,7 @@ def as_text(compiled: Compiled) -> str:
     with exclusively():
         lines = [*plan.program.text.strip().splitlines(), ""]
         lines += [f"  {plan.names[t]}: {_described(t)}" for t in (*plan.program.outputs, *plan.program.operands)]
-        fixed = {index.name: size for index in plan.program.indices if (size := plan.constants.get(index.dimension))}
-        lines += [f"  the size of {name} is compiled in, as {size}" for name, size in fixed.items()]
+        lines += [f"  the size of {name} is compiled in, as {size}" for name, size in plan.constant_indices.items()]
         for n, (stage, notes) in enumerate(zip(plan.stages, compiled.lowered.notes), 1):
             lines += [
                 "",

@@ -55,7 +55,7 @@ class _Merge:
         coordinate = self._bind(inner, c.lowest(heads.values()))
 
         def is_least(fiber: Fiber) -> cn.Expr:
-            """Not compared with the least of all, for which the next step would wait. Unsigned, it is a carry to add."""
+            """Not compared with the least of all, for which the next step would wait. Unsigned, it is a mere carry."""
             if fiber not in unfinished or len(heads) > EXPANDED:
                 return c.equal(heads[fiber], coordinate)
             rival = c.lowest(head for other, head in heads.items() if other is not fiber)

@@ -93,6 +93,10 @@ class Plan:
         return found
 
     @property
+    def constant_indices(self) -> dict[str, int]:
+        return {i.name: self.constants[i.dimension] for i in self.program.indices if i.dimension in self.constants}
+
+    @property
     def may_contract(self) -> bool:
         """Whether products are added only in reductions, whose rounding is free. Then a fused multiply-add is harmless.
 

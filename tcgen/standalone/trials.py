@@ -37,9 +37,12 @@ def trials_to_test(program: Program, plan: Plan) -> list[Trial]:
             and _can_be_indexed(plan, sizes, TEST_ELEMENTS)
         )
 
+    def wanted(n: int, dimension: Dimension) -> int:
+        return plan.constants.get(dimension, n + dimension % 5 * (n > 1))
+
     def near(size: int) -> Sizes:
-        sizes = _largest(program, size, lambda n, dimension: n + dimension % 5 * (n > 1), is_small_enough)
-        return _indexable(plan, sizes, TEST_ELEMENTS)
+        sizes = _largest(program, size, wanted, is_small_enough)
+        return _usable(plan, sizes, TEST_ELEMENTS)
 
     small, medium, large = near(4), near(37), near(TEST_ELEMENTS)
     return [
@@ -60,7 +63,7 @@ def trial_to_time(program: Program, plan: Plan, given: Mapping[Dimension, int]) 
     long = {o.shape[level.mode] for o in program.operands for level in o.levels[: o.sparse_depth]}
 
     def wanted(n: int, dimension: Dimension) -> int:
-        return given.get(dimension, n if dimension in long or not long else min(n, BENCH_RANK))
+        return {**given, **plan.constants}.get(dimension, n if dimension in long or not long else min(n, BENCH_RANK))
 
     def entries(sizes: Sizes) -> int:
         return BENCH_ENTRIES_PER_ROW * max((sizes[dimension] for dimension in long), default=0)
@@ -75,7 +78,7 @@ def trial_to_time(program: Program, plan: Plan, given: Mapping[Dimension, int]) 
         )
 
     sizes = _largest(program, BENCH_LONGEST if long else BENCH_ELEMENTS, wanted, is_small_enough)
-    return Trial(_indexable(plan, sizes, 2 * entries(sizes)), 0.25, entries=entries(sizes))
+    return Trial(_usable(plan, sizes, 2 * entries(sizes)), 0.25, entries=entries(sizes))
 
 
 def _largest(
@@ -141,7 +144,9 @@ def _can_be_indexed(plan: Plan, sizes: Sizes, entries: int) -> bool:
     return all(fits(tensor) for tensor in (*plan.program.operands, *plan.program.outputs) if tensor.sparse_depth)
 
 
-def _indexable(plan: Plan, sizes: Sizes, entries: int) -> Sizes:
+def _usable(plan: Plan, sizes: Sizes, entries: int) -> Sizes:
+    if any(sizes[dimension] != size for dimension, size in plan.constants.items()):
+        raise ShapeError("no sizes were found for a driver that keep every subscript inside the given widths")
     if not _can_be_indexed(plan, sizes, entries):
         raise ShapeError(f"a driver would need the sizes {list(sizes.values())}, which the index types cannot hold")
     return sizes
