@@ -47,11 +47,8 @@ static inline int64_t tcgen_find_int32(const int32_t *crd, const uint32_t *table
     const int64_t at = (int64_t)table[wanted] - 1;
     return (uint64_t)(at - begin) < (uint64_t)(end - begin) ? at : end;
   }
-  for (int64_t high = end; begin < high;) {
-    const int64_t middle = begin + (high - begin) / 2;
-    if ((int64_t)crd[middle] < wanted) begin = middle + 1;
-    else high = middle;
-  }
+  for (int64_t length = end - begin; length > 1; length -= length / 2)
+    begin += (int64_t)crd[begin + length / 2 - 1] < wanted ? length / 2 : 0;
   return begin < end && (int64_t)crd[begin] == wanted ? begin : end;
 }
 

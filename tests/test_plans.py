@@ -176,3 +176,20 @@ def test_portable_code_has_no_extensions():
 
 def test_a_dense_tensor_is_read_in_the_order_that_it_lies():
     assert [list(nest) for nest in loop_nests("r = A(i,j,k) * A(i,j,k)", {})] == [["i", "j", "k"]]
+
+
+@pytest.mark.parametrize("format", ["csr", "csc"])
+def test_a_search_skips_the_fibers_that_a_false_term_rules_out(format):
+    text = "y(j) = logical_and(logical_not(seen(j)), any(i, logical_and(A(i,j), front(i))))"
+    seen, front = (dense(30, dtype="bool", seed=seed) for seed in range(2))
+    check(text, A=sparse((30, 30), format, "bool", density=0.1), seen=seen, front=front)
+    functions = compiled(text, {"A": format}, dtypes=dict.fromkeys(["A", "seen", "front"], "bool")).lowered.functions
+    branches = [s for function in functions for s in cn.statements_of(function.body) if isinstance(s, cn.If)]
+    assert any("A_crd1" in {variable.name for variable in branch.variables} for branch in branches)
+
+
+@pytest.mark.parametrize("format", ["csr", "csc"])
+def test_a_search_of_two_steps_follows_the_entries(format):
+    text = "y(k) = any(i, j, logical_and(logical_and(front(i), A(i,j)), A(j,k)))"
+    assert_follows_the_entries(text, {"A": format})
+    check(text, A=sparse((30, 30), format, density=0.1), front=dense(30, dtype="bool"))

@@ -16,6 +16,14 @@ def with_gaps_skipped(expr: Expr) -> Expr:
     return substituted(transformed(transformed(expr, _pruned_early), _skipping), {})
 
 
+def with_false_skipped(expr: Expr) -> Expr:
+    """For a dense target, which cannot tell a false value from a gap: a search skips what one of its terms rules out."""
+    match expr:
+        case Reduce("any") | Call("logical_and") if expr.reductions and any(map(is_sparse, expr.accesses)):
+            return build.pruned(expr, False)
+    return expr
+
+
 def _pruned_early(node: Expr) -> Expr:
     """Drops entries before they are reduced, where the outcome is the same: `any` is true only if some term is."""
     match node:

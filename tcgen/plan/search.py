@@ -22,7 +22,7 @@ from tcgen.notation.nodes import (
 from tcgen.notation.results import natural_order, stays_sparse
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
-from tcgen.plan.gaps import with_gaps_skipped
+from tcgen.plan.gaps import with_false_skipped, with_gaps_skipped
 from tcgen.plan.ledger import Ledger, own_indices
 from tcgen.plan.orders import EFFORT, OrderSearch, Schedule
 from tcgen.plan.patterns import pattern_of, sole_pattern, without_idle_masks
@@ -47,6 +47,7 @@ class Search:
 
     def assign(self, target: Access, value: Expr, is_output: bool) -> Symbol:
         """Plans `target = value`, and gives the target with its final index types."""
+        value = value if target.tensor.sparse_depth or not target.is_whole else with_false_skipped(value)
         return self.ledger.record(self._best(target, with_gaps_skipped(value)), is_output)
 
     def keep(self, value: Expr) -> Expr:
