@@ -12,6 +12,7 @@ from tcgen.lower.traversal import Loop
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Literal, Reduce, Size
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import annihilates, fill_of, sparsity
+from tcgen.plan.patterns import is_stored_by_value
 from tcgen.storage.dtypes import BOOL
 
 
@@ -97,8 +98,12 @@ def _read(scope: Scope, access: Access) -> Value:
 
 def _guarded_call(scope: Scope, call: Call) -> Value:
     """A reduction among the arguments runs only where the call may be stored."""
-    condition = scope.may_be_stored(call)
-    if condition == c.TRUE or not annihilates(call) or all(node in scope.values for node in call.reductions):
+    if not annihilates(call) or all(node in scope.values for node in call.reductions):
+        return _call(scope, call)
+    for argument in call.arguments:
+        if not argument.reductions and is_stored_by_value(argument):
+            _hoist(scope, argument)
+    if (condition := scope.may_be_stored(call)) == c.TRUE:
         return _call(scope, call)
     total, present = (
         scope.declare("term", _fill(call), c.type_name(call.type)),

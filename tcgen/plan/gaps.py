@@ -17,7 +17,7 @@ def with_gaps_skipped(expr: Expr) -> Expr:
 
 
 def with_false_skipped(expr: Expr) -> Expr:
-    """For a dense target, which cannot tell a false value from a gap: a search skips what one of its terms rules out."""
+    """A dense target cannot tell a false value from a gap, so a search may skip what any of its terms rules out."""
     match expr:
         case Reduce("any") | Call("logical_and") if expr.reductions and any(map(is_sparse, expr.accesses)):
             return build.pruned(expr, False)

@@ -46,8 +46,12 @@ def pattern_of(expr: Expr) -> Expr:
 def sole_pattern(expr: Expr) -> Access | None:
     """The one access that is stored exactly where `expr` is, apart from the reductions over its lower levels."""
     accesses = [node for node in pattern_of(expr).nodes if isinstance(node, Access)]
-    is_by_value = any(isinstance(node, Call) and node.operator == "pruned" for node in pattern_of(expr).nodes)
-    return accesses[0] if len(accesses) == 1 and not is_by_value else None
+    return accesses[0] if len(accesses) == 1 and not is_stored_by_value(expr) else None
+
+
+def is_stored_by_value(expr: Expr) -> bool:
+    """Whether it takes more than the operands' patterns to tell where `expr` is stored."""
+    return any(isinstance(node, Call) and node.operator == "pruned" for node in pattern_of(expr).nodes)
 
 
 def without_idle_masks(expr: Expr, masks: Collection[Symbol], observed: bool) -> Expr:
