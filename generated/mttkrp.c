@@ -189,19 +189,19 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
               tcgen_prefetch(V_vals, k_ahead * r_size + r, 8 * TCGEN_F64_VECTOR_LANES, sizeof *V_vals);
             }
             met_k = true;
-            sum_k_0 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r] * B_vals[B_p2];
-            sum_k_1 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + TCGEN_F64_VECTOR_LANES)] * B_vals[B_p2];
-            sum_k_2 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + 2 * TCGEN_F64_VECTOR_LANES)] *
-                B_vals[B_p2];
-            sum_k_3 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + 3 * TCGEN_F64_VECTOR_LANES)] *
-                B_vals[B_p2];
-            sum_k_4 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + 4 * TCGEN_F64_VECTOR_LANES)] *
-                B_vals[B_p2];
-            sum_k_5 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + 5 * TCGEN_F64_VECTOR_LANES)] *
-                B_vals[B_p2];
-            sum_k_6 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + 6 * TCGEN_F64_VECTOR_LANES)] *
-                B_vals[B_p2];
-            sum_k_7 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r_7] * B_vals[B_p2];
+            sum_k_0 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + r];
+            sum_k_1 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + TCGEN_F64_VECTOR_LANES)];
+            sum_k_2 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size +
+                (r + 2 * TCGEN_F64_VECTOR_LANES)];
+            sum_k_3 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size +
+                (r + 3 * TCGEN_F64_VECTOR_LANES)];
+            sum_k_4 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size +
+                (r + 4 * TCGEN_F64_VECTOR_LANES)];
+            sum_k_5 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size +
+                (r + 5 * TCGEN_F64_VECTOR_LANES)];
+            sum_k_6 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size +
+                (r + 6 * TCGEN_F64_VECTOR_LANES)];
+            sum_k_7 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + r_7];
           }
           if (met_k) met_j = true;
           if (met_k) {
@@ -259,14 +259,14 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
               tcgen_prefetch(V_vals, k_ahead * r_size + r, 6 * TCGEN_F64_VECTOR_LANES, sizeof *V_vals);
             }
             met_k = true;
-            sum_k_0 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r] * B_vals[B_p2];
-            sum_k_1 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + TCGEN_F64_VECTOR_LANES)] * B_vals[B_p2];
-            sum_k_2 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + 2 * TCGEN_F64_VECTOR_LANES)] *
-                B_vals[B_p2];
-            sum_k_3 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + 3 * TCGEN_F64_VECTOR_LANES)] *
-                B_vals[B_p2];
-            sum_k_4 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r_4] * B_vals[B_p2];
-            sum_k_5 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r_5] * B_vals[B_p2];
+            sum_k_0 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + r];
+            sum_k_1 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + TCGEN_F64_VECTOR_LANES)];
+            sum_k_2 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size +
+                (r + 2 * TCGEN_F64_VECTOR_LANES)];
+            sum_k_3 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size +
+                (r + 3 * TCGEN_F64_VECTOR_LANES)];
+            sum_k_4 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + r_4];
+            sum_k_5 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + r_5];
           }
           if (met_k) met_j = true;
           if (met_k) {
@@ -316,10 +316,10 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
               tcgen_prefetch(V_vals, k_ahead * r_size + r, 4 * TCGEN_F64_VECTOR_LANES, sizeof *V_vals);
             }
             met_k = true;
-            sum_k_0 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r] * B_vals[B_p2];
-            sum_k_1 += *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + TCGEN_F64_VECTOR_LANES)] * B_vals[B_p2];
-            sum_k_2 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r_2] * B_vals[B_p2];
-            sum_k_3 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r_3] * B_vals[B_p2];
+            sum_k_0 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + r];
+            sum_k_1 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + (r + TCGEN_F64_VECTOR_LANES)];
+            sum_k_2 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + r_2];
+            sum_k_3 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + r_3];
           }
           if (met_k) met_j = true;
           if (met_k) {
@@ -356,16 +356,16 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
             const int64_t k_0 = B_crd2[B_p2];
             const int64_t k_1 = B_crd2[B_p2 + 1];
             met_k = true;
-            sum_k_0 += *(const tcgen_f64_vector *)&V_vals[k_0 * r_size + r] * B_vals[B_p2];
-            sum_k_0_1 += *(const tcgen_f64_vector *)&V_vals[k_1 * r_size + r] * B_vals[B_p2 + 1];
-            sum_k_1 += *(const tcgen_f64_vector *)&V_vals[k_0 * r_size + r_1] * B_vals[B_p2];
-            sum_k_1_1 += *(const tcgen_f64_vector *)&V_vals[k_1 * r_size + r_1] * B_vals[B_p2 + 1];
+            sum_k_0 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k_0 * r_size + r];
+            sum_k_0_1 += B_vals[B_p2 + 1] * *(const tcgen_f64_vector *)&V_vals[k_1 * r_size + r];
+            sum_k_1 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k_0 * r_size + r_1];
+            sum_k_1_1 += B_vals[B_p2 + 1] * *(const tcgen_f64_vector *)&V_vals[k_1 * r_size + r_1];
           }
           for (; B_p2 < B_end2; B_p2++) {
             const int64_t k = B_crd2[B_p2];
             met_k = true;
-            sum_k_0 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r] * B_vals[B_p2];
-            sum_k_1 += *(const tcgen_f64_vector *)&V_vals[k * r_size + r_1] * B_vals[B_p2];
+            sum_k_0 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + r];
+            sum_k_1 += B_vals[B_p2] * *(const tcgen_f64_vector *)&V_vals[k * r_size + r_1];
           }
           sum_k_0 += sum_k_0_1;
           sum_k_1 += sum_k_1_1;
@@ -400,16 +400,16 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
             const int64_t k_0 = B_crd2[B_p2];
             const int64_t k_1 = B_crd2[B_p2 + 1];
             met_k = true;
-            sum_k_0 += *(const tcgen_f64x2 *)&V_vals[k_0 * r_size + r] * B_vals[B_p2];
-            sum_k_0_1 += *(const tcgen_f64x2 *)&V_vals[k_1 * r_size + r] * B_vals[B_p2 + 1];
-            sum_k_1 += *(const tcgen_f64x2 *)&V_vals[k_0 * r_size + r_1] * B_vals[B_p2];
-            sum_k_1_1 += *(const tcgen_f64x2 *)&V_vals[k_1 * r_size + r_1] * B_vals[B_p2 + 1];
+            sum_k_0 += B_vals[B_p2] * *(const tcgen_f64x2 *)&V_vals[k_0 * r_size + r];
+            sum_k_0_1 += B_vals[B_p2 + 1] * *(const tcgen_f64x2 *)&V_vals[k_1 * r_size + r];
+            sum_k_1 += B_vals[B_p2] * *(const tcgen_f64x2 *)&V_vals[k_0 * r_size + r_1];
+            sum_k_1_1 += B_vals[B_p2 + 1] * *(const tcgen_f64x2 *)&V_vals[k_1 * r_size + r_1];
           }
           for (; B_p2 < B_end2; B_p2++) {
             const int64_t k = B_crd2[B_p2];
             met_k = true;
-            sum_k_0 += *(const tcgen_f64x2 *)&V_vals[k * r_size + r] * B_vals[B_p2];
-            sum_k_1 += *(const tcgen_f64x2 *)&V_vals[k * r_size + r_1] * B_vals[B_p2];
+            sum_k_0 += B_vals[B_p2] * *(const tcgen_f64x2 *)&V_vals[k * r_size + r];
+            sum_k_1 += B_vals[B_p2] * *(const tcgen_f64x2 *)&V_vals[k * r_size + r_1];
           }
           sum_k_0 += sum_k_0_1;
           sum_k_1 += sum_k_1_1;
@@ -450,8 +450,8 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
                 tcgen_prefetch(V_vals, k_ahead_1 * r_size + r, 1, sizeof *V_vals);
               }
               met_k = true;
-              sum_k += V_vals[k_0 * r_size + r] * B_vals[B_p2];
-              sum_k_1 += V_vals[k_1 * r_size + r] * B_vals[B_p2 + 1];
+              sum_k += B_vals[B_p2] * V_vals[k_0 * r_size + r];
+              sum_k_1 += B_vals[B_p2 + 1] * V_vals[k_1 * r_size + r];
             }
             for (; B_p2 < B_end2; B_p2++) {
               const int64_t k = B_crd2[B_p2];
@@ -460,7 +460,7 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
                 tcgen_prefetch(V_vals, k_ahead * r_size + r, 1, sizeof *V_vals);
               }
               met_k = true;
-              sum_k += V_vals[k * r_size + r] * B_vals[B_p2];
+              sum_k += B_vals[B_p2] * V_vals[k * r_size + r];
             }
             sum_k += sum_k_1;
             if (met_k) met_j = true;
@@ -493,7 +493,7 @@ int mttkrp(mttkrp_Y *Y, const mttkrp_B *B, const mttkrp_U *U, const mttkrp_V *V,
   const double *U_vals = U->vals;
   const double *V_vals = V->vals;
 
-  /* for i, r: Y(i,r) = sum(j, U(j,r) * sum(k, V(k,r) * B(i,j,k))) */
+  /* for i, r: Y(i,r) = sum(j, U(j,r) * sum(k, B(i,j,k) * V(k,r))) */
   const double work = (double)r_size * (double)B_pos2[B_pos1[B_pos0[1]]] + (double)r_size * (double)B_pos1[B_pos0[1]];
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);

@@ -148,14 +148,14 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
             const int64_t j_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
             tcgen_prefetch(X_vals, j_ahead * k_size + k, 8 * TCGEN_F64_VECTOR_LANES, sizeof *X_vals);
           }
-          sum_j_0 += *(const tcgen_f64_vector *)&X_vals[j * k_size + k] * A_vals[A_p1];
-          sum_j_1 += *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + TCGEN_F64_VECTOR_LANES)] * A_vals[A_p1];
-          sum_j_2 += *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 2 * TCGEN_F64_VECTOR_LANES)] * A_vals[A_p1];
-          sum_j_3 += *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 3 * TCGEN_F64_VECTOR_LANES)] * A_vals[A_p1];
-          sum_j_4 += *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 4 * TCGEN_F64_VECTOR_LANES)] * A_vals[A_p1];
-          sum_j_5 += *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 5 * TCGEN_F64_VECTOR_LANES)] * A_vals[A_p1];
-          sum_j_6 += *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 6 * TCGEN_F64_VECTOR_LANES)] * A_vals[A_p1];
-          sum_j_7 += *(const tcgen_f64_vector *)&X_vals[j * k_size + k_7] * A_vals[A_p1];
+          sum_j_0 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + k];
+          sum_j_1 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + TCGEN_F64_VECTOR_LANES)];
+          sum_j_2 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 2 * TCGEN_F64_VECTOR_LANES)];
+          sum_j_3 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 3 * TCGEN_F64_VECTOR_LANES)];
+          sum_j_4 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 4 * TCGEN_F64_VECTOR_LANES)];
+          sum_j_5 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 5 * TCGEN_F64_VECTOR_LANES)];
+          sum_j_6 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 6 * TCGEN_F64_VECTOR_LANES)];
+          sum_j_7 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + k_7];
         }
         *(tcgen_f64_vector *)&Y_vals[i * k_size + k] = sum_j_0;
         *(tcgen_f64_vector *)&Y_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)] = sum_j_1;
@@ -183,12 +183,12 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
             const int64_t j_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
             tcgen_prefetch(X_vals, j_ahead * k_size + k, 6 * TCGEN_F64_VECTOR_LANES, sizeof *X_vals);
           }
-          sum_j_0 += *(const tcgen_f64_vector *)&X_vals[j * k_size + k] * A_vals[A_p1];
-          sum_j_1 += *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + TCGEN_F64_VECTOR_LANES)] * A_vals[A_p1];
-          sum_j_2 += *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 2 * TCGEN_F64_VECTOR_LANES)] * A_vals[A_p1];
-          sum_j_3 += *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 3 * TCGEN_F64_VECTOR_LANES)] * A_vals[A_p1];
-          sum_j_4 += *(const tcgen_f64_vector *)&X_vals[j * k_size + k_4] * A_vals[A_p1];
-          sum_j_5 += *(const tcgen_f64_vector *)&X_vals[j * k_size + k_5] * A_vals[A_p1];
+          sum_j_0 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + k];
+          sum_j_1 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + TCGEN_F64_VECTOR_LANES)];
+          sum_j_2 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 2 * TCGEN_F64_VECTOR_LANES)];
+          sum_j_3 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + 3 * TCGEN_F64_VECTOR_LANES)];
+          sum_j_4 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + k_4];
+          sum_j_5 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + k_5];
         }
         *(tcgen_f64_vector *)&Y_vals[i * k_size + k] = sum_j_0;
         *(tcgen_f64_vector *)&Y_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)] = sum_j_1;
@@ -212,10 +212,10 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
             const int64_t j_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
             tcgen_prefetch(X_vals, j_ahead * k_size + k, 4 * TCGEN_F64_VECTOR_LANES, sizeof *X_vals);
           }
-          sum_j_0 += *(const tcgen_f64_vector *)&X_vals[j * k_size + k] * A_vals[A_p1];
-          sum_j_1 += *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + TCGEN_F64_VECTOR_LANES)] * A_vals[A_p1];
-          sum_j_2 += *(const tcgen_f64_vector *)&X_vals[j * k_size + k_2] * A_vals[A_p1];
-          sum_j_3 += *(const tcgen_f64_vector *)&X_vals[j * k_size + k_3] * A_vals[A_p1];
+          sum_j_0 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + k];
+          sum_j_1 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + (k + TCGEN_F64_VECTOR_LANES)];
+          sum_j_2 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + k_2];
+          sum_j_3 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + k_3];
         }
         *(tcgen_f64_vector *)&Y_vals[i * k_size + k] = sum_j_0;
         *(tcgen_f64_vector *)&Y_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)] = sum_j_1;
@@ -234,15 +234,15 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
         for (; A_p1 + 2 <= A_end1; A_p1 += 2) {
           const int64_t j_0 = A_crd1[A_p1];
           const int64_t j_1 = A_crd1[A_p1 + 1];
-          sum_j_0 += *(const tcgen_f64_vector *)&X_vals[j_0 * k_size + k] * A_vals[A_p1];
-          sum_j_0_1 += *(const tcgen_f64_vector *)&X_vals[j_1 * k_size + k] * A_vals[A_p1 + 1];
-          sum_j_1 += *(const tcgen_f64_vector *)&X_vals[j_0 * k_size + k_1] * A_vals[A_p1];
-          sum_j_1_1 += *(const tcgen_f64_vector *)&X_vals[j_1 * k_size + k_1] * A_vals[A_p1 + 1];
+          sum_j_0 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j_0 * k_size + k];
+          sum_j_0_1 += A_vals[A_p1 + 1] * *(const tcgen_f64_vector *)&X_vals[j_1 * k_size + k];
+          sum_j_1 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j_0 * k_size + k_1];
+          sum_j_1_1 += A_vals[A_p1 + 1] * *(const tcgen_f64_vector *)&X_vals[j_1 * k_size + k_1];
         }
         for (; A_p1 < A_end1; A_p1++) {
           const int64_t j = A_crd1[A_p1];
-          sum_j_0 += *(const tcgen_f64_vector *)&X_vals[j * k_size + k] * A_vals[A_p1];
-          sum_j_1 += *(const tcgen_f64_vector *)&X_vals[j * k_size + k_1] * A_vals[A_p1];
+          sum_j_0 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + k];
+          sum_j_1 += A_vals[A_p1] * *(const tcgen_f64_vector *)&X_vals[j * k_size + k_1];
         }
         sum_j_0 += sum_j_0_1;
         sum_j_1 += sum_j_1_1;
@@ -261,15 +261,15 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
         for (; A_p1 + 2 <= A_end1; A_p1 += 2) {
           const int64_t j_0 = A_crd1[A_p1];
           const int64_t j_1 = A_crd1[A_p1 + 1];
-          sum_j_0 += *(const tcgen_f64x2 *)&X_vals[j_0 * k_size + k] * A_vals[A_p1];
-          sum_j_0_1 += *(const tcgen_f64x2 *)&X_vals[j_1 * k_size + k] * A_vals[A_p1 + 1];
-          sum_j_1 += *(const tcgen_f64x2 *)&X_vals[j_0 * k_size + k_1] * A_vals[A_p1];
-          sum_j_1_1 += *(const tcgen_f64x2 *)&X_vals[j_1 * k_size + k_1] * A_vals[A_p1 + 1];
+          sum_j_0 += A_vals[A_p1] * *(const tcgen_f64x2 *)&X_vals[j_0 * k_size + k];
+          sum_j_0_1 += A_vals[A_p1 + 1] * *(const tcgen_f64x2 *)&X_vals[j_1 * k_size + k];
+          sum_j_1 += A_vals[A_p1] * *(const tcgen_f64x2 *)&X_vals[j_0 * k_size + k_1];
+          sum_j_1_1 += A_vals[A_p1 + 1] * *(const tcgen_f64x2 *)&X_vals[j_1 * k_size + k_1];
         }
         for (; A_p1 < A_end1; A_p1++) {
           const int64_t j = A_crd1[A_p1];
-          sum_j_0 += *(const tcgen_f64x2 *)&X_vals[j * k_size + k] * A_vals[A_p1];
-          sum_j_1 += *(const tcgen_f64x2 *)&X_vals[j * k_size + k_1] * A_vals[A_p1];
+          sum_j_0 += A_vals[A_p1] * *(const tcgen_f64x2 *)&X_vals[j * k_size + k];
+          sum_j_1 += A_vals[A_p1] * *(const tcgen_f64x2 *)&X_vals[j * k_size + k_1];
         }
         sum_j_0 += sum_j_0_1;
         sum_j_1 += sum_j_1_1;
@@ -291,8 +291,8 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
               tcgen_prefetch(X_vals, j_ahead_0 * k_size + k, 1, sizeof *X_vals);
               tcgen_prefetch(X_vals, j_ahead_1 * k_size + k, 1, sizeof *X_vals);
             }
-            sum_j += X_vals[j_0 * k_size + k] * A_vals[A_p1];
-            sum_j_1 += X_vals[j_1 * k_size + k] * A_vals[A_p1 + 1];
+            sum_j += A_vals[A_p1] * X_vals[j_0 * k_size + k];
+            sum_j_1 += A_vals[A_p1 + 1] * X_vals[j_1 * k_size + k];
           }
           for (; A_p1 < A_end1; A_p1++) {
             const int64_t j = A_crd1[A_p1];
@@ -300,7 +300,7 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
               const int64_t j_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
               tcgen_prefetch(X_vals, j_ahead * k_size + k, 1, sizeof *X_vals);
             }
-            sum_j += X_vals[j * k_size + k] * A_vals[A_p1];
+            sum_j += A_vals[A_p1] * X_vals[j * k_size + k];
           }
           sum_j += sum_j_1;
           Y_vals[i * k_size + k] = sum_j;
@@ -324,7 +324,7 @@ int spmm(spmm_Y *Y, const spmm_A *A, const spmm_X *X, int threads) {
   const double *A_vals = A->vals;
   const double *X_vals = X->vals;
 
-  /* for i, k: Y(i,k) = sum(j, X(j,k) * A(i,j)) */
+  /* for i, k: Y(i,k) = sum(j, A(i,j) * X(j,k)) */
   const double work = (double)k_size * (double)A_pos1[i_size] + (double)i_size * (double)k_size;
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);

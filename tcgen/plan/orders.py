@@ -179,7 +179,8 @@ class OrderSearch:
             if best is None or cost < best.cost:
                 if REDUCERS[whole.reducer].final is not None:
                     loop = replace(loop, runs=loop.runs / 2)  # it often ends early
-                inside = (*bound, loop.index)
+                # A tiled loop in fact runs innermost, so its factors are multiplied in last.
+                inside = indices_of(tuple(sorted((*nest, loop), key=lambda outer: outer.is_tiled)))
                 body = self.priced(inner.closed(inside).hoistable(inside).expr, (*nest, loop))
                 cost += body.cost + loop.runs / lanes(body.expr, (*nest, loop))
                 if best is None or cost < best.cost:
