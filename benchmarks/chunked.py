@@ -10,7 +10,7 @@ import sparse
 from distributed import Client, wait
 
 import tcgen
-from benchmarks.timing import isolated, median_seconds, print_table
+from benchmarks.timing import Call, median_ratio, median_seconds, print_table
 
 MTTKRP = tcgen.compile("Y(j,r) = B(i,j,k) * U(i,r) * V(k,r)")
 SHAPE, RANK = (9_600, 10_000, 10_000), 32
@@ -52,10 +52,10 @@ def error_of(result: Any, entries: int, slabs: int) -> float:
     return error
 
 
-def in_one_call(entries: int, slabs: int) -> float:
+def in_one_call(entries: int, slabs: int) -> Call:
     parts = [slab(entries // slabs, slabs, (n, 0, 0)) for n in range(slabs)]
     tensor = tcgen.asarray(sparse.concatenate(parts), "csf")
-    return median_seconds(partial(MTTKRP, B=tensor, threads=2, **factors()), budget=2)
+    return partial(MTTKRP, B=tensor, threads=2, **factors())
 
 
 def two_workers(memory_limit: int) -> Any:
@@ -66,13 +66,15 @@ def two_workers(memory_limit: int) -> Any:
 
 def beside_one_call(entries: int, slabs: int = 4) -> list[str]:
     """The tensor is persisted, as for an iterative solver. The time includes the graph and fetching the result."""
-    alone = isolated(partial(in_one_call, entries, slabs))
     with two_workers(memory_limit=0):
-        tensor, held = chunked_tensor(entries, slabs).persist(), factors()
+        tensor, held, alone = chunked_tensor(entries, slabs).persist(), factors(), in_one_call(entries, slabs)
         wait(tensor)  # type: ignore[no-untyped-call]
-        seconds = median_seconds(lambda: MTTKRP(B=tensor, **held).compute(), budget=3)
-        error = error_of(MTTKRP(B=tensor, **held).compute(), entries, slabs)
-    return [f"{entries:,}", f"{alone:.3f}", f"{seconds:.3f}", f"{seconds / alone:.2f}", f"{error:.0e}"]
+
+        def on_workers() -> Any:
+            return MTTKRP(B=tensor, **held).compute()
+
+        ratio, error = median_ratio(on_workers, alone), error_of(on_workers(), entries, slabs)
+        return [f"{entries:,}", f"{median_seconds(alone):.3f}", f"{ratio:.2f}", f"{error:.0e}"]
 
 
 def beyond_memory(entries: int, slabs: int = 96) -> list[str]:
@@ -86,7 +88,7 @@ def beyond_memory(entries: int, slabs: int = 96) -> list[str]:
 
 
 def main(fitting: int = 24_000_000, large: int = 96_000_000) -> None:
-    header = ["entries", "one call, 2 threads (s)", "2 workers (s)", "ratio (target 2)", "error"]
+    header = ["entries", "one call, 2 threads (s)", "2 workers, over that (target 2)", "error"]
     print_table(header, [beside_one_call(fitting)])
     header = ["entries", "tensor (GB)", "a worker's limit (GB)", "time (s)", "workers lost", "error"]
     print_table(header, [beyond_memory(large)])
