@@ -108,8 +108,8 @@ static void compute_temp(int part, int parts, int64_t i_size, int64_t j_size, co
       const int64_t j_1 = P_crd1[P_p1 + 1];
       const int64_t j_2 = P_crd1[P_p1 + 2];
       const int64_t j_3 = P_crd1[P_p1 + 3];
-      tcgen_prefetch(P_crd1, P_p1 + 256, 1, sizeof *P_crd1);
-      tcgen_prefetch(P_vals, P_p1 + 256, 1, sizeof *P_vals);
+      tcgen_prefetch(P_crd1, P_p1 + 512, 1, sizeof *P_crd1);
+      tcgen_prefetch(P_vals, P_p1 + 512, 1, sizeof *P_vals);
       sum_j += P_vals[P_p1] * log(Q_vals[i * j_size + j_0]);
       sum_j_1 += P_vals[P_p1 + 1] * log(Q_vals[i * j_size + j_1]);
       sum_j_2 += P_vals[P_p1 + 2] * log(Q_vals[i * j_size + j_2]);

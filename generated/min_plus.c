@@ -42,6 +42,7 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 #else
 #define TCGEN_VECTOR_BYTES 16
 #endif
+#define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
 
 typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(double))));
 enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
@@ -49,13 +50,53 @@ enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
 static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 
 static inline tcgen_f64_vector tcgen_f64_vector_minimum_f64(tcgen_f64_vector x, tcgen_f64_vector y) {
+  #pragma GCC unroll 1 /* once unrolled, it would not be vectorised */
   for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] < y[n] ? x[n] : y[n];
   return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */
+}
+
+typedef double tcgen_f64_half __attribute__((vector_size(TCGEN_HALF_BYTES), aligned(sizeof(double))));
+enum { TCGEN_F64_HALF_LANES = sizeof(tcgen_f64_half) / sizeof(double) };
+
+static inline tcgen_f64_half tcgen_f64_half_minimum_f64(tcgen_f64_half x, tcgen_f64_half y) {
+  #pragma GCC unroll 1 /* once unrolled, it would not be vectorised */
+  for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] < y[n] ? x[n] : y[n];
+  return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */
+}
+
+static inline tcgen_f64_half tcgen_f64_vector_by_f64_half_minimum_f64(tcgen_f64_vector x) {
+  const union { tcgen_f64_vector whole; tcgen_f64_half pieces[sizeof x / sizeof(tcgen_f64_half)]; } split = {x};
+  tcgen_f64_half total = split.pieces[0];
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = tcgen_f64_half_minimum_f64(total, split.pieces[n]);
+  return total;
+}
+
+typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double))));
+enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
+
+static inline tcgen_f64x2 tcgen_f64x2_minimum_f64(tcgen_f64x2 x, tcgen_f64x2 y) {
+  #pragma GCC unroll 1 /* once unrolled, it would not be vectorised */
+  for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] < y[n] ? x[n] : y[n];
+  return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */
+}
+
+static inline tcgen_f64x2 tcgen_f64_half_by_f64x2_minimum_f64(tcgen_f64_half x) {
+  const union { tcgen_f64_half whole; tcgen_f64x2 pieces[sizeof x / sizeof(tcgen_f64x2)]; } split = {x};
+  tcgen_f64x2 total = split.pieces[0];
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = tcgen_f64x2_minimum_f64(total, split.pieces[n]);
+  return total;
 }
 
 static inline double tcgen_minimum_f64(double x, double y) {
   const double kept = x < y ? x : y;
   return isunordered(x, y) ? x + y : kept;
+}
+
+static inline double tcgen_f64x2_by_minimum_f64(tcgen_f64x2 x) {
+  const union { tcgen_f64x2 whole; double pieces[sizeof x / sizeof(double)]; } split = {x};
+  double total = split.pieces[0];
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = tcgen_minimum_f64(total, split.pieces[n]);
+  return total;
 }
 
 /* The first position from `at` on whose coordinate is at least `wanted`, or `end`. It gallops, then halves. */
@@ -68,6 +109,8 @@ static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t e
   return at + 1;
 }
 
+static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
+
 /* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
  * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
@@ -78,6 +121,15 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
     if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
   /* A row that does not start on a line ends in one more. */
   if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
+}
+
+static inline tcgen_f64x2 tcgen_f64x2_of(double a, double b) { return (tcgen_f64x2){a, b}; }
+
+/* With the lanes numbered from `first`: those of `x` below `end`, and those of `other` from there on. */
+static inline tcgen_f64x2 tcgen_f64x2_masked(tcgen_f64x2 x, tcgen_f64x2 other, int32_t first, int64_t end) {
+  typedef int32_t bits __attribute__((vector_size(16)));
+  const bits is_kept = (bits){0, 0, 1, 1} + first < (int32_t)end;
+  return (tcgen_f64x2)(((bits)x & is_kept) | ((bits)other & ~is_kept));
 }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
@@ -112,6 +164,19 @@ static int tcgen_pieces(int team, double work) {
 
 enum { TCGEN_MOST_PARTS = 1024 };
 
+/* The number of entries, if a processor would fail to foresee where fibers end; or else zero.
+ * It learns a small tensor by heart, and expects each fiber to be as long as the last, which a sample checks. */
+static int64_t tcgen_room_int32(const int32_t *pos, int64_t fibers) {
+  enum { LEARNT = 1 << 18, SAMPLES = 32 };
+  if ((int64_t)pos[fibers] < LEARNT || fibers < 2 * SAMPLES) return 0;
+  int changes = 0;
+  for (uint64_t n = 1; n <= SAMPLES; n++) {
+    const int32_t *at = pos + (n * UINT64_C(0x9e3779b97f4a7c15) >> 8) % (uint64_t)(fibers - 1);
+    changes += at[2] - at[1] != at[1] - at[0];
+  }
+  return 2 * changes > SAMPLES ? (int64_t)pos[fibers] : 0;
+}
+
 static void compute_temp(int part, int parts, int64_t j_size, const double *restrict d_vals,
     double *restrict totals) {
   const int64_t j_begin = tcgen_share(j_size, part, parts);
@@ -134,12 +199,17 @@ static void compute_temp(int part, int parts, int64_t j_size, const double *rest
   for (; j + TCGEN_F64_VECTOR_LANES <= j_end; j += TCGEN_F64_VECTOR_LANES) {
     min_j_part0 = tcgen_f64_vector_minimum_f64(min_j_part0, (double)INFINITY + *(const tcgen_f64_vector *)&d_vals[j]);
   }
-  const tcgen_f64_vector min_j_lanes =
-      tcgen_f64_vector_minimum_f64(tcgen_f64_vector_minimum_f64(tcgen_f64_vector_minimum_f64(min_j_part0,
-      min_j_part1), min_j_part2), min_j_part3);
-  for (int64_t lane = 0; lane < TCGEN_F64_VECTOR_LANES; lane++) {
-    min_j = tcgen_minimum_f64(min_j, min_j_lanes[lane]);
+  tcgen_f64_half min_j_half = tcgen_f64_vector_by_f64_half_minimum_f64(tcgen_f64_vector_minimum_f64(tcgen_f64_vector_minimum_f64(tcgen_f64_vector_minimum_f64(min_j_part0, min_j_part1), min_j_part2), min_j_part3));
+  if (j + TCGEN_F64_HALF_LANES <= j_end) {
+    min_j_half = tcgen_f64_half_minimum_f64(min_j_half, (double)INFINITY + *(const tcgen_f64_half *)&d_vals[j]);
+    j += TCGEN_F64_HALF_LANES;
   }
+  tcgen_f64x2 min_j_x2 = tcgen_f64_half_by_f64x2_minimum_f64(min_j_half);
+  if (j + TCGEN_F64X2_LANES <= j_end) {
+    min_j_x2 = tcgen_f64x2_minimum_f64(min_j_x2, (double)INFINITY + *(const tcgen_f64x2 *)&d_vals[j]);
+    j += TCGEN_F64X2_LANES;
+  }
+  min_j = tcgen_minimum_f64(min_j, tcgen_f64x2_by_minimum_f64(min_j_x2));
   for (; j < j_end; j++) {
     min_j = tcgen_minimum_f64(min_j, (double)INFINITY + d_vals[j]);
   }
@@ -166,7 +236,7 @@ static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restr
 
 static void compute_e(int part, int parts, int64_t i_size, int64_t j_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const double *restrict d_vals,
-    double *restrict e_vals, double *restrict temp) {
+    double *restrict e_vals, double *restrict temp, int64_t A_room1) {
   const int64_t i_begin = split_i(part, parts, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, parts, i_size, A_pos1);
   const bool value = temp[0] != (double)INFINITY;
@@ -183,28 +253,50 @@ static void compute_e(int part, int parts, int64_t i_size, int64_t j_size, const
     } else {
       const int64_t A_end1 = A_pos1[i + 1];
       int64_t A_p1 = A_pos1[i];
-      double min_j_1 = (double)INFINITY;
-      double min_j_2 = (double)INFINITY;
-      double min_j_3 = (double)INFINITY;
-      for (; A_p1 + 4 <= A_end1; A_p1 += 4) {
-        const int64_t j_0 = A_crd1[A_p1];
-        const int64_t j_1 = A_crd1[A_p1 + 1];
-        const int64_t j_2 = A_crd1[A_p1 + 2];
-        const int64_t j_3 = A_crd1[A_p1 + 3];
-        tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
-        tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
-        min_j = tcgen_minimum_f64(min_j, A_vals[A_p1] + d_vals[j_0]);
-        min_j_1 = tcgen_minimum_f64(min_j_1, A_vals[A_p1 + 1] + d_vals[j_1]);
-        min_j_2 = tcgen_minimum_f64(min_j_2, A_vals[A_p1 + 2] + d_vals[j_2]);
-        min_j_3 = tcgen_minimum_f64(min_j_3, A_vals[A_p1 + 3] + d_vals[j_3]);
+      if (A_p1 + 8 <= A_room1 || A_p1 + 8 <= A_end1) {
+        tcgen_f64x2 min_j_part0 = tcgen_f64x2_splat((double)INFINITY);
+        tcgen_f64x2 min_j_part1 = tcgen_f64x2_splat((double)INFINITY);
+        for (; A_p1 + 8 <= A_end1; A_p1 += 8) {
+          tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
+          tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
+          min_j_part0 = tcgen_f64x2_minimum_f64(min_j_part0, *(const tcgen_f64x2 *)&A_vals[A_p1] +
+              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1]], d_vals[(int64_t)A_crd1[A_p1 + 1]]));
+          min_j_part1 = tcgen_f64x2_minimum_f64(min_j_part1, *(const tcgen_f64x2 *)&A_vals[A_p1 + 2] +
+              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 2]], d_vals[(int64_t)A_crd1[A_p1 + 3]]));
+          min_j_part0 = tcgen_f64x2_minimum_f64(min_j_part0, *(const tcgen_f64x2 *)&A_vals[A_p1 + 4] +
+              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 4]], d_vals[(int64_t)A_crd1[A_p1 + 5]]));
+          min_j_part1 = tcgen_f64x2_minimum_f64(min_j_part1, *(const tcgen_f64x2 *)&A_vals[A_p1 + 6] +
+              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 6]], d_vals[(int64_t)A_crd1[A_p1 + 7]]));
+        }
+        if (A_p1 + 8 <= A_room1) {
+          const int64_t left = A_end1 - A_p1;
+          tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
+          tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
+          min_j_part0 = tcgen_f64x2_minimum_f64(min_j_part0,
+              tcgen_f64x2_masked(*(const tcgen_f64x2 *)&A_vals[A_p1] +
+              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1]], d_vals[(int64_t)A_crd1[A_p1 + 1]]),
+              tcgen_f64x2_splat((double)INFINITY), 0, left));
+          min_j_part1 = tcgen_f64x2_minimum_f64(min_j_part1,
+              tcgen_f64x2_masked(*(const tcgen_f64x2 *)&A_vals[A_p1 + 2] +
+              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 2]], d_vals[(int64_t)A_crd1[A_p1 + 3]]),
+              tcgen_f64x2_splat((double)INFINITY), 2, left));
+          min_j_part0 = tcgen_f64x2_minimum_f64(min_j_part0,
+              tcgen_f64x2_masked(*(const tcgen_f64x2 *)&A_vals[A_p1 + 4] +
+              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 4]], d_vals[(int64_t)A_crd1[A_p1 + 5]]),
+              tcgen_f64x2_splat((double)INFINITY), 4, left));
+          min_j_part1 = tcgen_f64x2_minimum_f64(min_j_part1,
+              tcgen_f64x2_masked(*(const tcgen_f64x2 *)&A_vals[A_p1 + 6] +
+              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 6]], d_vals[(int64_t)A_crd1[A_p1 + 7]]),
+              tcgen_f64x2_splat((double)INFINITY), 6, left));
+          A_p1 = A_end1;
+        }
+        min_j = tcgen_minimum_f64(min_j,
+            tcgen_f64x2_by_minimum_f64(tcgen_f64x2_minimum_f64(min_j_part0, min_j_part1)));
       }
       for (; A_p1 < A_end1; A_p1++) {
         const int64_t j = A_crd1[A_p1];
         min_j = tcgen_minimum_f64(min_j, A_vals[A_p1] + d_vals[j]);
       }
-      min_j = tcgen_minimum_f64(min_j, min_j_1);
-      min_j = tcgen_minimum_f64(min_j, min_j_2);
-      min_j = tcgen_minimum_f64(min_j, min_j_3);
     }
     e_vals[i] = min_j;
   }
@@ -261,20 +353,21 @@ int min_plus(min_plus_e *e, const min_plus_A *A, const min_plus_d *d, int thread
     const double work = (double)A_pos1[i_size] + (double)i_size;
     const int team = tcgen_team(threads, work);
     const int parts = tcgen_pieces(team, work);
+    const int64_t A_room1 = tcgen_room_int32(A_pos1, i_size);
     if (team == 1) {
-      compute_e(0, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp);
+      compute_e(0, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp, A_room1);
     } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
       for (int part = 0; part < parts; part++)
-        compute_e(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp);
+        compute_e(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp, A_room1);
     } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
       for (int part = 0; part < parts; part++)
-        compute_e(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp);
+        compute_e(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp, A_room1);
     }
   }
 

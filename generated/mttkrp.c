@@ -60,6 +60,7 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
 #else
 #define TCGEN_VECTOR_BYTES 16
 #endif
+#define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
 
 typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(double))));
 enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
@@ -71,7 +72,12 @@ static inline int64_t tcgen_strip(int64_t limit, int64_t size, int64_t lanes) {
 
 static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 
-typedef double tcgen_f64x2 __attribute__((vector_size(2 * sizeof(double)), aligned(sizeof(double))));
+typedef double tcgen_f64_half __attribute__((vector_size(TCGEN_HALF_BYTES), aligned(sizeof(double))));
+enum { TCGEN_F64_HALF_LANES = sizeof(tcgen_f64_half) / sizeof(double) };
+
+static inline tcgen_f64_half tcgen_f64_half_splat(double x) { return x - (tcgen_f64_half){0}; }
+
+typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double))));
 enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
 
 static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
@@ -378,6 +384,50 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const
         if (met_j) {
           *(tcgen_f64_vector *)&Y_vals[i * r_size + r] = sum_j_0;
           *(tcgen_f64_vector *)&Y_vals[i * r_size + r_1] = sum_j_1;
+        }
+        r = r_end;
+      } else if (r_size >= TCGEN_F64_HALF_LANES) {
+        const int64_t r_end = tcgen_strip(r + 2 * TCGEN_F64_HALF_LANES, r_size, TCGEN_F64_HALF_LANES);
+        const int64_t r_1 = tcgen_min(r + TCGEN_F64_HALF_LANES, r_end - TCGEN_F64_HALF_LANES);
+        tcgen_f64_half sum_j_0 = tcgen_f64_half_splat(0.0);
+        tcgen_f64_half sum_j_1 = tcgen_f64_half_splat(0.0);
+        bool met_j = false;
+        const int64_t B_end1 = B_pos1[B_p0 + 1];
+        for (int64_t B_p1 = B_pos1[B_p0]; B_p1 < B_end1; B_p1++) {
+          const int64_t j = B_crd1[B_p1];
+          tcgen_f64_half sum_k_0 = tcgen_f64_half_splat(0.0);
+          tcgen_f64_half sum_k_1 = tcgen_f64_half_splat(0.0);
+          bool met_k = false;
+          const int64_t B_end2 = B_pos2[B_p1 + 1];
+          int64_t B_p2 = B_pos2[B_p1];
+          tcgen_f64_half sum_k_0_1 = tcgen_f64_half_splat(0.0);
+          tcgen_f64_half sum_k_1_1 = tcgen_f64_half_splat(0.0);
+          for (; B_p2 + 2 <= B_end2; B_p2 += 2) {
+            const int64_t k_0 = B_crd2[B_p2];
+            const int64_t k_1 = B_crd2[B_p2 + 1];
+            met_k = true;
+            sum_k_0 += B_vals[B_p2] * *(const tcgen_f64_half *)&V_vals[k_0 * r_size + r];
+            sum_k_0_1 += B_vals[B_p2 + 1] * *(const tcgen_f64_half *)&V_vals[k_1 * r_size + r];
+            sum_k_1 += B_vals[B_p2] * *(const tcgen_f64_half *)&V_vals[k_0 * r_size + r_1];
+            sum_k_1_1 += B_vals[B_p2 + 1] * *(const tcgen_f64_half *)&V_vals[k_1 * r_size + r_1];
+          }
+          for (; B_p2 < B_end2; B_p2++) {
+            const int64_t k = B_crd2[B_p2];
+            met_k = true;
+            sum_k_0 += B_vals[B_p2] * *(const tcgen_f64_half *)&V_vals[k * r_size + r];
+            sum_k_1 += B_vals[B_p2] * *(const tcgen_f64_half *)&V_vals[k * r_size + r_1];
+          }
+          sum_k_0 += sum_k_0_1;
+          sum_k_1 += sum_k_1_1;
+          if (met_k) met_j = true;
+          if (met_k) {
+            sum_j_0 += *(const tcgen_f64_half *)&U_vals[j * r_size + r] * sum_k_0;
+            sum_j_1 += *(const tcgen_f64_half *)&U_vals[j * r_size + r_1] * sum_k_1;
+          }
+        }
+        if (met_j) {
+          *(tcgen_f64_half *)&Y_vals[i * r_size + r] = sum_j_0;
+          *(tcgen_f64_half *)&Y_vals[i * r_size + r_1] = sum_j_1;
         }
         r = r_end;
       } else if (r_size >= TCGEN_F64X2_LANES) {

@@ -57,19 +57,38 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
 #else
 #define TCGEN_VECTOR_BYTES 16
 #endif
+#define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
 
 typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(double))));
 enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
 
 static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 
-/* The sum of the lanes: first of the 16-byte pieces, then within one. */
-static inline double tcgen_f64_vector_total(tcgen_f64_vector x) {
-  typedef double piece __attribute__((vector_size(16)));
-  const union { tcgen_f64_vector whole; piece pieces[sizeof x / 16]; } split = {x};
-  piece sum = split.pieces[0];
-  for (size_t n = 1; n < sizeof x / 16; n++) sum += split.pieces[n];
-  return sum[0] + sum[1];
+typedef double tcgen_f64_half __attribute__((vector_size(TCGEN_HALF_BYTES), aligned(sizeof(double))));
+enum { TCGEN_F64_HALF_LANES = sizeof(tcgen_f64_half) / sizeof(double) };
+
+static inline tcgen_f64_half tcgen_f64_vector_sum_half(tcgen_f64_vector x) {
+  const union { tcgen_f64_vector whole; tcgen_f64_half pieces[sizeof x / sizeof(tcgen_f64_half)]; } split = {x};
+  tcgen_f64_half total = split.pieces[0];
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
+  return total;
+}
+
+typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double))));
+enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
+
+static inline tcgen_f64x2 tcgen_f64_half_sum_x2(tcgen_f64_half x) {
+  const union { tcgen_f64_half whole; tcgen_f64x2 pieces[sizeof x / sizeof(tcgen_f64x2)]; } split = {x};
+  tcgen_f64x2 total = split.pieces[0];
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
+  return total;
+}
+
+static inline double tcgen_f64x2_sum(tcgen_f64x2 x) {
+  const union { tcgen_f64x2 whole; double pieces[sizeof x / sizeof(double)]; } split = {x};
+  double total = split.pieces[0];
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
+  return total;
 }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
@@ -207,10 +226,36 @@ static void compute_C(int part, int parts, int64_t i_size, int64_t k_size, const
         sum_k_part0_3 += *(const tcgen_f64_vector *)&V_vals[j_3 * k_size + k] *
             *(const tcgen_f64_vector *)&U_vals[i * k_size + k];
       }
-      sum_k_0 += tcgen_f64_vector_total(sum_k_part0_0 + sum_k_part1_0);
-      sum_k_1 += tcgen_f64_vector_total(sum_k_part0_1 + sum_k_part1_1);
-      sum_k_2 += tcgen_f64_vector_total(sum_k_part0_2 + sum_k_part1_2);
-      sum_k_3 += tcgen_f64_vector_total(sum_k_part0_3 + sum_k_part1_3);
+      tcgen_f64_half sum_k_half_0 = tcgen_f64_vector_sum_half(sum_k_part0_0 + sum_k_part1_0);
+      tcgen_f64_half sum_k_half_1 = tcgen_f64_vector_sum_half(sum_k_part0_1 + sum_k_part1_1);
+      tcgen_f64_half sum_k_half_2 = tcgen_f64_vector_sum_half(sum_k_part0_2 + sum_k_part1_2);
+      tcgen_f64_half sum_k_half_3 = tcgen_f64_vector_sum_half(sum_k_part0_3 + sum_k_part1_3);
+      if (k + TCGEN_F64_HALF_LANES <= k_size) {
+        sum_k_half_0 += *(const tcgen_f64_half *)&V_vals[j_0 * k_size + k] *
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k];
+        sum_k_half_1 += *(const tcgen_f64_half *)&V_vals[j_1 * k_size + k] *
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k];
+        sum_k_half_2 += *(const tcgen_f64_half *)&V_vals[j_2 * k_size + k] *
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k];
+        sum_k_half_3 += *(const tcgen_f64_half *)&V_vals[j_3 * k_size + k] *
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k];
+        k += TCGEN_F64_HALF_LANES;
+      }
+      tcgen_f64x2 sum_k_x2_0 = tcgen_f64_half_sum_x2(sum_k_half_0);
+      tcgen_f64x2 sum_k_x2_1 = tcgen_f64_half_sum_x2(sum_k_half_1);
+      tcgen_f64x2 sum_k_x2_2 = tcgen_f64_half_sum_x2(sum_k_half_2);
+      tcgen_f64x2 sum_k_x2_3 = tcgen_f64_half_sum_x2(sum_k_half_3);
+      if (k + TCGEN_F64X2_LANES <= k_size) {
+        sum_k_x2_0 += *(const tcgen_f64x2 *)&V_vals[j_0 * k_size + k] * *(const tcgen_f64x2 *)&U_vals[i * k_size + k];
+        sum_k_x2_1 += *(const tcgen_f64x2 *)&V_vals[j_1 * k_size + k] * *(const tcgen_f64x2 *)&U_vals[i * k_size + k];
+        sum_k_x2_2 += *(const tcgen_f64x2 *)&V_vals[j_2 * k_size + k] * *(const tcgen_f64x2 *)&U_vals[i * k_size + k];
+        sum_k_x2_3 += *(const tcgen_f64x2 *)&V_vals[j_3 * k_size + k] * *(const tcgen_f64x2 *)&U_vals[i * k_size + k];
+        k += TCGEN_F64X2_LANES;
+      }
+      sum_k_0 += tcgen_f64x2_sum(sum_k_x2_0);
+      sum_k_1 += tcgen_f64x2_sum(sum_k_x2_1);
+      sum_k_2 += tcgen_f64x2_sum(sum_k_x2_2);
+      sum_k_3 += tcgen_f64x2_sum(sum_k_x2_3);
       for (; k < k_size; k++) {
         sum_k_0 += V_vals[j_0 * k_size + k] * U_vals[i * k_size + k];
         sum_k_1 += V_vals[j_1 * k_size + k] * U_vals[i * k_size + k];
@@ -242,7 +287,18 @@ static void compute_C(int part, int parts, int64_t i_size, int64_t k_size, const
         sum_k_part0 += *(const tcgen_f64_vector *)&V_vals[j * k_size + k] *
             *(const tcgen_f64_vector *)&U_vals[i * k_size + k];
       }
-      sum_k += tcgen_f64_vector_total(sum_k_part0 + sum_k_part1);
+      tcgen_f64_half sum_k_half = tcgen_f64_vector_sum_half(sum_k_part0 + sum_k_part1);
+      if (k + TCGEN_F64_HALF_LANES <= k_size) {
+        sum_k_half += *(const tcgen_f64_half *)&V_vals[j * k_size + k] *
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k];
+        k += TCGEN_F64_HALF_LANES;
+      }
+      tcgen_f64x2 sum_k_x2 = tcgen_f64_half_sum_x2(sum_k_half);
+      if (k + TCGEN_F64X2_LANES <= k_size) {
+        sum_k_x2 += *(const tcgen_f64x2 *)&V_vals[j * k_size + k] * *(const tcgen_f64x2 *)&U_vals[i * k_size + k];
+        k += TCGEN_F64X2_LANES;
+      }
+      sum_k += tcgen_f64x2_sum(sum_k_x2);
       for (; k < k_size; k++) {
         sum_k += V_vals[j * k_size + k] * U_vals[i * k_size + k];
       }

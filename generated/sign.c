@@ -53,6 +53,7 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
 #else
 #define TCGEN_VECTOR_BYTES 16
 #endif
+#define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
 
 typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(double))));
 enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
@@ -63,6 +64,24 @@ static inline double tcgen_sign_f64(double x) {
 
 static inline tcgen_f64_vector tcgen_f64_vector_sign_f64(tcgen_f64_vector x) {
   for (int lane = 0; lane < TCGEN_F64_VECTOR_LANES; lane++)
+    x[lane] = tcgen_sign_f64(x[lane]);
+  return x;
+}
+
+typedef double tcgen_f64_half __attribute__((vector_size(TCGEN_HALF_BYTES), aligned(sizeof(double))));
+enum { TCGEN_F64_HALF_LANES = sizeof(tcgen_f64_half) / sizeof(double) };
+
+static inline tcgen_f64_half tcgen_f64_half_sign_f64(tcgen_f64_half x) {
+  for (int lane = 0; lane < TCGEN_F64_HALF_LANES; lane++)
+    x[lane] = tcgen_sign_f64(x[lane]);
+  return x;
+}
+
+typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double))));
+enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
+
+static inline tcgen_f64x2 tcgen_f64x2_sign_f64(tcgen_f64x2 x) {
+  for (int lane = 0; lane < TCGEN_F64X2_LANES; lane++)
     x[lane] = tcgen_sign_f64(x[lane]);
   return x;
 }
@@ -121,7 +140,7 @@ static void compute_B(int part, int parts, int64_t i_size, const int32_t *restri
   const int64_t i_end = split_i(part + 1, parts, i_size, A_pos1);
   int64_t A_p1 = A_pos1[i_begin];
   for (; A_p1 + 4 * TCGEN_F64_VECTOR_LANES <= A_pos1[i_end]; A_p1 += 4 * TCGEN_F64_VECTOR_LANES) {
-    tcgen_prefetch(A_vals, A_p1 + 256, 4 * TCGEN_F64_VECTOR_LANES, sizeof *A_vals);
+    tcgen_prefetch(A_vals, A_p1 + 512, 4 * TCGEN_F64_VECTOR_LANES, sizeof *A_vals);
     *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1]);
     *(tcgen_f64_vector *)&B_vals[A_p1 + TCGEN_F64_VECTOR_LANES] =
         tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + TCGEN_F64_VECTOR_LANES]);
@@ -133,8 +152,16 @@ static void compute_B(int part, int parts, int64_t i_size, const int32_t *restri
   for (; A_p1 + TCGEN_F64_VECTOR_LANES <= A_pos1[i_end]; A_p1 += TCGEN_F64_VECTOR_LANES) {
     *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1]);
   }
+  if (A_p1 + TCGEN_F64_HALF_LANES <= A_pos1[i_end]) {
+    *(tcgen_f64_half *)&B_vals[A_p1] = tcgen_f64_half_sign_f64(*(const tcgen_f64_half *)&A_vals[A_p1]);
+    A_p1 += TCGEN_F64_HALF_LANES;
+  }
+  if (A_p1 + TCGEN_F64X2_LANES <= A_pos1[i_end]) {
+    *(tcgen_f64x2 *)&B_vals[A_p1] = tcgen_f64x2_sign_f64(*(const tcgen_f64x2 *)&A_vals[A_p1]);
+    A_p1 += TCGEN_F64X2_LANES;
+  }
   for (; A_p1 < A_pos1[i_end]; A_p1++) {
-    tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
+    tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
     B_vals[A_p1] = tcgen_sign_f64(A_vals[A_p1]);
   }
 }

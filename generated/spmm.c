@@ -35,6 +35,7 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 #else
 #define TCGEN_VECTOR_BYTES 16
 #endif
+#define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
 
 typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(double))));
 enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
@@ -60,7 +61,12 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
 
-typedef double tcgen_f64x2 __attribute__((vector_size(2 * sizeof(double)), aligned(sizeof(double))));
+typedef double tcgen_f64_half __attribute__((vector_size(TCGEN_HALF_BYTES), aligned(sizeof(double))));
+enum { TCGEN_F64_HALF_LANES = sizeof(tcgen_f64_half) / sizeof(double) };
+
+static inline tcgen_f64_half tcgen_f64_half_splat(double x) { return x - (tcgen_f64_half){0}; }
+
+typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double))));
 enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
 
 static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
@@ -248,6 +254,33 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
         sum_j_1 += sum_j_1_1;
         *(tcgen_f64_vector *)&Y_vals[i * k_size + k] = sum_j_0;
         *(tcgen_f64_vector *)&Y_vals[i * k_size + k_1] = sum_j_1;
+        k = k_end;
+      } else if (k_size >= TCGEN_F64_HALF_LANES) {
+        const int64_t k_end = tcgen_strip(k + 2 * TCGEN_F64_HALF_LANES, k_size, TCGEN_F64_HALF_LANES);
+        const int64_t k_1 = tcgen_min(k + TCGEN_F64_HALF_LANES, k_end - TCGEN_F64_HALF_LANES);
+        tcgen_f64_half sum_j_0 = tcgen_f64_half_splat(0.0);
+        tcgen_f64_half sum_j_1 = tcgen_f64_half_splat(0.0);
+        const int64_t A_end1 = A_pos1[i + 1];
+        int64_t A_p1 = A_pos1[i];
+        tcgen_f64_half sum_j_0_1 = tcgen_f64_half_splat(0.0);
+        tcgen_f64_half sum_j_1_1 = tcgen_f64_half_splat(0.0);
+        for (; A_p1 + 2 <= A_end1; A_p1 += 2) {
+          const int64_t j_0 = A_crd1[A_p1];
+          const int64_t j_1 = A_crd1[A_p1 + 1];
+          sum_j_0 += A_vals[A_p1] * *(const tcgen_f64_half *)&X_vals[j_0 * k_size + k];
+          sum_j_0_1 += A_vals[A_p1 + 1] * *(const tcgen_f64_half *)&X_vals[j_1 * k_size + k];
+          sum_j_1 += A_vals[A_p1] * *(const tcgen_f64_half *)&X_vals[j_0 * k_size + k_1];
+          sum_j_1_1 += A_vals[A_p1 + 1] * *(const tcgen_f64_half *)&X_vals[j_1 * k_size + k_1];
+        }
+        for (; A_p1 < A_end1; A_p1++) {
+          const int64_t j = A_crd1[A_p1];
+          sum_j_0 += A_vals[A_p1] * *(const tcgen_f64_half *)&X_vals[j * k_size + k];
+          sum_j_1 += A_vals[A_p1] * *(const tcgen_f64_half *)&X_vals[j * k_size + k_1];
+        }
+        sum_j_0 += sum_j_0_1;
+        sum_j_1 += sum_j_1_1;
+        *(tcgen_f64_half *)&Y_vals[i * k_size + k] = sum_j_0;
+        *(tcgen_f64_half *)&Y_vals[i * k_size + k_1] = sum_j_1;
         k = k_end;
       } else if (k_size >= TCGEN_F64X2_LANES) {
         const int64_t k_end = tcgen_strip(k + 2 * TCGEN_F64X2_LANES, k_size, TCGEN_F64X2_LANES);

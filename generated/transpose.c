@@ -194,7 +194,7 @@ static void count_B(int part, int team, int shift, int64_t i_size, const int32_t
   int64_t total = 0;
   for (int64_t A_p1 = A_pos1[i_begin]; A_p1 < A_pos1[i_end]; A_p1++) {
     const int64_t j = A_crd1[A_p1];
-    tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
+    tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
     B_cursors[part * (buckets + 16) + (j >> shift)] += 1;
     total++;
   }
@@ -210,8 +210,8 @@ static void fill_B(int part, int team, int shift, int64_t i_size, const int32_t 
     const int64_t A_end1 = A_pos1[i + 1];
     for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
       const int64_t j = A_crd1[A_p1];
-      tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
-      tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
+      tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
+      tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
       const int64_t slot = (int64_t)B_cursors[part * (buckets + 16) + (j >> shift)];
       B_cursors[part * (buckets + 16) + (j >> shift)] += 1;
       B_crd1[slot] = (int32_t)i;

@@ -12,6 +12,13 @@
 #define _DEFAULT_SOURCE /* for madvise */
 #endif
 
+/* Products are only ever added up in sums here, where fusing the two roundings can do no harm. */
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT ON
+#elif __GNUC__ >= 12
+#pragma GCC optimize("fp-contract=fast")
+#endif
+
 #include "ttv.h"
 
 #include <math.h>
@@ -38,6 +45,11 @@ static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t e
   return at + 1;
 }
 
+typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double))));
+enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
+
+static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
+
 /* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
  * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
@@ -48,6 +60,22 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
     if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
   /* A row that does not start on a line ends in one more. */
   if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
+}
+
+static inline tcgen_f64x2 tcgen_f64x2_of(double a, double b) { return (tcgen_f64x2){a, b}; }
+
+/* With the lanes numbered from `first`: those of `x` below `end`, and those of `other` from there on. */
+static inline tcgen_f64x2 tcgen_f64x2_masked(tcgen_f64x2 x, tcgen_f64x2 other, int32_t first, int64_t end) {
+  typedef int32_t bits __attribute__((vector_size(16)));
+  const bits is_kept = (bits){0, 0, 1, 1} + first < (int32_t)end;
+  return (tcgen_f64x2)(((bits)x & is_kept) | ((bits)other & ~is_kept));
+}
+
+static inline double tcgen_f64x2_sum(tcgen_f64x2 x) {
+  const union { tcgen_f64x2 whole; double pieces[sizeof x / sizeof(double)]; } split = {x};
+  double total = split.pieces[0];
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
+  return total;
 }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
@@ -80,6 +108,19 @@ static int tcgen_pieces(int team, double work) {
   return team == 1 || each < 4 ? team : (int)fmin(fmin(each, 16), 1024.0 / team) * team;
 }
 
+/* The number of entries, if a processor would fail to foresee where fibers end; or else zero.
+ * It learns a small tensor by heart, and expects each fiber to be as long as the last, which a sample checks. */
+static int64_t tcgen_room_int32(const int32_t *pos, int64_t fibers) {
+  enum { LEARNT = 1 << 18, SAMPLES = 32 };
+  if ((int64_t)pos[fibers] < LEARNT || fibers < 2 * SAMPLES) return 0;
+  int changes = 0;
+  for (uint64_t n = 1; n <= SAMPLES; n++) {
+    const int32_t *at = pos + (n * UINT64_C(0x9e3779b97f4a7c15) >> 8) % (uint64_t)(fibers - 1);
+    changes += at[2] - at[1] != at[1] - at[0];
+  }
+  return 2 * changes > SAMPLES ? (int64_t)pos[fibers] : 0;
+}
+
 /* The first i of a part. Parts hold about equally many entries. */
 static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2) {
@@ -102,7 +143,7 @@ static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restr
 static void compute_Y(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2,
     const int32_t *restrict B_crd2, const double *restrict B_vals, const double *restrict x_vals,
-    double *restrict Y_vals) {
+    double *restrict Y_vals, int64_t B_room2) {
   const int64_t i_begin = split_i(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
   const int64_t i_end = split_i(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
   const int64_t B_end0 = tcgen_seek_int32(B_crd0, B_pos0[0], B_pos0[1], i_end);
@@ -112,28 +153,45 @@ static void compute_Y(int part, int parts, int64_t i_size, const int32_t *restri
       double sum_k = 0.0;
       const int64_t B_end2 = B_pos2[B_p1 + 1];
       int64_t B_p2 = B_pos2[B_p1];
-      double sum_k_1 = 0.0;
-      double sum_k_2 = 0.0;
-      double sum_k_3 = 0.0;
-      for (; B_p2 + 4 <= B_end2; B_p2 += 4) {
-        const int64_t k_0 = B_crd2[B_p2];
-        const int64_t k_1 = B_crd2[B_p2 + 1];
-        const int64_t k_2 = B_crd2[B_p2 + 2];
-        const int64_t k_3 = B_crd2[B_p2 + 3];
-        tcgen_prefetch(B_crd2, B_p2 + 256, 1, sizeof *B_crd2);
-        tcgen_prefetch(B_vals, B_p2 + 256, 1, sizeof *B_vals);
-        sum_k += x_vals[k_0] * B_vals[B_p2];
-        sum_k_1 += x_vals[k_1] * B_vals[B_p2 + 1];
-        sum_k_2 += x_vals[k_2] * B_vals[B_p2 + 2];
-        sum_k_3 += x_vals[k_3] * B_vals[B_p2 + 3];
+      if (B_p2 + 8 <= B_room2 || B_p2 + 8 <= B_end2) {
+        tcgen_f64x2 sum_k_part0 = tcgen_f64x2_splat(0.0);
+        tcgen_f64x2 sum_k_part1 = tcgen_f64x2_splat(0.0);
+        for (; B_p2 + 8 <= B_end2; B_p2 += 8) {
+          tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
+          tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
+          sum_k_part0 += tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2]], x_vals[(int64_t)B_crd2[B_p2 + 1]]) *
+              *(const tcgen_f64x2 *)&B_vals[B_p2];
+          sum_k_part1 += tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 2]], x_vals[(int64_t)B_crd2[B_p2 + 3]]) *
+              *(const tcgen_f64x2 *)&B_vals[B_p2 + 2];
+          sum_k_part0 += tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 4]], x_vals[(int64_t)B_crd2[B_p2 + 5]]) *
+              *(const tcgen_f64x2 *)&B_vals[B_p2 + 4];
+          sum_k_part1 += tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 6]], x_vals[(int64_t)B_crd2[B_p2 + 7]]) *
+              *(const tcgen_f64x2 *)&B_vals[B_p2 + 6];
+        }
+        if (B_p2 + 8 <= B_room2) {
+          const int64_t left = B_end2 - B_p2;
+          tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
+          tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
+          sum_k_part0 += tcgen_f64x2_masked(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2]],
+              x_vals[(int64_t)B_crd2[B_p2 + 1]]) * *(const tcgen_f64x2 *)&B_vals[B_p2], tcgen_f64x2_splat(0.0), 0,
+              left);
+          sum_k_part1 += tcgen_f64x2_masked(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 2]],
+              x_vals[(int64_t)B_crd2[B_p2 + 3]]) * *(const tcgen_f64x2 *)&B_vals[B_p2 + 2], tcgen_f64x2_splat(0.0),
+              2, left);
+          sum_k_part0 += tcgen_f64x2_masked(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 4]],
+              x_vals[(int64_t)B_crd2[B_p2 + 5]]) * *(const tcgen_f64x2 *)&B_vals[B_p2 + 4], tcgen_f64x2_splat(0.0),
+              4, left);
+          sum_k_part1 += tcgen_f64x2_masked(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 6]],
+              x_vals[(int64_t)B_crd2[B_p2 + 7]]) * *(const tcgen_f64x2 *)&B_vals[B_p2 + 6], tcgen_f64x2_splat(0.0),
+              6, left);
+          B_p2 = B_end2;
+        }
+        sum_k += tcgen_f64x2_sum(sum_k_part0 + sum_k_part1);
       }
       for (; B_p2 < B_end2; B_p2++) {
         const int64_t k = B_crd2[B_p2];
         sum_k += x_vals[k] * B_vals[B_p2];
       }
-      sum_k += sum_k_1;
-      sum_k += sum_k_2;
-      sum_k += sum_k_3;
       Y_vals[B_p1] = sum_k;
     }
   }
@@ -172,20 +230,21 @@ int ttv(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads) {
   }
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
+  const int64_t B_room2 = tcgen_room_int32(B_pos2, B_pos1[B_pos0[1]]);
   if (team == 1) {
-    compute_Y(0, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals);
+    compute_Y(0, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals, B_room2);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals);
+      compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals, B_room2);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals);
+      compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals, B_room2);
   }
   Y->pos0 = B_pos0;
   Y->crd0 = B_crd0;

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tcgen
-from tests.checks import Case, as_bytes, dense, sparse
+from tests.checks import Case, Sparse, as_bytes, dense, sparse
 
 pytestmark = pytest.mark.usefixtures("real_flags")
 WIDTHS = [*range(71), 100, 300]
@@ -43,6 +43,47 @@ def test_a_vector_reduction_meets_nan_in_any_lane():
     kernel = tcgen.compile("low = min(i, x(i)); at = argmax(i, x(i))", outputs=["low", "at"])
     for at in range(70):
         assert_array_equal(kernel(x=np.where(np.arange(70) == at, np.nan, 1)), (np.nan, at))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_every_reduction_of_a_dense_row_at_every_width(dtype):
+    kernel = tcgen.compile("s = x(i); p = prod(i, x(i)); low = min(i, x(i) * i)", outputs=["s", "p", "low"])
+    plain = tcgen.compile("high = max(i, x(i))")
+    for width in WIDTHS[1:]:
+        x = np.random.default_rng(width).choice([-2, -1, 0.5, 1], width).astype(dtype)
+        assert kernel(x=x) == (x.sum(), x.prod(), (x * np.arange(width)).min())
+        assert plain(x=x) == x.max()
+
+
+@pytest.mark.parametrize("rows", [40, 20_000], ids=["ends one by one", "masked ends"])
+@pytest.mark.parametrize(
+    "stored, gathered", [("float64",) * 2, ("float32",) * 2, ("int8", "float32"), ("float64", "float32")]
+)
+def test_a_reduction_along_a_fiber_takes_nothing_from_the_next(rows, stored, gathered):
+    """Some columns are infinite or NaN, which would spoil a row that looked at them and multiplied by zero."""
+    rng = np.random.default_rng(0)
+    is_stored = rng.random((rows, 50)) < rng.random((rows, 1)) ** 2
+    numbers, x = rng.choice([-2, -1, 1], (rows, 50)).astype(stored), rng.choice([-2, 0.5, 1], 50).astype(gathered)
+    x[[7, 31]] = np.inf, np.nan
+    A = Sparse(numbers, is_stored, tcgen.Format("ds")).tensor()
+    kernel = tcgen.compile("s(i) = A(i,j) * x(j); t(i) = A(i,j) * A(i,j) * y(j + 2)", outputs=["s", "t"])
+    y = np.r_[1, 1, np.nan_to_num(x, posinf=3)].astype(gathered)
+    with np.errstate(invalid="ignore"):
+        wanted = np.sum(numbers * x, 1, where=is_stored), np.sum(numbers**2 * y[2:], 1, where=is_stored)
+    for result, right in zip(kernel(A=A, x=x, y=y), wanted):
+        assert_array_equal(result, right, strict=True)
+    assert "in vectors" in kernel.explain()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("reducer, gap", [("min", np.inf), ("max", -np.inf), ("prod", 1)])
+def test_masked_lanes_count_for_nothing_in_any_reduction(reducer, gap, dtype):
+    rng = np.random.default_rng(0)
+    is_stored = rng.random((20_000, 50)) < rng.random((20_000, 1)) ** 2
+    numbers = rng.choice([-2, -1, 0.5, 1, np.nan], is_stored.shape, p=[0.05, 0.3, 0.05, 0.59, 0.01]).astype(dtype)
+    A = Sparse(numbers, is_stored, tcgen.Format("ds"), gap).tensor()
+    wanted = getattr(np, reducer)(numbers, 1, where=is_stored, initial=gap)
+    assert_array_equal(tcgen.compile(f"y(i) = {reducer}(j, A(i,j))")(A=A), wanted, strict=True)
 
 
 def skewed(format):

@@ -289,6 +289,7 @@ class For(_Enclosing):
     body: Block
     step: Expr = Const("1")
     shape: Shape = Shape.ORDERED
+    room: Callable[[], Expr] | None = None  # gives a limit below which the body can read on, past `stop`
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tcgen.c.collapse import collapsed
+from tcgen.c.gathers import gathered
 from tcgen.c.nodes import Accumulate, Block, For, Load, Shape, Statement, loops_in, statements_of, with_loops_rewritten
 from tcgen.c.replicate import Body
 from tcgen.c.searches import in_blocks
+from tcgen.c.strips import vectorised
 from tcgen.c.tiles import JAMMED_STRIPS, tiled
 from tcgen.c.unroll import unrolled
-from tcgen.c.vectors import vectorised
 
 VECTORS = 4  # at once in a dense loop, which hides the latency of an addition
 JAMMED_VECTORS = 2  # the same, for each of the iterations that share the loop
@@ -33,6 +34,8 @@ def _rewritten(loop: For, vectors: int) -> Sequence[Statement] | None:
         return in_blocks(loop) or vectorised(loop, vectors if is_small else 1)
     if not is_small or vectors == JAMMED_VECTORS:
         return None
+    if loop.shape is Shape.SPARSE and (in_vectors := gathered(loop)):
+        return in_vectors
     shapes = [other.shape if isinstance(other, For) else Shape.ORDERED for other in inner]
     if loop.shape is Shape.DENSE and shapes == [Shape.TILED, Shape.DENSE]:
         return _with_tall_tiles(loop)

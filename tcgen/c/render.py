@@ -91,11 +91,10 @@ def helpers_of(functions: Iterable[Function]) -> list[Helper]:
                 note(needed)
             found[helper] = None
 
-    def visit(root: Node) -> None:
-        for node in root.walk():
-            note(getattr(node, "helper", None))
-            if isinstance(node, Accumulate):
-                visit(node.assignment)
+    def visit(node: Node) -> None:
+        note(getattr(node, "helper", None))
+        for child in (node.assignment if isinstance(node, Accumulate) else node).children:
+            visit(child)
 
     for function in functions:
         for root in (*function.parameters, *function.body):

@@ -29,7 +29,6 @@ from tcgen.c.vectors import UnfitError, Vector, Widening, element_type
 # The vectors in a strip, and how many of them are sure to be wanted whole. Machines have at least 16 registers.
 STRIPS = ((4, 2), (6, 4), (8, 7))
 JAMMED_STRIPS = STRIPS[:1]  # where several rows share the registers
-NARROW_LANES = {"float": (2, 4), "double": (2,)}  # for rows that do not fill one of the machine's vectors
 NARROW_ENTRIES = 2  # at once, where a strip has too few vectors to hide the latency of an addition
 
 
@@ -65,7 +64,7 @@ def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement
     element = element_type(loop, body)
     if body.accumulators or any(isinstance(s, If) and body.varies(s) for s in statements_of(loop.body)):
         raise UnfitError
-    wide = Vector(element)
+    wide, *narrower = Vector.falling(element)
 
     def strip(vector: Vector, width: int, fixed: int) -> Block:
         end, starts = Var(f"{k.name}_end"), [build.add(k, vector.lanes(n)) for n in range(width)]
@@ -85,7 +84,7 @@ def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement
         return Binary(">=", build.subtract(size, first), vector.lanes())
 
     choice = _with_entries_jammed((replace(loop, start=None, shape=Shape.ORDERED),))
-    for vector in (*(Vector(element, lanes) for lanes in NARROW_LANES[element]), wide):
+    for vector in dict.fromkeys([Vector(element, "x2"), *reversed(narrower), wide]):
         choice = (If(at_least(vector), _with_entries_jammed(strip(vector, 2, 1)), choice),)
     for width, fixed in strips:
         choice = (If(more_left_than(wide.lanes(fixed)), strip(wide, width, fixed), choice),)

@@ -1,10 +1,9 @@
-"""Vector code for dense loops, in the vector types of GCC and Clang, whose width follows the machine."""
+"""The vector types of GCC and Clang, whose width follows the machine, and statements that compute with them."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from tcgen.c import build
 from tcgen.c.nodes import (
@@ -22,14 +21,14 @@ from tcgen.c.nodes import (
     Load,
     Prefetch,
     Select,
-    Shape,
     Statement,
     Unary,
     Var,
 )
 from tcgen.c.replicate import Body
 
-_SUFFIXES = {"float": "f32", "double": "f64"}
+_BYTES = {"float": 4, "double": 8}
+_LEFT, _RIGHT = Var("left"), Var("right")
 
 
 class UnfitError(Exception):
@@ -39,15 +38,28 @@ class UnfitError(Exception):
 @dataclass(frozen=True)
 class Vector:
     element: str
-    lane_count: int = 0  # if it is not as wide as the machine's
+    width: str  # "vector" for the machine's, "half" for half of that, or so many lanes: "x4"
+
+    @staticmethod
+    def falling(element: str) -> list[Vector]:
+        """From the machine's width down to 16 bytes, which is all that some machines have."""
+        if element not in _BYTES:
+            raise UnfitError
+        return [Vector(element, width) for width in ("vector", "half", f"x{16 // _BYTES[element]}")]
+
+    @property
+    def lane_count(self) -> int:
+        """Zero if it follows the machine."""
+        return int(self.width[1:]) if self.width.startswith("x") else 0
 
     @property
     def type(self) -> str:
-        return f"tcgen_{_SUFFIXES[self.element]}{f'x{self.lane_count}' if self.lane_count else '_vector'}"
+        return f"tcgen_f{8 * _BYTES[self.element]}{'' if self.lane_count else '_'}{self.width}"
 
     @property
     def helper(self) -> Helper:
-        settings = (("type", self.type), ("element", self.element), ("lanes", self.lane_count))
+        size = self.lane_count * _BYTES[self.element] or f"TCGEN_{self.width.upper()}_BYTES"
+        settings = (("type", self.type), ("element", self.element), ("size", size))
         return Helper("vector", settings, () if self.lane_count else (Helper("vector_bytes"),))
 
     def lanes(self, vectors: int = 1) -> Expr:
@@ -56,9 +68,43 @@ class Vector:
     def variable(self, name: str) -> Var:
         return Var(name, self.type, self.helper)
 
-    def function(self, template: str, *arguments: Expr, **settings: object) -> Call:
-        helper = Helper(template, (("type", self.type), ("element", self.element), *settings.items()), (self.helper,))
-        return Call(f"{self.type}_{template}", arguments, helper)
+    def function(self, template: str, *arguments: Expr) -> Call:
+        settings = (("type", self.type), ("element", self.element), ("lanes", self.lane_count))
+        return Call(f"{self.type}_{template}", arguments, Helper(template, settings, (self.helper,)))
+
+    def lanewise(self, call: Call, arguments: tuple[Expr, ...]) -> Call:
+        name = f"{self.type}_{call.function.removeprefix('tcgen_')}"
+        needs: tuple[Helper, ...] = ()
+        if call.on_vectors:
+            template, body = "operator", {"result": self.type, "body": call.on_vectors}
+        else:
+            template, needs, body = "lanewise", (call.helper,) if call.helper else (), {"function": call.function}
+        settings = {"name": name, "type": self.type, "arity": len(arguments), **body}
+        return Call(name, arguments, Helper(template, tuple(settings.items()), (self.helper, *needs)))
+
+    def joining(self, step: Accumulate) -> Callable[[Expr, Expr], Expr]:
+        """What `step` does to numbers, for vectors."""
+        join = step.join(_LEFT, _RIGHT)
+        if isinstance(join, Call) and join.lanewise:
+            join = self.lanewise(join, join.arguments)
+        elif not isinstance(join, Binary):
+            raise UnfitError
+        return _Join(join)
+
+    def folded(self, value: Expr, step: Accumulate, narrower: Vector | None) -> Call:
+        """The pieces of a vector, joined as `step` would: into a narrower vector, or else into a number."""
+        join = (narrower.joining(step) if narrower else step.join)(_LEFT, _RIGHT)
+        needs = [self.helper, *([narrower.helper] if narrower else [])]
+        if isinstance(join, Binary):
+            outcome = {"+": "sum", "*": "product"}[join.operator] + (f"_{narrower.width}" if narrower else "")
+            text = f"total {join.operator} split.pieces[n]"
+        else:
+            assert isinstance(join, Call)
+            outcome, text = f"by_{join.function.removeprefix('tcgen_')}", f"{join.function}(total, split.pieces[n])"
+            needs += [join.helper] if join.helper else []
+        name = f"{self.type}_{outcome}"
+        settings = {"name": name, "type": self.type, "piece": narrower.type if narrower else self.element, "join": text}
+        return Call(name, (value,), Helper("fold", tuple(settings.items()), tuple(needs)))
 
 
 @dataclass(frozen=True)
@@ -89,17 +135,11 @@ class Widening:
             case Assign(target, value) if self.varies(target):
                 return Assign(self.widened(target), self.whole(value))
             case Accumulate(target, value) if self.varies(target) or target in self.body.accumulators:
-                join = statement.join(_LEFT, _RIGHT)
-                if not isinstance(join, Binary) and not (isinstance(join, Call) and join.lanewise):
-                    raise UnfitError
-                identity = self.whole(statement.identity)
-                return Accumulate(self.widened(target), self.whole(value), self.joining(join), identity)
+                join, identity = self.vector.joining(statement), self.whole(statement.identity)
+                return Accumulate(self.widened(target), self.whole(value), join, identity)
             case Prefetch():
                 return replace(statement, count=self.vector.lanes(copies)) if n == 0 and copies > 2 else None
         raise UnfitError
-
-    def joining(self, join: Binary | Call) -> _Join:
-        return _Join(join if isinstance(join, Binary) else self.lanewise(join, join.arguments))
 
     def varies(self, expr: Expr) -> bool:
         return not self.body.varying.isdisjoint(expr.variables)
@@ -123,18 +163,8 @@ class Widening:
             case Select(condition, chosen, other) if not self.varies(condition):
                 return Select(condition, self.whole(chosen), self.whole(other))
             case Call() if expr.lanewise == self.vector.element:
-                return self.lanewise(expr, tuple(map(self.whole, expr.arguments)))
+                return self.vector.lanewise(expr, tuple(map(self.whole, expr.arguments)))
         raise UnfitError
-
-    def lanewise(self, call: Call, arguments: tuple[Expr, ...]) -> Call:
-        name = f"{self.vector.type}_{call.function.removeprefix('tcgen_')}"
-        needs: tuple[Helper, ...] = ()
-        if call.on_vectors:
-            template, body = "operator", {"result": self.vector.type, "body": call.on_vectors}
-        else:
-            template, needs, body = "lanewise", (call.helper,) if call.helper else (), {"function": call.function}
-        settings = {"name": name, "type": self.vector.type, "arity": len(arguments), **body}
-        return Call(name, arguments, Helper(template, tuple(settings.items()), (self.vector.helper, *needs)))
 
     def steps_by_one(self, index: Expr) -> bool:
         match index:
@@ -143,9 +173,6 @@ class Widening:
             case Binary("-", left, right) if not self.varies(right):
                 return self.steps_by_one(left)
         return index is self.body.variable
-
-
-_LEFT, _RIGHT = Var("left"), Var("right")
 
 
 @dataclass(frozen=True)
@@ -157,49 +184,10 @@ class _Join:
 
 
 def element_type(loop: For, body: Body) -> str:
-    """The one floating-point type of all the arrays that the loop steps through."""
+    """The one type of all the arrays that the loop steps through."""
     loads = (node for node in loop.walk() if isinstance(node, Load) and loop.variable in node.index.variables)
     types = {load.array.element if isinstance(load.array, Var) else "" for load in loads}
     types |= {accumulator.type for accumulator in body.accumulators}
-    if len(types) != 1 or not types <= _SUFFIXES.keys() or not body.can_be_replicated:
+    if len(types) != 1 or not body.can_be_replicated:
         raise UnfitError
     return types.pop()
-
-
-def vectorised(loop: For, vectors: int) -> list[Statement] | None:
-    """An innermost dense loop in steps of `vectors` vectors, then of one, then of one element; None if it is unfit."""
-    try:
-        return _vectorised(loop, vectors)
-    except UnfitError:
-        return None
-
-
-def _vectorised(loop: For, vectors: int) -> list[Statement]:
-    body, k = Body.of(loop), loop.variable
-    vector = Vector(element_type(loop, body))
-    widening = Widening(body, vector)
-    partial = [{total: vector.variable(f"{total.name}_part{n}") for total in body.accumulators} for n in range(vectors)]
-    before = [
-        Declare(parts[total], vector.function("splat", step.identity))
-        for total, step in body.accumulators.items()
-        for parts in partial
-    ]
-    strips: list[Statement] = []
-    for width in dict.fromkeys([vectors, 1]):
-        statements = widening.iterations([build.add(k, vector.lanes(n)) for n in range(width)], partial)
-        strips.append(For(k, None, loop.stop, statements, vector.lanes(width)))
-    after: list[Statement] = []
-    for total, step in body.accumulators.items():
-        join = step.join(_LEFT, _RIGHT)
-        assert isinstance(join, Binary | Call)
-        sums: list[Expr] = [parts[total] for parts in partial]
-        parts = reduce(widening.joining(join), sums)
-        if isinstance(join, Binary) and join.operator == "+":
-            after.append(replace(step, value=vector.function("total", parts)))
-        else:
-            joined, lane = vector.variable(f"{total.name}_lanes"), Var("lane")
-            after += [
-                Declare(joined, parts),
-                For(lane, build.ZERO, vector.lanes(), (replace(step, value=Load(joined, lane)),)),
-            ]
-    return [*before, Declare(k, loop.start), *strips, *after, replace(loop, start=None, shape=Shape.ORDERED)]

@@ -67,7 +67,7 @@ class Fiber:
 
     def seek(self, start: cn.Expr, end: cn.Expr, coordinate: cn.Expr) -> cn.Expr:
         """The first position from `start` on whose coordinate is at least `coordinate`, or `end`."""
-        return on_coordinates("seek", self.coordinates, start, end, coordinate)
+        return on_index_array("seek", self.coordinates, start, end, coordinate)
 
     def cursor(
         self, scope: Scope, position: cn.Expr, end: cn.Expr, present: cn.Expr, is_readable: bool = False
@@ -124,20 +124,20 @@ class Fiber:
         return "uint32_t" if width is not None and width.itemsize <= 4 else "uint64_t"
 
     def _with_table(self, template: str, table: cn.Expr, *arguments: cn.Expr) -> cn.Call:
-        return on_coordinates(template, self.coordinates, table, *arguments, slot=self._slot)
+        return on_index_array(template, self.coordinates, table, *arguments, slot=self._slot)
 
 
-def on_coordinates(template: str, coordinates: cn.Var, *arguments: cn.Expr, slot: str = "") -> cn.Call:
-    """A call of a support function that has a version for each type of coordinates, and of a table's slots."""
-    name = f"tcgen_{template}_{coordinates.element.removesuffix('_t')}" + "_wide" * (slot == "uint64_t")
-    settings = (("name", name), ("type", coordinates.element), ("slot", slot))
-    return cn.Call(name, (coordinates, *arguments), cn.Helper(template, settings))
+def on_index_array(template: str, array: cn.Var, *arguments: cn.Expr, slot: str = "") -> cn.Call:
+    """A call of a support function that has a version for each type of index array, and of a table's slots."""
+    name = f"tcgen_{template}_{array.element.removesuffix('_t')}" + "_wide" * (slot == "uint64_t")
+    settings = (("name", name), ("type", array.element), ("slot", slot))
+    return cn.Call(name, (array, *arguments), cn.Helper(template, settings))
 
 
 def spread(frame: Frame, tensor: Symbol, level: int) -> cn.Call:
     """The share of its dimension over which the coordinates of a level jump about, as a sample shows."""
     coordinates = frame.arrays(tensor).coordinates[level]
-    return on_coordinates("spread", coordinates, frame.count(tensor, level), frame.level_size(tensor, level))
+    return on_index_array("spread", coordinates, frame.count(tensor, level), frame.level_size(tensor, level))
 
 
 def advance(scope: Scope, expr: Expr) -> None:

@@ -12,7 +12,7 @@ from functools import cached_property, reduce
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.lower.fibers import advance, on_coordinates
+from tcgen.lower.fibers import advance, on_index_array
 from tcgen.lower.frame import Frame, product, widened
 from tcgen.lower.scope import Scope, Span, Team
 from tcgen.notation.nodes import Access, Index, Reduce
@@ -130,7 +130,7 @@ class Passes:
         tensor, arrays = access.tensor, self.frame.arrays(access.tensor)
         position = coordinate
         if not tensor.levels[0].is_dense:
-            position = on_coordinates("seek", arrays.coordinates[0], c.ZERO, self.frame.count(tensor, 0), coordinate)
+            position = on_index_array("seek", arrays.coordinates[0], c.ZERO, self.frame.count(tensor, 0), coordinate)
         for n, level in list(enumerate(tensor.levels))[1 : tensor.sparse_depth]:
             if level.is_dense:
                 position = c.multiply(position, self.frame.level_size(tensor, n))

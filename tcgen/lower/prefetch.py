@@ -13,7 +13,7 @@ from tcgen.lower.traversal import Loop
 from tcgen.notation.nodes import Access, Expr, Index
 from tcgen.plan.graph import reached
 
-ROW_AHEAD, STREAM_AHEAD = 16, 256  # how many entries ahead to ask for a row, and for the entries themselves
+ROW_AHEAD, STREAM_AHEAD = 16, 512  # how many entries ahead to ask for a row, and for the entries themselves
 FIBER_START = 16  # entries to ask for; going by the true length would cost a mispredicted branch
 CACHED_BYTES = 1 << 20  # rows that lie within so many arrive soon enough unasked
 

@@ -1,11 +1,15 @@
 """Loops that one variable leads: through every coordinate, along one fiber, or in leaps."""
 
+from collections.abc import Callable
+from functools import partial
+
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.lower.fibers import Fiber
+from tcgen.lower.fibers import Fiber, on_index_array
 from tcgen.lower.prefetch import prefetch
 from tcgen.lower.scope import Scope
 from tcgen.lower.traversal import Traversal, Walker, shown
+from tcgen.notation.nodes import Index
 
 
 def count(traversal: Traversal, scope: Scope) -> None:
@@ -37,7 +41,19 @@ def walk(traversal: Traversal, leader: Fiber, scope: Scope) -> None:
         steps = cn.While(c.less(position, end), (*inner.block, cn.Assign(position, run_end)))
         scope.emit(cn.Declare(position, first), steps)
     else:
-        scope.emit(cn.For(position, first, end, tuple(inner.block), shape=traversal.shape(followers, cn.Shape.SPARSE)))
+        shape, room = traversal.shape(followers, cn.Shape.SPARSE), _room(scope, leader, traversal.loop.index)
+        scope.emit(cn.For(position, first, end, tuple(inner.block), shape=shape, room=room))
+
+
+def _room(scope: Scope, leader: Fiber, index: Index) -> Callable[[], cn.Expr] | None:
+    """A loop can read on through the whole level, if any of its coordinates will do for `index`."""
+    frame, tensor, level = scope.frame, leader.tensor, leader.level
+    is_same_range = leader.subscripts[-1].bare and frame.size(index.dimension) is frame.level_size(tensor, level)
+    if not is_same_range or not level or level not in leader.arrays.positions:
+        return None
+    room = on_index_array("room", leader.arrays.positions[level], frame.count(tensor, level - 1))
+    is_present = scope.known(leader.parent.present) == c.TRUE
+    return partial(scope.team.constant, leader.variable("room"), room) if is_present else None
 
 
 def leap(traversal: Traversal, scope: Scope) -> None:
