@@ -50,7 +50,9 @@ enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
 static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 
 static inline tcgen_f64_vector tcgen_f64_vector_minimum_f64(tcgen_f64_vector x, tcgen_f64_vector y) {
-  #pragma GCC unroll 1 /* once unrolled, it would not be vectorised */
+  #ifndef __clang__ /* GCC vectorises this only as a loop, and Clang only unrolled */
+  #pragma GCC unroll 1
+  #endif
   for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] < y[n] ? x[n] : y[n];
   return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */
 }
@@ -59,7 +61,9 @@ typedef double tcgen_f64_half __attribute__((vector_size(TCGEN_HALF_BYTES), alig
 enum { TCGEN_F64_HALF_LANES = sizeof(tcgen_f64_half) / sizeof(double) };
 
 static inline tcgen_f64_half tcgen_f64_half_minimum_f64(tcgen_f64_half x, tcgen_f64_half y) {
-  #pragma GCC unroll 1 /* once unrolled, it would not be vectorised */
+  #ifndef __clang__ /* GCC vectorises this only as a loop, and Clang only unrolled */
+  #pragma GCC unroll 1
+  #endif
   for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] < y[n] ? x[n] : y[n];
   return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */
 }
@@ -75,7 +79,9 @@ typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double
 enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
 
 static inline tcgen_f64x2 tcgen_f64x2_minimum_f64(tcgen_f64x2 x, tcgen_f64x2 y) {
-  #pragma GCC unroll 1 /* once unrolled, it would not be vectorised */
+  #ifndef __clang__ /* GCC vectorises this only as a loop, and Clang only unrolled */
+  #pragma GCC unroll 1
+  #endif
   for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] < y[n] ? x[n] : y[n];
   return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */
 }

@@ -36,8 +36,6 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
-static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
-
 /* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
  * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
 __attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
@@ -49,6 +47,8 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   /* A row that does not start on a line ends in one more. */
   if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
+
+static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 
 #if defined(__AVX512F__)
 #define TCGEN_VECTOR_BYTES 64
@@ -144,6 +144,8 @@ static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size
   return spanned / (double)size;
 }
 
+static inline int64_t tcgen_max(int64_t a, int64_t b) { return a > b ? a : b; }
+
 /* The first i of a part. Parts hold about equally many entries. */
 static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
@@ -164,11 +166,15 @@ static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restr
 
 static void compute_C(int part, int parts, int64_t i_size, int64_t k_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const double *restrict U_vals,
-    const double *restrict V_vals, double *restrict C_vals, bool A_scatters1, int64_t A_last1) {
+    const double *restrict V_vals, double *restrict C_vals, bool A_streams1, bool A_scatters1, int64_t A_last1) {
   const int64_t i_begin = split_i(part, parts, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, parts, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
     const int64_t A_end1 = A_pos1[i + 1];
+    if (A_streams1) {
+      tcgen_prefetch(A_crd1, (int64_t)A_pos1[i] + 512, 32, sizeof *A_crd1);
+      tcgen_prefetch(A_vals, (int64_t)A_pos1[i] + 512, 32, sizeof *A_vals);
+    }
     int64_t A_p1 = A_pos1[i];
     for (; A_p1 + 4 <= A_end1; A_p1 += 4) {
       const int64_t j_0 = A_crd1[A_p1];
@@ -338,20 +344,24 @@ int sddmm(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V, int 
   const bool A_scatters1 = 1048576 < (double)(j_size * k_size) * 8 &&
       1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) * ((double)(j_size * k_size) * 8);
   const int64_t A_last1 = A_pos1[i_size] - 1;
+  const bool A_streams1 = tcgen_max((int64_t)i_size * 8, 524288) < A_pos1[i_size];
   if (team == 1) {
-    compute_C(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_scatters1, A_last1);
+    compute_C(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_streams1, A_scatters1,
+        A_last1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_C(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_scatters1, A_last1);
+      compute_C(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_streams1, A_scatters1,
+          A_last1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_C(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_scatters1, A_last1);
+      compute_C(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_streams1, A_scatters1,
+          A_last1);
   }
   C->pos1 = A_pos1;
   C->crd1 = A_crd1;

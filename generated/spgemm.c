@@ -28,6 +28,15 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
   return count / parts * part + count % parts * part / parts;
 }
 
+#if defined(__AVX512F__)
+#define TCGEN_VECTOR_BYTES 64
+#elif defined(__AVX__)
+#define TCGEN_VECTOR_BYTES 32
+#else
+#define TCGEN_VECTOR_BYTES 16
+#endif
+#define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
+
 static int tcgen_compare(const void *a, const void *b) {
   return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
 }
@@ -36,8 +45,28 @@ static inline int tcgen_lowest_bit(uint64_t word) {
   return __builtin_ctzll(word);
 }
 
+enum { TCGEN_MOST_RANKED = TCGEN_VECTOR_BYTES > 16 ? 64 : 32 };
+
+/* Sorts a few distinct 31-bit coordinates. The place of each is the count of those below it, which takes no branch. */
+static inline void tcgen_order_by_rank(int64_t *list, int count) {
+  typedef int32_t vector __attribute__((vector_size(TCGEN_VECTOR_BYTES)));
+  enum { LANES = sizeof(vector) / sizeof(int32_t) };
+  union { int32_t each[TCGEN_MOST_RANKED]; vector vectors[TCGEN_MOST_RANKED / LANES]; } keys = { {0} }, ranks;
+  for (int at = 0; at < count; at++) keys.each[at] = (int32_t)list[at];
+  for (int n = 0; n * LANES < count; n += 2) {
+    vector first = {0}, second = {0};
+    for (int at = 0; at < count; at++) {
+      first -= keys.each[at] < keys.vectors[n]; /* true is -1 */
+      second -= keys.each[at] < keys.vectors[n + 1];
+    }
+    ranks.vectors[n] = first;
+    ranks.vectors[n + 1] = second;
+  }
+  for (int at = 0; at < count; at++) list[ranks.each[at]] = keys.each[at];
+}
+
 /* Sorts distinct coordinates below `size`. `bits`, if not null, is a clear bitmap of them, followed by a bitmap of
- * its own words; setting the bits and reading them back takes no comparisons. */
+ * its own words; setting the bits and reading them back takes no comparisons. Without it, `size` means nothing. */
 static void tcgen_order(int64_t *list, int64_t count, uint64_t *bits, int64_t size) {
   if (count <= 12) {
     for (int64_t at = 1; at < count; at++) {
@@ -46,6 +75,8 @@ static void tcgen_order(int64_t *list, int64_t count, uint64_t *bits, int64_t si
       for (; to && list[to - 1] > coordinate; to--) list[to] = list[to - 1];
       list[to] = coordinate;
     }
+  } else if (bits && count > 16 && count <= TCGEN_MOST_RANKED && size > 256 * count) {
+    tcgen_order_by_rank(list, (int)count);
   } else if (bits && size / 4096 < 64 * count) {
     uint64_t *words = bits + size / 64 + 1;
     for (int64_t at = 0; at < count; at++) {

@@ -110,6 +110,8 @@ static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size
   return spanned / (double)size;
 }
 
+static inline int64_t tcgen_max(int64_t a, int64_t b) { return a > b ? a : b; }
+
 /* The first i of a part. Parts hold about equally many entries. */
 static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
@@ -130,7 +132,7 @@ static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restr
 
 static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const double *restrict X_vals,
-    double *restrict Y_vals, bool A_scatters1, int64_t A_last1) {
+    double *restrict Y_vals, bool A_streams1, bool A_scatters1, int64_t A_last1) {
   const int64_t i_begin = split_i(part, parts, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, parts, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
@@ -148,6 +150,10 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
         tcgen_f64_vector sum_j_6 = tcgen_f64_vector_splat(0.0);
         tcgen_f64_vector sum_j_7 = tcgen_f64_vector_splat(0.0);
         const int64_t A_end1 = A_pos1[i + 1];
+        if (A_streams1) {
+          tcgen_prefetch(A_crd1, (int64_t)A_pos1[i] + 512, 32, sizeof *A_crd1);
+          tcgen_prefetch(A_vals, (int64_t)A_pos1[i] + 512, 32, sizeof *A_vals);
+        }
         for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
           const int64_t j = A_crd1[A_p1];
           if (A_scatters1) {
@@ -183,6 +189,10 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
         tcgen_f64_vector sum_j_4 = tcgen_f64_vector_splat(0.0);
         tcgen_f64_vector sum_j_5 = tcgen_f64_vector_splat(0.0);
         const int64_t A_end1 = A_pos1[i + 1];
+        if (A_streams1) {
+          tcgen_prefetch(A_crd1, (int64_t)A_pos1[i] + 512, 32, sizeof *A_crd1);
+          tcgen_prefetch(A_vals, (int64_t)A_pos1[i] + 512, 32, sizeof *A_vals);
+        }
         for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
           const int64_t j = A_crd1[A_p1];
           if (A_scatters1) {
@@ -212,6 +222,10 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
         tcgen_f64_vector sum_j_2 = tcgen_f64_vector_splat(0.0);
         tcgen_f64_vector sum_j_3 = tcgen_f64_vector_splat(0.0);
         const int64_t A_end1 = A_pos1[i + 1];
+        if (A_streams1) {
+          tcgen_prefetch(A_crd1, (int64_t)A_pos1[i] + 512, 32, sizeof *A_crd1);
+          tcgen_prefetch(A_vals, (int64_t)A_pos1[i] + 512, 32, sizeof *A_vals);
+        }
         for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
           const int64_t j = A_crd1[A_p1];
           if (A_scatters1) {
@@ -234,6 +248,10 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
         tcgen_f64_vector sum_j_0 = tcgen_f64_vector_splat(0.0);
         tcgen_f64_vector sum_j_1 = tcgen_f64_vector_splat(0.0);
         const int64_t A_end1 = A_pos1[i + 1];
+        if (A_streams1) {
+          tcgen_prefetch(A_crd1, (int64_t)A_pos1[i] + 512, 32, sizeof *A_crd1);
+          tcgen_prefetch(A_vals, (int64_t)A_pos1[i] + 512, 32, sizeof *A_vals);
+        }
         int64_t A_p1 = A_pos1[i];
         tcgen_f64_vector sum_j_0_1 = tcgen_f64_vector_splat(0.0);
         tcgen_f64_vector sum_j_1_1 = tcgen_f64_vector_splat(0.0);
@@ -261,6 +279,10 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
         tcgen_f64_half sum_j_0 = tcgen_f64_half_splat(0.0);
         tcgen_f64_half sum_j_1 = tcgen_f64_half_splat(0.0);
         const int64_t A_end1 = A_pos1[i + 1];
+        if (A_streams1) {
+          tcgen_prefetch(A_crd1, (int64_t)A_pos1[i] + 512, 32, sizeof *A_crd1);
+          tcgen_prefetch(A_vals, (int64_t)A_pos1[i] + 512, 32, sizeof *A_vals);
+        }
         int64_t A_p1 = A_pos1[i];
         tcgen_f64_half sum_j_0_1 = tcgen_f64_half_splat(0.0);
         tcgen_f64_half sum_j_1_1 = tcgen_f64_half_splat(0.0);
@@ -288,6 +310,10 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
         tcgen_f64x2 sum_j_0 = tcgen_f64x2_splat(0.0);
         tcgen_f64x2 sum_j_1 = tcgen_f64x2_splat(0.0);
         const int64_t A_end1 = A_pos1[i + 1];
+        if (A_streams1) {
+          tcgen_prefetch(A_crd1, (int64_t)A_pos1[i] + 512, 32, sizeof *A_crd1);
+          tcgen_prefetch(A_vals, (int64_t)A_pos1[i] + 512, 32, sizeof *A_vals);
+        }
         int64_t A_p1 = A_pos1[i];
         tcgen_f64x2 sum_j_0_1 = tcgen_f64x2_splat(0.0);
         tcgen_f64x2 sum_j_1_1 = tcgen_f64x2_splat(0.0);
@@ -313,6 +339,10 @@ static void compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const
         for (; k < k_size; k++) {
           double sum_j = 0.0;
           const int64_t A_end1 = A_pos1[i + 1];
+          if (A_streams1) {
+            tcgen_prefetch(A_crd1, (int64_t)A_pos1[i] + 512, 32, sizeof *A_crd1);
+            tcgen_prefetch(A_vals, (int64_t)A_pos1[i] + 512, 32, sizeof *A_vals);
+          }
           int64_t A_p1 = A_pos1[i];
           double sum_j_1 = 0.0;
           for (; A_p1 + 2 <= A_end1; A_p1 += 2) {
@@ -364,20 +394,23 @@ int spmm(spmm_Y *Y, const spmm_A *A, const spmm_X *X, int threads) {
   const bool A_scatters1 = 1048576 < (double)(j_size * k_size) * 8 &&
       1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) * ((double)(j_size * k_size) * 8);
   const int64_t A_last1 = A_pos1[i_size] - 1;
+  const bool A_streams1 = tcgen_max((int64_t)i_size * 8, 524288) < A_pos1[i_size];
   if (team == 1) {
-    compute_Y(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_scatters1, A_last1);
+    compute_Y(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_streams1, A_scatters1, A_last1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_Y(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_scatters1, A_last1);
+      compute_Y(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_streams1, A_scatters1,
+          A_last1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_Y(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_scatters1, A_last1);
+      compute_Y(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_streams1, A_scatters1,
+          A_last1);
   }
   return TCGEN_OK;
 }

@@ -167,42 +167,13 @@ static void compute_count(int part, int parts, int worker, int64_t i_size, const
       int64_t sum_k = 0;
       if ((int64_t)(L_pos1[j + 1] - L_pos1[j]) < 16 * ((int64_t)(L_pos1[i + 1] - L_pos1[i]) + 2)) {
         const int64_t L_end1_v2 = L_pos1[j + 1];
-        int64_t L_p1_v2 = L_pos1[j];
-        int64_t sum_k_1 = 0;
-        int64_t sum_k_2 = 0;
-        int64_t sum_k_3 = 0;
-        for (; L_p1_v2 + 4 <= L_end1_v2; L_p1_v2 += 4) {
-          const int64_t k_0 = L_crd1[L_p1_v2];
-          const int64_t k_1 = L_crd1[L_p1_v2 + 1];
-          const int64_t k_2 = L_crd1[L_p1_v2 + 2];
-          const int64_t k_3 = L_crd1[L_p1_v2 + 3];
-          const int64_t L_p1_0 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k_0);
-          const int64_t L_p1_1 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k_1);
-          const int64_t L_p1_2 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k_2);
-          const int64_t L_p1_3 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k_3);
-          const bool in_L_0 = L_p1_0 < L_pos1[i + 1];
-          const bool in_L_1 = L_p1_1 < L_pos1[i + 1];
-          const bool in_L_2 = L_p1_2 < L_pos1[i + 1];
-          const bool in_L_3 = L_p1_3 < L_pos1[i + 1];
-          if (in_L_0) sum_k = tcgen_add_i64(sum_k,
-              tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_0]), (int64_t)L_vals[L_p1_v2]));
-          if (in_L_1) sum_k_1 = tcgen_add_i64(sum_k_1,
-              tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_1]), (int64_t)L_vals[L_p1_v2 + 1]));
-          if (in_L_2) sum_k_2 = tcgen_add_i64(sum_k_2,
-              tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_2]), (int64_t)L_vals[L_p1_v2 + 2]));
-          if (in_L_3) sum_k_3 = tcgen_add_i64(sum_k_3,
-              tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_3]), (int64_t)L_vals[L_p1_v2 + 3]));
-        }
-        for (; L_p1_v2 < L_end1_v2; L_p1_v2++) {
+        for (int64_t L_p1_v2 = L_pos1[j]; L_p1_v2 < L_end1_v2; L_p1_v2++) {
           const int64_t k = L_crd1[L_p1_v2];
           const int64_t L_p1_v3 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k);
           const bool in_L = L_p1_v3 < L_pos1[i + 1];
           if (in_L) sum_k = tcgen_add_i64(sum_k,
               tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_v3]), (int64_t)L_vals[L_p1_v2]));
         }
-        sum_k = tcgen_add_i64(sum_k, sum_k_1);
-        sum_k = tcgen_add_i64(sum_k, sum_k_2);
-        sum_k = tcgen_add_i64(sum_k, sum_k_3);
       } else {
         int64_t L_p1_v2 = L_pos1[i];
         const int64_t L_end1_v2 = L_pos1[i + 1];

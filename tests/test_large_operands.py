@@ -85,3 +85,15 @@ def test_a_product_that_prefetches_fibers_up_to_the_last_entry():
     x, C = dense(200_000), tcgen.evaluate("C(i,j) = A(i,k) * A(k,j)", A=A)
     (rows, columns), values = C.to_coo()
     assert_array_equal(summed(rows, values * x[columns], len(x)), summed(i, a * summed(i, a * x[j], len(x))[j], len(x)))
+
+
+@pytest.mark.parametrize("size", [40_000, 1 << 40], ids=["dense workspace", "hashed workspace"])
+def test_rows_of_a_product_are_sorted_at_every_length(size):
+    """Row n of the product has the entries of the first n rows of B, which have one each."""
+    columns, values = np.random.default_rng(0).choice(size, 100, replace=False), np.arange(1.0, 101)
+    A = tcgen.Tensor.from_coo(np.tril_indices(100), np.ones(5050), (100, 100), "csr")
+    B = tcgen.Tensor.from_coo((np.arange(100), columns), values, (100, size), "csr")
+    (_, found), products = tcgen.evaluate("C(i,j) = A(i,k) * B(k,j)", A=A, B=B).to_coo()
+    order = np.concatenate([np.argsort(columns[:n]) for n in range(1, 101)])
+    assert_array_equal(found, columns[order])
+    assert_array_equal(products, values[order])

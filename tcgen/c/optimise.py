@@ -15,6 +15,7 @@ from tcgen.c.unroll import unrolled
 VECTORS = 4  # at once in a dense loop, which hides the latency of an addition
 JAMMED_VECTORS = 2  # the same, for each of the iterations that share the loop
 ENTRIES = 4  # iterations at once
+STORED_ENTRIES = 8  # the same, in a loop that only stores
 ROWS = 3  # of a dense result that share a tile
 LARGE_BODY = 200  # nodes; more than this is not worth repeating
 
@@ -34,14 +35,20 @@ def _rewritten(loop: For, vectors: int) -> Sequence[Statement] | None:
         return in_blocks(loop) or vectorised(loop, vectors if is_small else 1)
     if not is_small or vectors == JAMMED_VECTORS:
         return None
-    if loop.shape is Shape.SPARSE and (in_vectors := gathered(loop)):
-        return in_vectors
+    if loop.shape is Shape.SPARSE and not inner:
+        return gathered(loop) or _unrolled_walk(loop)
     shapes = [other.shape if isinstance(other, For) else Shape.ORDERED for other in inner]
     if loop.shape is Shape.DENSE and shapes == [Shape.TILED, Shape.DENSE]:
         return _with_tall_tiles(loop)
     if set(shapes) <= {Shape.DENSE} and (loop.shape is Shape.SPARSE or _updates_same_elements(loop)):
         return unrolled(replace(loop, body=optimised(loop.body, JAMMED_VECTORS)), ENTRIES)
     return None
+
+
+def _unrolled_walk(loop: For) -> Sequence[Statement] | None:
+    """Copies of a branch on the data are harder to predict than one. Stores need no registers, so more fit."""
+    body = Body.of(loop)
+    return None if body.has_own_branches else unrolled(loop, ENTRIES if body.accumulators else STORED_ENTRIES)
 
 
 def _updates_same_elements(loop: For) -> bool:

@@ -67,6 +67,11 @@ class Body:
         return {s.target: s for s in found if isinstance(s.target, Var) and s.target not in self.local}
 
     @property
+    def has_own_branches(self) -> bool:
+        """Whether iterations may go different ways."""
+        return any(isinstance(s, If) and self.varies(s) for s in statements_of(self.statements))
+
+    @property
     def can_be_replicated(self) -> bool:
         """The copies are interleaved, so they must not jump, or write scratch space that they would then share."""
         return self._is_straight(self.statements, in_shared_loop=False)

@@ -19,7 +19,6 @@ from tcgen.c.nodes import (
     Var,
     While,
     loops_in,
-    statements_of,
     with_loops_rewritten,
 )
 from tcgen.c.replicate import Body
@@ -62,7 +61,7 @@ def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement
     assert isinstance(loop, For) and loop.start
     body, k, first, size = Body.of(loop), loop.variable, loop.start, loop.stop
     element = element_type(loop, body)
-    if body.accumulators or any(isinstance(s, If) and body.varies(s) for s in statements_of(loop.body)):
+    if body.accumulators or body.has_own_branches:
         raise UnfitError
     wide, *narrower = Vector.falling(element)
 

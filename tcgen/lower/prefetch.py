@@ -15,11 +15,13 @@ from tcgen.plan.graph import reached
 
 ROW_AHEAD, STREAM_AHEAD = 16, 512  # how many entries ahead to ask for a row, and for the entries themselves
 FIBER_START = 16  # entries to ask for; going by the true length would cost a mispredicted branch
+FIBER_STREAM = 32  # entries to ask for at once
 CACHED_BYTES = 1 << 20  # rows that lie within so many arrive soon enough unasked
+CACHED_ENTRIES = 1 << 19  # and so do the entries of a tensor that has no more
 
 
-def prefetch(scope: Scope, leader: Fiber, position: cn.Var, loop: Loop) -> None:
-    """For the top of the loop that walks `leader`. The lookahead runs on into the following fibers."""
+def prefetch(before: Scope, scope: Scope, leader: Fiber, position: cn.Var, loop: Loop) -> None:
+    """For the loop that walks `leader`, whose body is `scope`. The lookahead runs on into the following fibers."""
     frame, index = scope.frame, loop.index
 
     def ahead(inner: Scope, entries: int) -> Scope:
@@ -37,8 +39,19 @@ def prefetch(scope: Scope, leader: Fiber, position: cn.Var, loop: Loop) -> None:
             soon, later = ahead(inner, entries), ahead(inner, 2 * entries)
             for access, values in rows.items():
                 inner.emit(*_requests(soon, later, access, values))
+        if not any(access.tensor.sparse_depth for access in rows):
+            _stream_by_fibers(before, leader, loop.domain)
     else:
         scope.emit(*_streams(scope, leader, position, loop.domain))
+
+
+def _stream_by_fibers(scope: Scope, leader: Fiber, domain: Expr) -> None:
+    """A loop over rows has no loads to spare, so it asks for the entries once for each fiber, if those are long."""
+    if requests := _streams(scope, leader, cn.Cast("int64_t", leader.span(scope)[0]), domain, c.integer(FIBER_STREAM)):
+        entries, fibers = (scope.frame.count(leader.tensor, leader.level - n) for n in (0, 1))
+        least = c.highest([c.multiply(cn.Cast("int64_t", fibers), FIBER_STREAM // 4), c.integer(CACHED_ENTRIES)])
+        is_long = scope.team.constant(leader.variable("streams"), c.less(least, entries), "bool")
+        scope.emit(cn.If(is_long, tuple(requests)))
 
 
 def _is_scattered(scope: Scope, leader: Fiber, accesses: Iterable[Access]) -> cn.Var:
@@ -53,13 +66,15 @@ def _is_scattered(scope: Scope, leader: Fiber, accesses: Iterable[Access]) -> cn
     return scope.team.constant(leader.variable("scatters"), is_far, "bool")
 
 
-def _streams(scope: Scope, leader: Fiber, position: cn.Var, domain: Expr) -> list[cn.Statement]:
+def _streams(
+    scope: Scope, leader: Fiber, position: cn.Expr, domain: Expr, count: cn.Expr | None = None
+) -> list[cn.Statement]:
     """A loop with little else to do outruns the hardware's prefetching of the entries themselves."""
     if leader.level + 1 < len(leader.tensor.levels) or not leader.is_new_in(leader.parent.home):
         return []
     walked = (access for access in domain.accesses if access.path(leader.level + 1) == leader.path)
     arrays = dict.fromkeys([leader.coordinates, *(scope.frame.arrays(access.tensor).values for access in walked)])
-    return [cn.Prefetch(cn.Load(array, c.add(position, STREAM_AHEAD))) for array in arrays]
+    return [cn.Prefetch(cn.Load(array, c.add(position, STREAM_AHEAD)), count) for array in arrays]
 
 
 def _selects_rows(scope: Scope, access: Access, index: Index) -> bool:

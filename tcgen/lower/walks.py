@@ -35,7 +35,7 @@ def walk(traversal: Traversal, leader: Fiber, scope: Scope) -> None:
     variable = inner.bound[index] = inner.declare(index.name, traversal.coordinate(scope, leader, position))
     run_end = leader.cursor(inner, position, end, c.TRUE, is_readable=True).run_end
     if not run_end and not is_portable:
-        prefetch(inner, leader, position, traversal.loop)
+        prefetch(scope, inner, leader, position, traversal.loop)
     traversal.enter(inner, variable, followers)
     if run_end:
         steps = cn.While(c.less(position, end), (*inner.block, cn.Assign(position, run_end)))

@@ -73,7 +73,8 @@ def _extreme(function: Callable[..., Any], symbol: str, on_bool: str) -> Operato
     # In this form compilers keep the machine's own min or max instruction, and branch only on the rare NaN.
     on_float = f"const {{T}} kept = {plain};\nreturn isunordered(x, y) ? x + y : kept;"
     on_vectors = (
-        "#pragma GCC unroll 1 /* once unrolled, it would not be vectorised */\n"
+        "#ifndef __clang__ /* GCC vectorises this only as a loop, and Clang only unrolled */\n"
+        "#pragma GCC unroll 1\n#endif\n"
         f"for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] {symbol} y[n] ? x[n] : y[n];\n"
         "return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */"
     )

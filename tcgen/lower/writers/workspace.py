@@ -19,7 +19,8 @@ def write_gathered(passes: Passes) -> None:
         passes.in_parallel("each thread has a workspace of its own")
     kind = f"tcgen_workspace_{c.type_suffix(tensor.dtype)}"
     settings = (("name", kind), ("type", c.type_name(tensor.dtype)))
-    order = cn.Helper("order", (("portable", frame.plan.portable),))
+    is_portable = frame.plan.portable
+    order = cn.Helper("order", (("portable", is_portable),), () if is_portable else (cn.Helper("vector_bytes"),))
     helper = cn.Helper("workspace", settings, (order,))
     spaces, space = cn.Var("workspaces", f"{kind} *", helper), cn.Var("workspace", kind, helper)
 
@@ -40,7 +41,7 @@ def write_gathered(passes: Passes) -> None:
 
         # Loops that need not hash are twice as fast for knowing it.
         is_hashed = cn.Member(space, "keys")
-        if frame.plan.portable:
+        if is_portable:
             loops(is_hashed, scope)
         else:
             scope.either(is_hashed, partial(loops, c.TRUE), partial(loops, c.FALSE), sharing=1)
