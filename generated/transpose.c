@@ -85,10 +85,11 @@ static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size
   return spanned / (double)size;
 }
 
-/* How many threads are worth a private array of `size` elements each. */
+/* How many threads are worth a private array of `size` elements each. The first needs none but the result.
+ * A large array costs more, since it misses the cache and comes in new pages. */
 static int tcgen_copies(int team, double work, int64_t size) {
-  const double affordable = work / ((double)size + 1) / 2;
-  return affordable >= team ? team : affordable >= 1 ? (int)affordable : 1;
+  const double affordable = 1 + work / ((double)size + 1) / (size < 1 << 20 ? 1.5 : 4);
+  return affordable >= team ? team : (int)affordable;
 }
 
 /* All the threads, or one: starting them costs as much as some thousands of steps of work. */
@@ -203,7 +204,7 @@ static void count_B(int part, int team, int shift, int64_t i_size, const int32_t
 
 static void fill_B(int part, int team, int shift, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, int32_t *restrict B_crd1, double *restrict B_vals,
-    uint32_t *restrict B_cursors, int64_t buckets, uint16_t *restrict B_fibers) {
+    uint32_t *restrict B_cursors, int64_t buckets, bool is_large, uint16_t *restrict B_fibers) {
   const int64_t i_begin = split_i(part, team, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, team, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
@@ -216,11 +217,13 @@ static void fill_B(int part, int team, int shift, int64_t i_size, const int32_t 
       B_cursors[part * (buckets + 16) + (j >> shift)] += 1;
       B_crd1[slot] = (int32_t)i;
       B_vals[slot] = A_vals[A_p1];
-      tcgen_prefetch(B_crd1, slot + 12, 1, sizeof *B_crd1);
-      tcgen_prefetch(B_vals, slot + 12, 1, sizeof *B_vals);
-      if (shift) {
-        B_fibers[slot] = (uint16_t)j;
-        tcgen_prefetch(B_fibers, slot + 12, 1, sizeof *B_fibers);
+      if (is_large) {
+        tcgen_prefetch(B_crd1, slot + 12, 1, sizeof *B_crd1);
+        tcgen_prefetch(B_vals, slot + 12, 1, sizeof *B_vals);
+        if (shift) {
+          B_fibers[slot] = (uint16_t)j;
+          tcgen_prefetch(B_fibers, slot + 12, 1, sizeof *B_fibers);
+        }
       }
     }
   }
@@ -288,6 +291,7 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
     }
     B_pos1[tcgen_min((bucket + 1) << shift, j_size)] = (int32_t)start;
   }
+  const bool is_large = shift || 400000 < B_count;
   B_crd1 = tcgen_allocate(B_count, sizeof *B_crd1, false);
   if (!B_crd1) {
     status = TCGEN_NO_MEMORY;
@@ -306,13 +310,14 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
     }
   }
   if (team == 1) {
-    fill_B(0, team, shift, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, B_cursors, buckets, B_fibers);
+    fill_B(0, team, shift, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, B_cursors, buckets, is_large, B_fibers);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < team; part++)
-      fill_B(part, team, shift, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, B_cursors, buckets, B_fibers);
+      fill_B(part, team, shift, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, B_cursors, buckets, is_large,
+          B_fibers);
   }
   if (shift && !tcgen_unpack_int32_int32_double(B_pos1, B_crd1, B_vals, B_fibers, j_size, shift, team)) {
     status = TCGEN_NO_MEMORY;

@@ -16,6 +16,7 @@ from tcgen.lower.writers.block import for_each_value
 from tcgen.lower.writers.overflow import position_check
 
 AHEAD = 12  # entries, at which to ask for the memory that a bucket will fill next
+CACHED = 400_000  # entries, for which asking costs more than it saves
 
 
 def write_buckets(passes: Passes) -> None:
@@ -103,6 +104,7 @@ class _Buckets:
         passes, frame, stage = self.passes, self.passes.frame, self.passes.stage
         coordinates, values = self.arrays.coordinates[self.level], self.arrays.values
         low = cn.Var(f"{passes.name}_fibers", "uint16_t *")
+        is_large = passes.declare("is_large", c.any_of([self.shift, c.less(c.integer(CACHED), entries)]), "bool")
 
         def deal(scope: Scope, value: cn.Expr) -> None:
             cursor = self.cursor(c.shifted(self.fiber(scope), ">>", self.shift))
@@ -113,7 +115,7 @@ class _Buckets:
             if self.shift != c.ZERO:
                 requests = [cn.Prefetch(cn.Load(array, c.add(slot, AHEAD))) for array in (coordinates, values, low)]
                 noting = cn.Assign(cn.Load(low, slot), narrowed(self.fiber(scope), low))
-                scope.emit(*requests[:2], cn.If(self.shift, (noting, requests[2])))
+                scope.emit(cn.If(is_large, (*requests[:2], cn.If(self.shift, (noting, requests[2])))))
 
         passes.emit(*frame.allocation(coordinates, entries), *frame.allocation(values, entries))
         if self.shift != c.ZERO:
