@@ -299,9 +299,12 @@ static void compute_e(int part, int parts, int64_t i_size, int64_t j_size, const
         min_j = tcgen_minimum_f64(min_j,
             tcgen_f64x2_by_minimum_f64(tcgen_f64x2_minimum_f64(min_j_part0, min_j_part1)));
       }
-      for (; A_p1 < A_end1; A_p1++) {
+#pragma GCC unroll 7
+      for (int64_t single = 0; single < 7; single++) {
+        if (A_p1 >= A_end1) break;
         const int64_t j = A_crd1[A_p1];
         min_j = tcgen_minimum_f64(min_j, A_vals[A_p1] + d_vals[j]);
+        A_p1++;
       }
     }
     e_vals[i] = min_j;

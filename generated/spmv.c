@@ -152,9 +152,12 @@ static void compute_y(int part, int parts, int64_t i_size, const int32_t *restri
       }
       sum_j += tcgen_f64x2_sum(sum_j_part0 + sum_j_part1);
     }
-    for (; A_p1 < A_end1; A_p1++) {
+#pragma GCC unroll 7
+    for (int64_t single = 0; single < 7; single++) {
+      if (A_p1 >= A_end1) break;
       const int64_t j = A_crd1[A_p1];
       sum_j += A_vals[A_p1] * x_vals[j];
+      A_p1++;
     }
     y_vals[i] = sum_j;
   }

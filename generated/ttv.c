@@ -188,9 +188,12 @@ static void compute_Y(int part, int parts, int64_t i_size, const int32_t *restri
         }
         sum_k += tcgen_f64x2_sum(sum_k_part0 + sum_k_part1);
       }
-      for (; B_p2 < B_end2; B_p2++) {
+#pragma GCC unroll 7
+      for (int64_t single = 0; single < 7; single++) {
+        if (B_p2 >= B_end2) break;
         const int64_t k = B_crd2[B_p2];
         sum_k += x_vals[k] * B_vals[B_p2];
+        B_p2++;
       }
       Y_vals[B_p1] = sum_k;
     }

@@ -12,6 +12,7 @@ from tcgen.c.nodes import (
     Assign,
     Binary,
     Block,
+    Break,
     Call,
     Cast,
     Declare,
@@ -62,11 +63,12 @@ def _gathered(loop: For) -> list[Statement]:
         left, room = Var("left"), loop.room()
         last = (Declare(left, build.subtract(loop.stop, position)), *step(left), Assign(position, loop.stop))
         steps, limits = [*steps, If(fits(room), last)], [room, *limits]
-    rest = tuple(statement for statement in loop.body if not isinstance(statement, Prefetch))
+    ending = If(Binary(">=", position, loop.stop), (Break(),))
+    single = (ending, *(s for s in loop.body if not isinstance(s, Prefetch)), build.increment(position))
     return [
         Declare(position, loop.start),
         If(build.any_of(map(fits, limits)), (*totals.declarations, *steps, *totals.ended())),
-        replace(loop, start=None, body=rest, shape=Shape.ORDERED),
+        For(Var("single"), build.ZERO, build.integer(STEP - 1), single, shape=Shape.SHORT),
     ]
 
 

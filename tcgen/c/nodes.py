@@ -276,6 +276,7 @@ class Shape(Enum):
     ORDERED = "its iterations must run one by one"
     DENSE = "it counts through an index, and its iterations share only accumulators"
     TILED = "it is dense, and each iteration stores to an element of its own"
+    SHORT = "it has a small, constant limit, and the C compiler should write it out"
     SPARSE = "it walks the positions of a fiber, and its iterations share only accumulators"
 
 
