@@ -81,13 +81,14 @@ static int tcgen_pieces(int team, double work) {
  * It learns a small tensor by heart, and expects each fiber to be as long as the last, which a sample checks. */
 static int64_t tcgen_room_int32(const int32_t *pos, int64_t fibers) {
   enum { LEARNT = 1 << 18, SAMPLES = 32 };
-  if ((int64_t)pos[fibers] < LEARNT || fibers < 2 * SAMPLES) return 0;
+  const int64_t entries = (int64_t)pos[fibers];
+  if (entries < LEARNT || fibers < 2 * SAMPLES) return 0;
   int changes = 0;
   for (uint64_t n = 1; n <= SAMPLES; n++) {
     const int32_t *at = pos + (n * UINT64_C(0x9e3779b97f4a7c15) >> 8) % (uint64_t)(fibers - 1);
     changes += at[2] - at[1] != at[1] - at[0];
   }
-  return 2 * changes > SAMPLES ? (int64_t)pos[fibers] : 0;
+  return 2 * changes > SAMPLES ? entries : 0;
 }
 
 /* The first i of a part. Parts hold about equally many entries. */
@@ -120,7 +121,7 @@ static void compute_y(int part, int parts, int64_t i_size, const int32_t *restri
     if (A_p1 + 8 <= A_room1 || A_p1 + 8 <= A_end1) {
       tcgen_f64x2 sum_j_part0 = tcgen_f64x2_splat(0.0);
       tcgen_f64x2 sum_j_part1 = tcgen_f64x2_splat(0.0);
-      for (; A_p1 + 8 <= A_end1; A_p1 += 8) {
+      for (; A_p1 + 4 * TCGEN_F64X2_LANES <= A_end1; A_p1 += 4 * TCGEN_F64X2_LANES) {
         tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
         tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
         sum_j_part0 += *(const tcgen_f64x2 *)&A_vals[A_p1] *

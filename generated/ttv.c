@@ -112,13 +112,14 @@ static int tcgen_pieces(int team, double work) {
  * It learns a small tensor by heart, and expects each fiber to be as long as the last, which a sample checks. */
 static int64_t tcgen_room_int32(const int32_t *pos, int64_t fibers) {
   enum { LEARNT = 1 << 18, SAMPLES = 32 };
-  if ((int64_t)pos[fibers] < LEARNT || fibers < 2 * SAMPLES) return 0;
+  const int64_t entries = (int64_t)pos[fibers];
+  if (entries < LEARNT || fibers < 2 * SAMPLES) return 0;
   int changes = 0;
   for (uint64_t n = 1; n <= SAMPLES; n++) {
     const int32_t *at = pos + (n * UINT64_C(0x9e3779b97f4a7c15) >> 8) % (uint64_t)(fibers - 1);
     changes += at[2] - at[1] != at[1] - at[0];
   }
-  return 2 * changes > SAMPLES ? (int64_t)pos[fibers] : 0;
+  return 2 * changes > SAMPLES ? entries : 0;
 }
 
 /* The first i of a part. Parts hold about equally many entries. */
@@ -156,7 +157,7 @@ static void compute_Y(int part, int parts, int64_t i_size, const int32_t *restri
       if (B_p2 + 8 <= B_room2 || B_p2 + 8 <= B_end2) {
         tcgen_f64x2 sum_k_part0 = tcgen_f64x2_splat(0.0);
         tcgen_f64x2 sum_k_part1 = tcgen_f64x2_splat(0.0);
-        for (; B_p2 + 8 <= B_end2; B_p2 += 8) {
+        for (; B_p2 + 4 * TCGEN_F64X2_LANES <= B_end2; B_p2 += 4 * TCGEN_F64X2_LANES) {
           tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
           tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
           sum_k_part0 += tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2]], x_vals[(int64_t)B_crd2[B_p2 + 1]]) *

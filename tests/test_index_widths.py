@@ -5,7 +5,7 @@ import pytest
 
 import tcgen
 from tcgen import Format, Tensor
-from tests.checks import Sparse, check, sparse
+from tests.checks import Sparse, check, dense, sparse
 from tests.programs import INDEX_TYPES
 
 
@@ -29,6 +29,19 @@ def test_a_result_that_outgrows_a_declared_type_is_refused(role):
     with pytest.raises(tcgen.Error, match=f"{role} of c do not fit uint8"):
         kernel(x=np.ones(257))
     assert kernel(x=np.ones(255)).nnz == 255
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "uint64"])
+def test_no_index_type_draws_a_warning(dtype, monkeypatch):
+    monkeypatch.setenv("TCGEN_CFLAGS", "-O0 -Wall -Wextra -Werror")
+    A = sparse((9, 9), tcgen.Format("ds", positions=dtype, coordinates=dtype))
+    check(
+        "y(i) = A(i,j) * x(j); Y(i,k) = A(i,j) * X(j,k)",
+        A=A,
+        x=dense(9),
+        X=dense(9, 3),
+        options={"outputs": ["y", "Y"]},
+    )
 
 
 def test_a_result_is_wider_than_its_operands_where_it_must_be():

@@ -72,7 +72,11 @@ def test_a_reduction_along_a_fiber_takes_nothing_from_the_next(rows, stored, gat
         wanted = np.sum(numbers * x, 1, where=is_stored), np.sum(numbers**2 * y[2:], 1, where=is_stored)
     for result, right in zip(kernel(A=A, x=x, y=y), wanted):
         assert_array_equal(result, right, strict=True)
-    assert "in vectors" in kernel.explain()
+
+
+def test_explain_tells_vectors_from_unrolling():
+    assert "vectorised: A_p1 in vectors" in tcgen.compile("y(i) = A(i,j) * x(j)", {"A": "csr"}).explain()
+    assert "vectorised: no" in tcgen.compile("y(j) = A(i,j) * x(i)", {"A": "csr"}).explain()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

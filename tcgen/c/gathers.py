@@ -57,7 +57,7 @@ def _gathered(loop: For) -> list[Statement]:
     def fits(limit: Expr) -> Expr:
         return Binary("<=", build.add(position, STEP), limit)
 
-    steps: list[Statement] = [For(position, None, loop.stop, step(), build.integer(STEP))]
+    steps: list[Statement] = [For(position, None, loop.stop, step(), vector.lanes(len(offsets)))]
     limits = [loop.stop]
     if loop.room:
         left, room = Var("left"), loop.room()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from tcgen.c import build, gathers
 from tcgen.c import nodes as cn
 from tcgen.compiler import Compiled, exclusively
 from tcgen.explain.cost import formula
@@ -67,8 +66,6 @@ def _vector_loops(stage: Stage, notes: StageNotes) -> Iterator[str]:
         for statement in cn.statements_of(function.body):
             if isinstance(statement, cn.For) and _counts_lanes(statement.step):
                 yield f"{statement.variable.name} in vectors"
-            elif isinstance(statement, cn.For) and statement.step == build.integer(gathers.STEP):
-                yield "the entries of a fiber, gathered in vectors"
             elif isinstance(statement, cn.Declare) and statement.value and _ends_strip(statement.value):
                 yield f"{stage.loops[-1].name} in register tiles"
 
