@@ -31,17 +31,12 @@ def test_a_result_that_outgrows_a_declared_type_is_refused(role):
     assert kernel(x=np.ones(255)).nnz == 255
 
 
-@pytest.mark.parametrize("dtype", ["uint8", "int16", "uint64"])
-def test_no_index_type_draws_a_warning(dtype, monkeypatch):
+@pytest.mark.parametrize("dtype", INDEX_TYPES)
+def test_no_index_type_draws_a_warning_alone_or_beside_int32(dtype, monkeypatch):
     monkeypatch.setenv("TCGEN_CFLAGS", "-O0 -Wall -Wextra -Werror")
-    A = sparse((9, 9), tcgen.Format("ds", positions=dtype, coordinates=dtype))
-    check(
-        "y(i) = A(i,j) * x(j); Y(i,k) = A(i,j) * X(j,k)",
-        A=A,
-        x=dense(9),
-        X=dense(9, 3),
-        options={"outputs": ["y", "Y"]},
-    )
+    A, B = sparse((9, 9), Format("ds", positions=dtype, coordinates=dtype)), sparse((9, 9), "csr", seed=1)
+    text = "y(i) = A(i,j) * x(j); Y(i,k) = A(i,j) * X(j,k); S(i,j) = A(i,j) + B(i,j)"
+    check(text, A=A, B=B, x=dense(9), X=dense(9, 3), options={"outputs": ["y", "Y", "S"]})
 
 
 def test_a_result_is_wider_than_its_operands_where_it_must_be():

@@ -67,8 +67,8 @@ class StageNotes:
 
 
 def widened(element: Expr, array: Var) -> Expr:
-    """An element of an index array, safe to mix with signed 64-bit numbers."""
-    return Cast("int64_t", element) if "uint64_t" in array.type else element
+    """An element of an index array, safe to mix with signed numbers. C widens the smaller types by itself."""
+    return Cast("int64_t", element) if array.element in ("uint32_t", "uint64_t") else element
 
 
 def narrowed(value: Expr, array: Var) -> Expr:
