@@ -1,6 +1,7 @@
 """Times each whole example beside the usual program, on the files in the folder TCGEN_BENCH_DATA or on random data."""
 
 import importlib
+import math
 import os
 import sys
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.timing import isolated, median_seconds, print_table
+from benchmarks.timing import ROUNDS, isolated, median_seconds, print_table
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ON_MATRICES = (
@@ -29,8 +30,11 @@ def measured(example: str, path: str | None, side: int) -> tuple[float, object]:
 
 
 def lead(example: str, path: str | None) -> str:
-    (ours, result), (theirs, expected) = (isolated(partial(measured, example, path, side)) for side in range(2))
-    np.testing.assert_allclose(np.asarray(result), np.asarray(expected), rtol=1e-4, atol=1e-7)
+    ours = theirs = math.inf
+    for _ in range(ROUNDS):
+        (our_time, result), (their_time, expected) = (isolated(partial(measured, example, path, s)) for s in range(2))
+        np.testing.assert_allclose(np.asarray(result), np.asarray(expected), rtol=1e-4, atol=1e-7)
+        ours, theirs = min(ours, our_time), min(theirs, their_time)
     return f"{theirs / ours:.1f}x"
 
 

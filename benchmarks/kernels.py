@@ -14,10 +14,9 @@ import scipy.sparse as sp
 import tcgen
 from benchmarks.chart import draw
 from benchmarks.peers import PEERS
-from benchmarks.timing import isolated, median_seconds, print_table
+from benchmarks.timing import ROUNDS, isolated, median_seconds, print_table
 from benchmarks.workloads import WORKLOADS, Operands, Workload
 
-ROUNDS = 2
 CHART = Path("build/speed.svg")
 
 

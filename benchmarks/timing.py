@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 Call = Callable[[], Any]
+ROUNDS = 2  # in which contenders in separate processes take turns; each keeps its best
 
 
 def isolated(job: Callable[[], T]) -> T:
