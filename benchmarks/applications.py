@@ -1,7 +1,6 @@
 """Times each whole example beside the usual program, on the files in the folder TCGEN_BENCH_DATA or on random data."""
 
 import importlib
-import math
 import os
 import sys
 from functools import partial
@@ -9,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.timing import ROUNDS, isolated, median_seconds, print_table
+from benchmarks.timing import best_seconds, median_seconds, print_table
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 ON_MATRICES = (
@@ -29,13 +28,14 @@ def measured(example: str, path: str | None, side: int) -> tuple[float, object]:
     return median_seconds(program), np.asarray(program())
 
 
+def check(results: dict[str, object]) -> None:
+    np.testing.assert_allclose(np.asarray(results["tcgen"]), np.asarray(results["usual"]), rtol=1e-4, atol=1e-7)
+
+
 def lead(example: str, path: str | None) -> str:
-    ours = theirs = math.inf
-    for _ in range(ROUNDS):
-        (our_time, result), (their_time, expected) = (isolated(partial(measured, example, path, s)) for s in range(2))
-        np.testing.assert_allclose(np.asarray(result), np.asarray(expected), rtol=1e-4, atol=1e-7)
-        ours, theirs = min(ours, our_time), min(theirs, their_time)
-    return f"{theirs / ours:.1f}x"
+    jobs = {name: partial(measured, example, path, side) for side, name in enumerate(["tcgen", "usual"])}
+    seconds = best_seconds(jobs, check)
+    return f"{seconds['usual'] / seconds['tcgen']:.1f}x"
 
 
 def main() -> None:

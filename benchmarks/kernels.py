@@ -14,7 +14,7 @@ import scipy.sparse as sp
 import tcgen
 from benchmarks.chart import draw
 from benchmarks.peers import PEERS
-from benchmarks.timing import ROUNDS, isolated, median_seconds, print_table
+from benchmarks.timing import best_seconds, median_seconds, print_table
 from benchmarks.workloads import WORKLOADS, Operands, Workload
 
 CHART = Path("build/speed.svg")
@@ -45,15 +45,13 @@ def measured(contender: str, workload: Workload, operands: Operands) -> tuple[fl
 
 
 def contest(workload: Workload) -> dict[str, float]:
-    """Each contender's best median over rounds in which they take turns."""
-    operands, seconds, fingerprints = workload.operands(), dict[str, float](), {}
-    for contender in [*PEERS, "tcgen"] * ROUNDS:
-        if outcome := isolated(partial(measured, contender, workload, operands)):
-            seconds[contender] = min(outcome[0], seconds.get(contender, math.inf))
-            fingerprints[contender] = outcome[1]
-            if not math.isclose(outcome[1], fingerprints["SciPy"], rel_tol=1e-6):
+    def check(fingerprints: dict[str, float]) -> None:
+        for contender, value in fingerprints.items():
+            if not math.isclose(value, fingerprints["SciPy"], rel_tol=1e-6):
                 raise SystemExit(f"{contender} disagrees with SciPy on {workload.name}")
-    return seconds
+
+    operands = workload.operands()
+    return best_seconds({name: partial(measured, name, workload, operands) for name in [*PEERS, "tcgen"]}, check)
 
 
 def main() -> None:

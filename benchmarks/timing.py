@@ -4,13 +4,13 @@ import ctypes
 import multiprocessing
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 Call = Callable[[], Any]
-ROUNDS = 2  # in which contenders in separate processes take turns; each keeps its best
+ROUNDS = 2
 
 
 def isolated(job: Callable[[], T]) -> T:
@@ -25,6 +25,21 @@ def isolated(job: Callable[[], T]) -> T:
     finally:
         process.join()
     return result
+
+
+def best_seconds(
+    jobs: Mapping[str, Callable[[], tuple[float, T] | None]], check: Callable[[dict[str, T]], None]
+) -> dict[str, float]:
+    """Each job's best time over rounds in which they take turns. `check` is given every round's results.
+
+    A job returns its time and its result, or None if it does not take part.
+    """
+    rounds = []
+    for _ in range(ROUNDS):
+        outcomes = {name: outcome for name, job in jobs.items() if (outcome := isolated(job))}
+        check({name: result for name, (_, result) in outcomes.items()})
+        rounds.append({name: seconds for name, (seconds, _) in outcomes.items()})
+    return {name: min(times[name] for times in rounds) for name in rounds[0]}
 
 
 def median_seconds(call: Call, budget: float = 0.5) -> float:
