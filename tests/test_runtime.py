@@ -3,7 +3,9 @@
 import ctypes
 import gc
 import os
+import select
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -34,15 +36,21 @@ class Machine:
         monkeypatch.setenv("TCGEN_CACHE_DIR", str(folder / "cache"))
 
     def install(self, prelude):
-        self.compiler.write_text(f'#!/bin/sh\n{prelude}\necho >> "{self.log}"\nexec cc "$@"\n')
+        self.compiler.write_text(
+            f'#!/bin/sh\n{prelude}\n[ "$1" = --version ] || echo "$*" >> "{self.log}"\nexec cc "$@"\n'
+        )
         self.compiler.chmod(0o700)
 
     def builds(self, factor=1):
         """How often the compiler runs for a kernel, in a process that has not loaded it yet."""
         self.monkeypatch.setattr(library, "_loaded", {})
-        before = self.log.stat().st_size
+        before = len(self.runs)
         assert tcgen.compile(f"r = {factor} * x(i)")(x=np.arange(5.0)) == 10 * factor
-        return self.log.stat().st_size - before
+        return len(self.runs) - before
+
+    @property
+    def runs(self):
+        return self.log.read_text().splitlines()
 
 
 @pytest.fixture
@@ -104,6 +112,72 @@ def test_a_missing_or_failing_compiler_is_named(machine):
     machine.compiler.unlink()
     with pytest.raises(tcgen.Error, match="the compiler' was not found"):
         machine.builds()
+
+
+def test_the_cache_is_keyed_on_the_compiler_behind_a_wrapper(machine, monkeypatch, tmp_path):
+    monkeypatch.setenv("CC", f"env '{machine.compiler}'")
+    assert [machine.builds(), machine.builds()] == [1, 0]
+    machine.install("# a later release")
+    assert machine.builds() == 1
+    (tmp_path / "version").write_text("1")
+    machine.install(f'[ "$1" = --version ] && exec cat "{tmp_path}/version"')
+    machine.builds()
+    (tmp_path / "version").write_text("2")
+    toolchain._release.cache_clear()  # as in a new process
+    assert [machine.builds(), machine.builds()] == [1, 0]
+
+
+def test_a_passing_failure_of_the_compiler_costs_no_flag(machine, tmp_path):
+    machine.install(f'[ "$1" != --version ] && mkdir "{tmp_path}/failed" && exit 1')
+    machine.builds()
+    machine.builds(2)
+    assert (tmp_path / "failed").exists()
+    assert all("-fopenmp -march=native" in run for run in machine.runs[-2:])
+
+
+def test_other_threads_compile_while_the_compiler_runs(machine, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    machine.install(f'[ "$1" != --version ] && mkdir "{tmp_path}/first" && cat "{pipe}"')
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(tcgen.evaluate, "r = 5 * x(i)", x=np.ones(2))
+        with pipe.open("w"):  # the first compiler waits from when this opens until it closes
+            assert pool.submit(tcgen.evaluate, "r = 7 * x(i)", x=np.ones(2)).result(60) == 14
+        assert first.result() == 10
+
+
+def test_an_interrupted_compile_leaves_no_process_and_no_file(machine, python, tmp_path):
+    (tmp_path / "temporary").mkdir()
+    os.mkfifo(pipe := tmp_path / "pipe")
+    machine.install(f'[ "$1" = --version ] || {{ mktemp; exec 3>"{pipe}"; sleep 200 & kill -INT $PPID; wait; }}')
+    reader = os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)
+    script = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    assert (
+        python(f"{script}try: {TOTAL}\nexcept KeyboardInterrupt: print('stopped')", TMPDIR=tmp_path / "temporary")
+        == "stopped"
+    )
+    assert select.select([reader], [], [], 60)[0] and os.read(reader, 1) == b""  # all that held it open have ended
+    os.close(reader)
+    assert list((tmp_path / "temporary").iterdir()) == []
+
+
+def test_an_unusable_temporary_folder_is_named(machine, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(machine.log))
+    with pytest.raises(tcgen.Error, match="TMPDIR"):
+        machine.builds()
+
+
+def test_clearing_the_cache_removes_only_its_own_files(machine, tmp_path):
+    machine.builds()
+    ((library_file, _),) = cache.entries()
+    (cache.folder() / "mine.so").touch()
+    cache.folder().rename(elsewhere := tmp_path / "elsewhere")
+    cache.folder().symlink_to(elsewhere)
+    cache.shrink(0)
+    assert library_file.exists() and "link" in cache.why_unusable()
+    cache.folder().unlink()
+    elsewhere.rename(cache.folder())
+    cache.shrink(0)
+    assert [path.name for path in cache.folder().iterdir()] == ["mine.so"]
 
 
 def test_processes_race_on_one_cache(python, tmp_path):

@@ -2,7 +2,8 @@
 
 import click
 
-from tcgen.runtime.cache import LIMIT, entries, folder, shrink
+from tcgen.errors import FileError
+from tcgen.runtime.cache import LIMIT, entries, folder, shrink, why_unusable
 
 
 @click.command()
@@ -15,6 +16,8 @@ def cache(clear: bool) -> None:
       tcgen cache
       tcgen cache --clear
     """
+    if reason := why_unusable():
+        raise FileError(f"the cache is not in use, and nothing in it is touched: {reason}")
     if clear:
         shrink(0)
     sizes = [size for _, size in entries()]

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+import stat
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +13,7 @@ from jinja2.bccache import Bucket, BytecodeCache
 
 LIMIT = 256 << 20  # bytes; past it, the kernels that were used longest ago go
 _DIGEST = hashlib.sha256().digest_size
+_OWN_NAME = re.compile(r"[0-9a-f]{40}\.[a-z]+")
 
 
 def folder() -> Path:
@@ -19,13 +22,21 @@ def folder() -> Path:
 
 
 def _private_folder() -> Path:
-    """Its files are loaded as code, so nobody else may be able to write there."""
+    """Its files are loaded as code, so nobody else may be able to write there. A link may lead to anybody's files."""
     path = folder().absolute()
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     status = path.lstat()
-    if status.st_uid != os.getuid() or status.st_mode & 0o022:
-        raise PermissionError(f"others can write to {path}")
+    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.getuid() or status.st_mode & 0o022:
+        raise PermissionError(f"{path} is a link, or others can write to it")
     return path
+
+
+def why_unusable() -> str | None:
+    try:
+        _private_folder()
+    except OSError as error:
+        return str(error)
+    return None
 
 
 def key_of(*parts: str) -> str:
@@ -70,12 +81,13 @@ class CompiledTemplates(BytecodeCache):
 
 
 def entries(pattern: str = "*.so") -> list[tuple[Path, int]]:
-    """Each library, or other file, with its size, the most recently used first."""
+    """Each library, or other file of the cache's own, with its size, the most recently used first."""
     found = []
-    for path in folder().glob(pattern):
+    for path in [] if why_unusable() else folder().glob(pattern):
         with suppress(OSError):  # another process may remove it meanwhile
-            status = path.stat()
-            found.append((status.st_mtime_ns, path, status.st_size))
+            status = path.lstat()
+            if _OWN_NAME.fullmatch(path.name) and stat.S_ISREG(status.st_mode):
+                found.append((status.st_mtime_ns, path, status.st_size))
     return [(path, size) for _, path, size in sorted(found, reverse=True)]
 
 

@@ -2,7 +2,8 @@
 
 import ctypes
 import os
-import tempfile
+import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -24,33 +25,50 @@ free = _ffi.dlopen(None).free
 
 # Libraries are never unloaded: that could unload the OpenMP runtime under its waiting threads.
 _loaded: dict[str, Any] = {}
+_loading: dict[str, threading.Lock] = {}  # threads that want one library wait for one build
 _accepted: dict[Toolchain, tuple[str, ...]] = {}
+
+_PROBE = """#ifdef _OPENMP
+#include <omp.h>
+int threads(void) { return omp_get_max_threads(); }
+#endif
+int probe;
+"""
 
 
 def load(source: str) -> Any:
     """The `tcgen_entry` of `source`, from the cache or compiled now."""
     toolchain = Toolchain.from_environment()
-    failures = []
-    for extras in [_accepted[toolchain]] if toolchain in _accepted else EXTRAS:
-        try:
-            entry = _load_with(source, toolchain, extras)
-        except CompilerError as failure:
-            failures.append(failure)
-            continue
-        is_first, _accepted[toolchain] = toolchain not in _accepted, extras
-        if is_first and OPENMP not in extras:
-            message = f"the C compiler {toolchain.command[0]} has no OpenMP, so kernels run on one thread"
-            warn(message, PerformanceWarning)
-        return entry
-    raise failures[-1]
+    with suppress(CompilerError):  # it may refuse a flag, or have failed just this once
+        return _load_with(source, toolchain, _accepted.get(toolchain, EXTRAS[0]))
+    if toolchain not in _accepted:
+        _accepted[toolchain] = accepted_extras(toolchain, EXTRAS)
+    return _load_with(source, toolchain, _accepted[toolchain])
+
+
+def accepted_extras(toolchain: Toolchain, choices: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+    """The first of `choices` with which the compiler builds a small library. Its failure with the last is raised."""
+
+    def is_accepted(extras: tuple[str, ...]) -> bool:
+        with suppress(CompilerError), toolchain.built(_PROBE, extras) as path:
+            return _opened(path) is not None
+        return False
+
+    with toolchain.built(_PROBE, choices[-1]):
+        pass
+    # A flag is given up for the rest of the process, so one failure is not taken for a refusal.
+    accepted = next((extras for extras in choices[:-1] if is_accepted(extras) or is_accepted(extras)), choices[-1])
+    if OPENMP not in accepted:
+        warn(f"the C compiler {toolchain.command[0]} has no OpenMP, so kernels run on one thread", PerformanceWarning)
+    return accepted
 
 
 def _load_with(source: str, toolchain: Toolchain, extras: tuple[str, ...]) -> Any:
     key = cache.key_of(source, toolchain.identity, *toolchain.command, *toolchain.flags(extras))
-    if key not in _loaded:
-        _loaded[key] = _opened(cached[0] if (cached := cache.read(f"{key}.so")) else None) or _built(
-            source, toolchain, extras, key
-        )
+    with _loading.setdefault(key, threading.Lock()):
+        if key not in _loaded:
+            cached = cache.read(f"{key}.so")
+            _loaded[key] = _opened(cached[0] if cached else None) or _built(source, toolchain, extras, key)
     return _loaded[key].tcgen_entry
 
 
@@ -61,9 +79,7 @@ def _opened(path: Path | None) -> Any:
 
 
 def _built(source: str, toolchain: Toolchain, extras: tuple[str, ...], key: str) -> Any:
-    with tempfile.TemporaryDirectory(prefix="tcgen-") as scratch:
-        path = Path(scratch, "kernel.so")
-        toolchain.build(source, path, extras)
+    with toolchain.built(source, extras) as path:
         try:
             return _opened(cache.write(f"{key}.so", path.read_bytes())) or _ffi.dlopen(str(path))
         except OSError as error:
@@ -76,4 +92,5 @@ def _release_threads() -> None:
         ctypes.CDLL("libgomp.so.1", mode=os.RTLD_NOLOAD).omp_pause_resource_all(1)
 
 
-os.register_at_fork(before=_release_threads)
+# A child must not inherit a lock from a thread that it does not have.
+os.register_at_fork(before=_release_threads, after_in_child=_loading.clear)

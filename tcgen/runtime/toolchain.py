@@ -4,7 +4,11 @@ import os
 import platform
 import shlex
 import shutil
+import signal
 import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
@@ -35,37 +39,74 @@ class Toolchain:
             raise CompilerError(
                 f"the C compiler {program!r} was not found. Install GCC or Clang, or set CC to the compiler to use"
             )
-        status = os.stat(path)
-        return Toolchain(
-            (path, *rest), flags, f"{os.path.realpath(path)} {status.st_size} {status.st_mtime_ns} {_processor()}"
-        )
+        command = (path, *rest)
+        return Toolchain(command, flags, f"{_release(command, _programs((program, *rest)))} {_processor()}")
 
     def flags(self, extras: tuple[str, ...]) -> tuple[str, ...]:
         return (*FLAGS, *extras, *self.user_flags)
 
-    def build(self, source: str, library: Path, extras: tuple[str, ...]) -> None:
-        """Compiles `source` to a shared library."""
-        file = library.with_suffix(".c")
-        file.write_text(source, encoding="utf-8")
-        command = [
-            *self.command,
-            *self.flags(extras),
-            "-shared",
-            "-fPIC",
-            "-fvisibility=hidden",
-            str(file),
-            "-o",
-            str(library),
-            "-lm",
-        ]
+    @contextmanager
+    def built(self, source: str, extras: tuple[str, ...]) -> Iterator[Path]:
+        """`source` as a shared library, in a temporary folder."""
+        with scratch_folder() as scratch:
+            file, library = scratch / "kernel.c", scratch / "kernel.so"
+            file.write_text(source, encoding="utf-8")
+            flags = [*self.flags(extras), "-shared", "-fPIC", "-fvisibility=hidden"]
+            status, said = _run([*self.command, *flags, str(file), "-o", str(library), "-lm"], TMPDIR=str(scratch))
+            if status or not library.exists():
+                raise CompilerError(f"the C compiler {self.command[0]} failed with status {status}:\n{said[:3000]}")
+            yield library
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="tcgen-") as scratch:
+            yield Path(scratch)
+    except OSError as error:
+        raise CompilerError(
+            f"nothing can be compiled, because the temporary folder cannot be written: {error}. "
+            "Make room there, or set TMPDIR to another folder"
+        ) from None
+
+
+def _run(command: Sequence[str], **variables: str) -> tuple[int, str]:
+    """The status and all the output. If that is interrupted, the programs that the compiler started end with it."""
+    try:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            env=os.environ | variables,
+            process_group=0,
+        )
+    except OSError as error:
+        raise CompilerError(f"the C compiler {command[0]} could not be run: {error}") from None
+    with process:
         try:
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
-        except OSError as error:
-            raise CompilerError(f"the C compiler {self.command[0]} could not be run: {error}") from None
-        if done.returncode or not library.exists():
-            raise CompilerError(
-                f"the C compiler {self.command[0]} failed with status {done.returncode}:\n{done.stderr[:3000]}"
-            )
+            said, _ = process.communicate()
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            raise
+    return process.returncode, said
+
+
+def _programs(command: Sequence[str]) -> str:
+    """Each file that a word of the command may name. ccache takes the compiler as an argument, or hides it on PATH."""
+    paths = [shutil.which(word, path=folder) for word in command for folder in os.get_exec_path()]
+    statuses = {os.path.realpath(path): os.stat(path) for path in dict.fromkeys(paths) if path}
+    return " ".join(f"{path} {status.st_size} {status.st_mtime_ns}" for path, status in statuses.items())
+
+
+@cache
+def _release(command: tuple[str, ...], programs: str) -> str:
+    """Only the compiler itself can say what a script passes its work to."""
+    return f"{programs} {_run([*command, '--version'], LC_ALL='C')[1]}"
 
 
 def _words(variable: str) -> tuple[str, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tcgen.c.render import render
@@ -44,15 +44,18 @@ Variants = Callable[[Mapping[str, Traits]], Variant]
 
 def variants_of(program: Program, options: Options) -> Variants:
     """Gives the variant for any traits, and compiles each once."""
+    planned: dict[str, tuple[Variant, str]] = {}
     built: dict[str, Variant] = {}
 
     def variant(traits: Mapping[str, Traits]) -> Variant:
         key = repr(sorted(traits.items()))
         if key not in built:
             with exclusively():
-                if key not in built:
+                if key not in planned:
                     compiled = compile_program(program, traits, options)
-                    built[key] = Variant.of(compiled, load(callable_source(compiled)))
+                    planned[key] = Variant.of(compiled, entry=None), callable_source(compiled)
+            unbuilt, source = planned[key]
+            built.setdefault(key, replace(unbuilt, entry=load(source)))  # other threads may plan while cc runs
         return built[key]
 
     return variant

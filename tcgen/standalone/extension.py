@@ -2,9 +2,6 @@
 
 import keyword
 import sys
-import tempfile
-import warnings
-from contextlib import suppress
 from pathlib import Path
 
 import cffi
@@ -12,9 +9,9 @@ import cffi
 from tcgen.c.render import render
 from tcgen.calls.recipe import Recipe
 from tcgen.compiler import Compiled
-from tcgen.errors import ArgumentError, CompilerError, PerformanceWarning, quoted
-from tcgen.runtime.library import ENTRY_DECLARATION
-from tcgen.runtime.toolchain import EXTRAS, NATIVE, OPENMP, Toolchain
+from tcgen.errors import ArgumentError, CompilerError, quoted
+from tcgen.runtime.library import ENTRY_DECLARATION, accepted_extras
+from tcgen.runtime.toolchain import EXTRAS, NATIVE, Toolchain, scratch_folder
 from tcgen.runtime.variant import Variant, callable_source
 from tcgen.standalone.manifest import manifest_of
 from tcgen.standalone.sources import Files
@@ -27,8 +24,8 @@ def module_files(recipe: Recipe, compiled: Compiled) -> Files:
     name = _module_name(recipe.options.name)
     manifest = manifest_of(recipe, Variant.of(compiled, entry=None))
     source = callable_source(compiled) + render("module/extension.c.j2", manifest=list(manifest.encode()))
-    with tempfile.TemporaryDirectory(prefix="tcgen-") as scratch:
-        built = _built(f"_tcgen_{name}", source, recipe.options.portable, Path(scratch))
+    with scratch_folder() as scratch:
+        built = _built(f"_tcgen_{name}", source, recipe.options.portable, scratch)
         return {f"{name}.py": render("module/module.py.j2", name=name), built.name: built.read_bytes()}
 
 
@@ -42,7 +39,8 @@ def _module_name(name: str) -> str:
 
 def _built(module: str, source: str, is_portable: bool, scratch: Path) -> Path:
     toolchain = Toolchain.from_environment()
-    flags = [*toolchain.flags(_accepted_extras(toolchain, is_portable, scratch)), "-fvisibility=hidden", "-g0"]
+    choices = [extras for extras in EXTRAS if not (is_portable and NATIVE in extras)]
+    flags = [*toolchain.flags(accepted_extras(toolchain, choices)), "-fvisibility=hidden", "-g0"]
     # In a file of its own, the user's names cannot meet the macros of Python.h.
     (scratch / "kernel.c").write_text(source, encoding="utf-8")
     ffi = cffi.FFI()
@@ -54,15 +52,3 @@ def _built(module: str, source: str, is_portable: bool, scratch: Path) -> Path:
         return Path(ffi.compile(tmpdir=str(scratch)))
     except cffi.VerificationError as error:
         raise CompilerError(f"the module could not be built; are Python's C headers installed? {error}") from None
-
-
-def _accepted_extras(toolchain: Toolchain, is_portable: bool, scratch: Path) -> tuple[str, ...]:
-    for extras in EXTRAS:
-        if not (is_portable and NATIVE in extras):
-            with suppress(CompilerError):
-                toolchain.build("#ifdef _OPENMP\n#include <omp.h>\n#endif\nint probe;\n", scratch / "probe.so", extras)
-                if OPENMP not in extras:
-                    message = f"the C compiler {toolchain.command[0]} has no OpenMP, so the module runs on one thread"
-                    warnings.warn(message, PerformanceWarning, stacklevel=2)
-                return extras
-    return ()  # the build itself will say what is wrong
