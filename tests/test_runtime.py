@@ -14,7 +14,7 @@ from numpy.testing import assert_array_equal
 
 import tcgen
 from tcgen.runtime import cache, library, toolchain
-from tcgen.threads import default_threads
+from tcgen.threads import cpu_quota, default_threads
 from tests.checks import as_bytes, sparse
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and limits the address space")
@@ -210,6 +210,50 @@ def test_the_default_thread_count(monkeypatch):
     assert default_threads() == 7
     monkeypatch.setenv("OMP_NUM_THREADS", "many")
     assert 1 <= default_threads() <= os.cpu_count()
+
+
+@on_linux
+def test_threads_that_cannot_be_created_are_refused_or_by_default_done_without(python):
+    script = """
+import os, resource, warnings
+total, x = tcgen.compile("r = x(i) * x(i)"), np.ones(4_000_000)
+total(x=x, threads=1)
+limit = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize() + 500_000_000
+resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+try:
+    total(x=x, threads=1024)
+except tcgen.Error as error:
+    print("ulimit" in str(error))
+os.environ["OMP_NUM_THREADS"] = "1024"
+with warnings.catch_warnings(record=True) as caught:
+    print(total(x=x[1:]), [warning.category.__name__ for warning in caught])"""
+    assert python(script, OMP_STACKSIZE="16 m") == "True\n3999999.0 ['PerformanceWarning']"
+
+
+@on_linux
+def test_binding_threads_leaves_the_default_count(python, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    script = f"{TOTAL}; print(tcgen.threads.default_threads())"
+    assert python(script, OMP_PROC_BIND="true") == f"10.0\n{default_threads()}"
+
+
+@pytest.mark.parametrize(
+    "groups, files, cores",
+    [
+        ("0::/", {"cpu.max": "250000 100000"}, 3),
+        ("0::/a/b", {"a/cpu.max": "50000 100000", "a/b/cpu.max": "max 100000"}, 1),
+        ("2:cpu,cpuacct:/a", {"cpu,cpuacct/cpu.cfs_quota_us": "400", "cpu,cpuacct/cpu.cfs_period_us": "100"}, 4),
+        ("1:cpu:/\n0::/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, None),
+    ],
+)
+def test_a_containers_quota_bounds_the_default(tmp_path, monkeypatch, groups, files, cores):
+    for name, text in {"proc/self/cgroup": groups, **{f"sys/fs/cgroup/{n}": t for n, t in files.items()}}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert cpu_quota(tmp_path) == cores
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(tcgen.threads, "cpu_quota", lambda root: 1)
+    assert default_threads() == 1
 
 
 def test_fewer_threads_than_asked_for_still_do_all_the_work(python):
