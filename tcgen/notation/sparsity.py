@@ -61,7 +61,7 @@ def _derive(expr: Expr) -> Sparsity:
         case Call("where", (condition, chosen, other)) if fill_of(condition) is not None:
             branch = chosen if fill_of(condition) else other
             return _EVERYWHERE if fill_of(branch) is None else Sparsity(((condition, branch),), fill_of(branch))
-        case Call(operator) if operator != "dense":
+        case Call(operator) if operator not in ("dense", "fallback"):
             return _of_operator(expr)
     return _EVERYWHERE
 
