@@ -22,7 +22,8 @@ enum {
                                     or a max or min would have no elements; nothing was computed */
   TCGEN_NO_MEMORY = 2,           /* an allocation failed */
   TCGEN_POSITIONS_OVERFLOW = 3,  /* a result has more entries than the type of its pos arrays can count */
-  TCGEN_COORDINATES_OVERFLOW = 4 /* a mode of a result is longer than the type of its crd arrays can number */
+  TCGEN_COORDINATES_OVERFLOW = 4, /* a mode of a result is longer than the type of its crd arrays can number */
+  TCGEN_BAD_VALUE = 5            /* an operand holds a value that the expression cannot take; nothing was written */
 };
 #endif
 

@@ -105,15 +105,6 @@ def test_a_constant_too_large_for_any_type_is_refused(power):
         tcgen.evaluate(f"r = {power}")
 
 
-def test_a_negative_integer_power_is_truncated_unless_it_is_a_literal():
-    base = np.array([1, -1, -1, 2, 0])
-    assert_array_equal(
-        tcgen.evaluate("y(i) = a(i) ** b(i)", a=base, b=np.array([-3, -3, -2, -1, -1])), [1, -1, 1, 0, 0]
-    )
-    with pytest.raises(tcgen.Error, match="negative integer power"):
-        tcgen.evaluate("y(i) = a(i) ** -1", a=base)
-
-
 def test_a_declared_type_takes_safe_casts_only():
     kernel = tcgen.compile("y(i) = x(i) / 4", dtypes={"x": "float32"})
     assert_array_equal(kernel(x=np.int8([1, 2])), np.float32([0.25, 0.5]), strict=True)

@@ -34,7 +34,8 @@ def differentiated(program: Program, variables: Sequence[str], results: Sequence
         sweep.undo(assignment, seeds.get(assignment.target.tensor.name))
     operands = {operand.name: operand for operand in program.operands}
     outputs = [sweep.gather(operands[name], sweep.unused(f"d{name}")) for name in variables]
-    assignments, read = _needed([*program.assignments, *sweep.assignments], outputs, sweep.models)
+    checked = [access.tensor for r in program.requirements for access in (*r.holds.accesses, *r.value.accesses)]
+    assignments, read = _needed([*program.assignments, *sweep.assignments], [*outputs, *checked], sweep.models)
     # What `+=` adds to is not passed under its own name, so the gradient asks for it only if it must.
     taken = [operand for operand in program.operands if operand.name in read or operand.name not in program.updated]
     return replace(

@@ -10,11 +10,11 @@ from tcgen.lower.frame import Frame, StageNotes
 from tcgen.lower.interface import Interface, Parameter
 from tcgen.lower.passes import Passes
 from tcgen.lower.writers import write
-from tcgen.notation.nodes import Bound, Dimension
-from tcgen.plan.nodes import Plan
+from tcgen.notation.nodes import Bound, Dimension, Symbol
+from tcgen.plan.nodes import Plan, Refusal
 from tcgen.plan.printer import show_stage
 
-OK, BAD_SHAPE = cn.Const("TCGEN_OK"), cn.Const("TCGEN_BAD_SHAPE")
+OK, BAD_SHAPE, BAD_VALUE = cn.Const("TCGEN_OK"), cn.Const("TCGEN_BAD_SHAPE"), cn.Const("TCGEN_BAD_VALUE")
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,8 @@ class Lowered:
 def lower(plan: Plan, name: str) -> Lowered:
     interface = Interface.of(plan, name)
     frame = Frame(plan, interface.global_names)
-    stages = list(_stages(frame))
+    fault = cn.Var("fault", "int64_t *")
+    stages = list(_stages(frame, fault))
     arguments = {parameter: _argument(frame, parameter) for parameter in interface.parameters}
     structs = {parameter: argument for parameter, argument in arguments.items() if parameter.struct}
     sizes = [frame.size(dimension) for _, dimension in interface.sizes]
@@ -64,19 +65,40 @@ def lower(plan: Plan, name: str) -> Lowered:
     parameters, block = (*arguments.values(), *sizes, frame.threads), pruned(body)
     unused = [p for p in parameters if not any(p in statement.variables for statement in block)]
     kernel = cn.Function(name, "int", parameters, (*(cn.Evaluate(cn.Cast("void", p)) for p in unused), *block))
-    return Lowered(interface, (*frame.functions, kernel), tuple(frame.global_names), tuple(frame.notes))
+    functions = _with_fault(kernel, fault) if plan.program.requirements else (kernel,)
+    return Lowered(interface, (*frame.functions, *functions), tuple(frame.global_names), tuple(frame.notes))
 
 
-def _stages(frame: Frame) -> Iterator[list[cn.Statement]]:
+def _with_fault(kernel: cn.Function, fault: cn.Var) -> tuple[cn.Function, cn.Function]:
+    """Python calls the first, so that its error can name the cause. The public function has only the status."""
+    comment = "With TCGEN_BAD_VALUE, `fault` gets the number of the check that failed, and the value that it met."
+    checked = cn.Function(f"tcgen_checked_{kernel.name}", "int", (*kernel.parameters, fault), kernel.body, comment)
+    body = (cn.Declare(fault, length=c.integer(2)), cn.Return(cn.Call(checked.name, checked.parameters)))
+    return checked, cn.Function(kernel.name, "int", kernel.parameters, body)
+
+
+def _stages(frame: Frame, fault: cn.Var) -> Iterator[list[cn.Statement]]:
     for stage in frame.plan.stages:
         frame.notes.append(StageNotes())
         passes = Passes(frame, stage)
         write(passes)
-        is_alone = len(frame.plan.stages) == 1
-        yield [
-            cn.Comment(show_stage(stage, frame.plan)),
-            *(passes.block if is_alone else [cn.Scope(tuple(passes.block))]),
-        ]
+        block = passes.block
+        if stage.refusal:
+            block = _refusing(frame, stage.refusal, block, stage.target.tensor, fault)
+        elif len(frame.plan.stages) > 1:
+            block = [cn.Scope(tuple(block))]
+        yield [cn.Comment(show_stage(stage, frame.plan)), *block]
+
+
+def _refusing(
+    frame: Frame, refusal: Refusal, search: list[cn.Statement], culprit: Symbol, fault: cn.Var
+) -> list[cn.Statement]:
+    broken, value = (cn.Load(frame.arrays(scalar).values, c.ZERO) for scalar in (refusal.broken, culprit))
+    report = (
+        cn.Assign(cn.Load(fault, c.ZERO), c.integer(refusal.requirement)),
+        cn.Assign(cn.Load(fault, c.ONE), cn.Cast("int64_t", value)),
+    )
+    return [cn.If(broken, (*search, *report)), frame.failure(broken, BAD_VALUE)]
 
 
 def _argument(frame: Frame, parameter: Parameter) -> cn.Var:

@@ -250,6 +250,14 @@ class Bound(NamedTuple):
     subscript: Affine
 
 
+class Requirement(NamedTuple):
+    """What must be true of the operands' values, at every point of its free indices, or else nothing is written."""
+
+    holds: Expr
+    value: Expr  # an integer, which the error names
+    message: str  # for `str.format`, with `value`, and the `sizes` by dimension
+
+
 @dataclass(frozen=True)
 class Program:
     text: str
@@ -262,6 +270,7 @@ class Program:
     updated: tuple[str, ...] = ()  # operands that `+=` adds to
     seeds: tuple[tuple[str, str], ...] = ()  # in a gradient: an operand such as dy, and the result that it is for
     adjoints: tuple[tuple[str, str], ...] = ()  # a tensor that holds a gradient, and the tensor that it is for
+    requirements: tuple[Requirement, ...] = ()  # typing adds those that depend on types
 
 
 def bare_access(tensor: Symbol, indices: tuple[Index, ...]) -> Access:

@@ -81,6 +81,7 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
         operands=tuple(symbols[operand.name] for operand in program.operands),
         assignments=tuple(assignments),
         outputs=tuple(symbols[output.name] for output in program.outputs),
+        requirements=typer.all_requirements(program.requirements),
     )
     vast = frozenset(name for name, known in traits.items() if known.is_vast)
     constants = {o.shape[o.levels[-1].mode]: w for o in typed.operands if (w := traits.get(o.name, Traits()).width)}

@@ -9,7 +9,7 @@ import numpy as np
 
 from tcgen.errors import ArgumentError
 from tcgen.notation import build
-from tcgen.notation.nodes import Access, Call, Expr, Literal, Reduce, Symbol
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Literal, Reduce, Requirement, Size, Symbol
 from tcgen.notation.operators import OPERATORS
 from tcgen.notation.printer import show
 from tcgen.storage.dtypes import BOOL, FLOAT64, INT64, DType, Number
@@ -38,6 +38,12 @@ class Typer:
     symbols: Mapping[str, Symbol]
     weak_names: frozenset[str] = frozenset()
     narrowed: dict[tuple[str, DType], None] = field(default_factory=dict)  # Python integers, and types they must fit
+    _requirements: list[Requirement] = field(default_factory=list)
+
+    def all_requirements(self, given: Sequence[Requirement]) -> tuple[Requirement, ...]:
+        """Those of the expressions typed so far, and `given` with its types."""
+        typed = [Requirement(self.typed(holds), self.typed(value), message) for holds, value, message in given]
+        return tuple(dict.fromkeys([*self._requirements, *typed]))
 
     def typed(self, expr: Expr) -> Expr:
         found = self._visit(expr)
@@ -77,12 +83,23 @@ class Typer:
             types = " and ".join(argument.expr.type.name for argument in arguments)
             raise ArgumentError(f"{OPERATORS[name].symbol or name} is not defined for {types}, in {show(call)[:200]}")
         converted = [self._converted(argument, dtype) for argument, dtype in zip(arguments, inputs)]
-        if name == "power" and isinstance(exponent := converted[1], Literal):
-            if output.kind == "i" and exponent.value.real < 0:
-                raise ArgumentError(f"an integer has no negative integer power, in {show(call)[:200]}; write -1.0")
-            if exponent.value in (2, 0.5):  # as in NumPy, these two are exact
-                return _Typed(build.call("square" if exponent.value == 2 else "sqrt", converted[0]), weak)
+        if name == "power" and output.kind == "i":
+            self._forbid_negative(converted[1], call)
+        if name == "power" and isinstance(exponent := converted[1], Literal) and exponent.value in (2, 0.5):
+            exact = "square" if exponent.value == 2 else "sqrt"  # as in NumPy
+            return _Typed(build.call(exact, converted[0]), weak)
         return _Typed(build.call(name, *converted, dtype=output), weak)
+
+    def _forbid_negative(self, exponent: Expr, power: Call) -> None:
+        message = (
+            f"an integer has no negative integer power, but the exponent in {show(power)[:200]} is {{value}}; "
+            "make either side a float"
+        )
+        if isinstance(exponent, Literal) and exponent.value.real < 0:
+            raise ArgumentError(message.format(value=exponent.value))
+        if _may_be_negative(exponent):
+            holds = build.call("greater_equal", exponent, build.literal(0, exponent.type), dtype=BOOL)
+            self._requirements.append(Requirement(holds, exponent, message))
 
     def _strong(self, argument: _Typed) -> Expr:
         huge = isinstance(argument.expr, Literal) and argument.expr.value.real >= 2**63
@@ -97,6 +114,17 @@ class Typer:
         if argument.weak and isinstance(expr, Access) and dtype.kind in "iu":
             self.narrowed[expr.tensor.name, dtype] = None
         return build.cast(expr, dtype)
+
+
+def _may_be_negative(integer: Expr) -> bool:
+    match integer:
+        case Literal(value):
+            return value.real < 0
+        case Coordinate(form):
+            return not form.bare
+        case Call("cast", (source,)) if source.type.kind in "biu" and np.can_cast(source.type, integer.type):
+            return _may_be_negative(source)
+    return integer.type.kind == "i" and not isinstance(integer, Size)
 
 
 def _weak_literal(value: Number) -> _Typed:

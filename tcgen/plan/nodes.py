@@ -37,6 +37,13 @@ class Writer(Enum):
         return self not in (Writer.DENSE, Writer.SHARED)
 
 
+class Refusal(NamedTuple):
+    """Marks a stage that runs only if a requirement is broken. It finds the value to name, and the kernel fails."""
+
+    broken: Symbol  # a scalar, which an earlier stage wrote
+    requirement: int  # its place among the program's
+
+
 @dataclass(frozen=True)
 class Stage:
     """`for loops: target = value`. The reductions inside `value` are inner loops, of one index each."""
@@ -50,6 +57,7 @@ class Stage:
     full: tuple[Index, ...] = ()  # the loops that are not expected to skip anything
     tiled: bool = False  # whether the last loop runs in strips that stay in vector registers
     work: tuple[Monomial, ...] = ()  # how often the innermost loops run
+    refusal: Refusal | None = None
 
     @property
     def reads(self) -> tuple[Symbol, ...]:

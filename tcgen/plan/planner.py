@@ -9,7 +9,8 @@ from typing import NamedTuple
 from tcgen.notation.nodes import Access, Assignment, Expr, Symbol, occurrences, substituted, transformed
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
-from tcgen.plan.nodes import Plan, Stage
+from tcgen.plan.nodes import Plan, Refusal, Stage
+from tcgen.plan.requirements import Check, with_checks
 from tcgen.plan.search import Search
 from tcgen.plan.statistics import LARGE
 from tcgen.plan.work import work_of
@@ -21,7 +22,9 @@ _FAR_INSIDE = 1000  # a depth for the reductions of a fused temporary that no in
 
 
 def make_plan(typed: TypedProgram, order: Sequence[str] = (), portable: bool = False) -> Plan:
-    program, search = typed.program, Search(typed, order, portable)
+    program, checks = with_checks(typed.program)
+    typed = replace(typed, program=program)
+    search = Search(typed, order, portable)
     reads = Counter(
         node.tensor.name
         for assignment in program.assignments
@@ -33,9 +36,9 @@ def make_plan(typed: TypedProgram, order: Sequence[str] = (), portable: bool = F
         t.name: 0 if t.sparse_depth else search.statistics.volume(t.shape) for t in shared if t.name in typed.fusible
     }
     kept = frozenset(name for name, size in sizes.items() if size < LARGE**2)
-    best = _plan_assignments(typed, search, kept)
+    best = _plan_assignments(typed, checks, search, kept)
     for name in sorted(sizes, key=lambda name: -sizes[name])[:TRIALS]:
-        other = _plan_assignments(typed, search, kept ^ {name})
+        other = _plan_assignments(typed, checks, search, kept ^ {name})
         if other.cost < best.cost:
             kept, best = kept ^ {name}, other
     stages = tuple(replace(stage, work=tuple(work_of(stage, search.statistics))) for stage in best.stages)
@@ -48,7 +51,7 @@ class _Trial(NamedTuple):
     stages: list[Stage]
 
 
-def _plan_assignments(typed: TypedProgram, search: Search, kept: frozenset[str]) -> _Trial:
+def _plan_assignments(typed: TypedProgram, checks: Sequence[Check], search: Search, kept: frozenset[str]) -> _Trial:
     """Plans the program with the temporaries named in `kept` computed once, and the others wherever they are read."""
     meanings: dict[str, Assignment] = {}
     planned: dict[str, Symbol] = {}
@@ -74,7 +77,10 @@ def _plan_assignments(typed: TypedProgram, search: Search, kept: frozenset[str])
             target = replace(target, tensor=replace(tensor, format=Format("d" * len(tensor.shape))))
         planned[tensor.name] = search.assign(target, value, is_output=tensor in typed.program.outputs)
     outputs = tuple(planned[output.name] for output in typed.program.outputs)
-    return _Trial(search.ledger.cost(outputs), outputs, [s.stage for s in search.ledger.needed(outputs)])
+    wanted = [*(tensor for check in checks for tensor in check), *outputs]  # the stages run in this order
+    refusals = {check.culprit: Refusal(check.broken, n) for n, check in enumerate(checks)}
+    stages = [replace(s.stage, refusal=refusals.get(s.stage.target.tensor)) for s in search.ledger.needed(wanted)]
+    return _Trial(search.ledger.cost(wanted), outputs, stages)
 
 
 def _is_better_dense(target: Access, value: Expr, search: Search) -> bool:

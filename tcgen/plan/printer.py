@@ -25,4 +25,5 @@ def show_planned(expr: Expr, plan: Plan) -> str:
 def show_stage(stage: Stage, plan: Plan) -> str:
     loops = f"for {', '.join(index.name for index in stage.loops)}: " * bool(stage.loops)
     sign = _SIGNS.get(stage.reducer, f"{stage.reducer}=")
-    return f"{loops}{show_planned(stage.target, plan)} {sign} {show_planned(stage.value, plan)}"
+    text = f"{loops}{show_planned(stage.target, plan)} {sign} {show_planned(stage.value, plan)}"
+    return f"if {plan.names[stage.refusal.broken]}, fail with {text}" if stage.refusal else text

@@ -11,6 +11,7 @@ from tcgen.compiler import Compiled, Options, compile_program, exclusively
 from tcgen.notation.nodes import Program
 from tcgen.notation.specialize import Traits
 from tcgen.runtime.library import load
+from tcgen.runtime.requirements import checked, errors_of
 from tcgen.storage.dtypes import DType
 
 
@@ -30,7 +31,9 @@ class Variant:
         outputs = plan.program.outputs
         lenders = {output.name: output.lender.name for output in outputs if output.lender}
         in_place = {output.name: before.name for output in outputs if (before := plan.overwritten(output))}
-        return Variant(plan.program, lenders, in_place, compiled.typed.narrowed, entry)
+        return Variant(
+            plan.program, lenders, in_place, compiled.typed.narrowed, checked(entry, errors_of(plan.program))
+        )
 
 
 def callable_source(compiled: Compiled) -> str:

@@ -10,6 +10,7 @@ from tcgen.calls.recipe import Recipe
 from tcgen.errors import ArgumentError, quoted
 from tcgen.gradients.recipes import from_state
 from tcgen.notation.nodes import Affine, Bound, Index, Program, Symbol
+from tcgen.runtime.requirements import checked, errors_of
 from tcgen.runtime.variant import Variant
 from tcgen.storage.dtypes import VALUE_TYPES
 from tcgen.storage.format import Format
@@ -29,6 +30,7 @@ def manifest_of(recipe: Recipe, variant: Variant) -> str:
         "bounds": [_bound_state(bound) for bound in program.bounds],
         "lenders": dict(variant.lenders),
         "in_place": dict(variant.in_place),
+        "errors": errors_of(program),
     }
     return json.dumps(manifest, default=lambda number: {"#complex": [number.real, number.imag]})
 
@@ -50,6 +52,7 @@ def from_manifest(text: str | bytes, entry: Any) -> tuple[Recipe, Variant]:
         bounds=tuple(map(_bound, manifest["bounds"])),
         nonempty=tuple(Index(*index) for index in manifest["nonempty"]),
     )
+    entry = checked(entry, manifest.get("errors", ()))
     return recipe, Variant(program, manifest["lenders"], manifest["in_place"], (), entry)
 
 

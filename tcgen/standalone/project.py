@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tcgen.c.names import identifier
 from tcgen.c.render import Printer, helpers_of, render, render_helper
 from tcgen.compiler import Compiled, exclusively
 from tcgen.notation.nodes import Dimension
+from tcgen.plan.requirements import tests_of
 from tcgen.runtime.toolchain import FLAGS, NATIVE, OPENMP
 from tcgen.standalone.reference import as_written, reference_for
 from tcgen.standalone.sources import Files
@@ -26,7 +28,9 @@ def project_files(compiled: Compiled, sizes: Mapping[Dimension, int] | None = No
 
 
 def _driver(compiled: Compiled, sizes: Mapping[Dimension, int]) -> str:
-    program, plan, interface = as_written(compiled.typed), compiled.plan, compiled.lowered.interface
+    plan, interface, typed = compiled.plan, compiled.lowered.interface, compiled.typed
+    tests = tuple(tests_of(typed.program))
+    program = as_written(replace(typed, program=replace(typed.program, assignments=typed.program.assignments + tests)))
     references = [reference_for(a, program, f"tcgen_dense_{n}") for n, a in enumerate(program.assignments)]
     functions = [reference.function for reference in references]
     # The plan's outputs take the place of the program's, because they have their index types.
@@ -39,6 +43,7 @@ def _driver(compiled: Compiled, sizes: Mapping[Dimension, int]) -> str:
         tensors=list(tensors.values()),
         numbers={name: n for n, name in enumerate(tensors)},
         references=references,
+        tests=[test.target.tensor for test in tests],
         definitions=[
             *map(render_helper, helpers_of(functions)),
             *(Printer(function, interface.global_names).text() for function in functions),
