@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -165,15 +166,6 @@ class TestSciPy:
         with pytest.raises(tcgen.Error, match=f"weights.*{words}"):
             stored_of(x, "weights")
 
-    def test_editing_an_export_harms_no_other_tensor(self):
-        x = sp.csr_array(DENSE)
-        first = tcgen.asarray(x)
-        second = first.with_values([0.0, 1, 0, 2])
-        second.to_scipy().eliminate_zeros()
-        first.to_scipy().indices[:] = 0
-        assert_array_equal(first.to_numpy(), DENSE)
-        assert second.coordinates(1).tolist() == [2, 3, 0, 2] and x.indices.flags.writeable
-
     @pytest.mark.parametrize("format", ["dense", "dcsc", "sd", Format("csr", "uint8", "uint64")])
     def test_any_format_goes_out(self, format):
         assert_array_equal(Tensor.from_numpy(DENSE, format).to_scipy() @ np.arange(4), DENSE @ np.arange(4))
@@ -185,6 +177,115 @@ class TestSciPy:
             with pytest.raises(tcgen.Error, match="fill value is inf"):
                 export()
         assert_array_equal(tcgen.asarray(tensor, fill_value=0).to_scipy().toarray(), DENSE)
+
+
+def dropping_zeros(matrix):
+    matrix.data[0] = 0
+    matrix.eliminate_zeros()
+
+
+def relabelling(matrix):
+    matrix.indices[:] = min(matrix.shape) - 1 - matrix.indices % min(matrix.shape)
+    matrix.has_canonical_format = matrix.has_sorted_indices = False
+    matrix.sort_indices()
+
+
+EDITS = {
+    "eliminate_zeros": dropping_zeros,
+    "through an alias": lambda matrix: dropping_zeros(matrix.T),
+    "shrink": lambda matrix: matrix.resize(2, 3),
+    "grow": lambda matrix: matrix.resize(5, 6),
+    "setdiag": lambda matrix: matrix.setdiag(7),
+    "relabel": relabelling,
+}
+
+
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
+class TestViews:
+    @pytest.mark.parametrize("edit", EDITS)
+    @pytest.mark.parametrize("format", ["csr", "csc"])
+    @pytest.mark.parametrize("way", ["in", "out", "in and out"])
+    def test_a_view_follows_its_matrix_and_no_other_tensor_changes(self, edit, format, way):
+        matrix = sp.coo_array(DENSE).asformat(format)
+        view = tcgen.asarray(DENSE, format) if way == "out" else tcgen.asarray(matrix)
+        alias, ones = tcgen.asarray(view, fill_value=-0.5), view.with_values(np.ones(4))
+        matrix = matrix if way == "in" else view.to_scipy()
+        view.to_scipy()  # a later export must not hide this one
+        doubled = [tcgen.evaluate("C(i,j) = 2 * A(i,j)", A=A) for A in (view, view, matrix, matrix)]
+        EDITS[edit](matrix)
+        wanted = matrix.toarray()
+        assert_array_equal(tcgen.evaluate("C(i,j) = 2 * A(i,j)", A=view).to_numpy(), 2 * wanted)
+        assert_array_equal(alias.to_numpy(), np.where(wanted, wanted, -0.5))
+        assert_array_equal(ones.to_numpy(), DENSE != 0)
+        for result in doubled:
+            assert_array_equal(result.to_numpy(), 2 * DENSE)
+
+    def test_results_share_a_pattern_that_no_matrix_has(self):
+        matrix = sp.csr_array(DENSE)
+        view = tcgen.asarray(matrix)
+        first, second = (tcgen.evaluate("C(i,j) = 2 * A(i,j)", A=view) for _ in range(2))
+        assert first._stored.pattern is second._stored.pattern is view._stored.pattern
+        assert not np.shares_memory(first.coordinates(1), matrix.indices)
+        first.to_scipy().indices[:] = 0
+        assert_array_equal(second.to_numpy(), 2 * DENSE)
+
+    def test_an_index_written_out_of_range_never_reaches_a_kernel(self):
+        matrix = sp.csr_array(np.ones((40, 40)))
+        view, spmv = tcgen.asarray(matrix), tcgen.compile("y(i) = A(i,j) * x(j)")
+        matrix.indices[1] = 2**31 - 1
+        assert spmv(A=view, x=np.ones(40)).tolist() == [40] * 40
+        matrix.indices[:] = 2**31 - 1
+        with pytest.raises(tcgen.Error, match=r"view of.*2147483647"):
+            spmv(A=view, x=np.ones(40))
+
+    def test_new_values_for_the_matrix_are_not_the_views(self):
+        tensor = tcgen.asarray(DENSE, "csr")
+        matrix = tensor.to_scipy()
+        matrix.data = np.ones(4)
+        assert_array_equal(tensor.to_numpy(), DENSE)
+
+    @pytest.mark.parametrize("indices", [np.int16([0, 2]), np.int64([0, 9, 2])[::2]])
+    def test_an_export_that_cannot_share_every_array_shares_none(self, indices):
+        matrix = csr(np.int64([0, 1, 2]), indices, [0.0, 5])
+        tcgen.asarray(matrix).to_scipy().eliminate_zeros()
+        assert matrix.data.tolist() == [0, 5] and matrix.indptr.tolist() == [0, 1, 2]
+
+    def test_exports_that_are_gone_are_forgotten(self):
+        tensor = tcgen.asarray(DENSE, "csr")
+        first = weakref.ref(tensor.to_scipy())
+        tensor.to_scipy()
+        assert first() is None
+
+
+class TestRepeats:
+    @pytest.mark.parametrize(
+        "make",
+        [
+            lambda values: sp.coo_array((values, ([0, 0], [0, 0]))),
+            lambda values: csr([0, 2], [0, 0], values, (1, 1)),
+            lambda values: sp.bsr_array((values.reshape(2, 1, 1), [0, 0], [0, 2]), (1, 1)),
+            lambda values: torch.sparse_coo_tensor([[0, 0], [0, 0]], values, (1, 1)),
+        ],
+    )
+    def test_they_are_summed_in_the_declared_type(self, make):
+        total = tcgen.compile("r = A(i,j)", dtypes={"A": "int64"})
+        assert total(A=make(np.uint8([200, 100]))) == 300
+        with pytest.raises(tcgen.Error, match=r"add up to 300.*uint8"):
+            tcgen.asarray(make(np.uint8([200, 100])))
+
+    @settings(max_examples=200, deadline=None, derandomize=True, database=None)
+    @given(st.sampled_from(["i1", "u1", "i4", "i8", "u8"]), st.data())
+    def test_a_sum_is_exact_or_an_error(self, dtype, data):
+        limits = np.iinfo(dtype)
+        numbers = st.sampled_from([limits.min, limits.max, limits.max // 2, 0, 1, max(limits.min, -1)])
+        entries = data.draw(st.lists(st.tuples(st.integers(0, 1), numbers), min_size=1, max_size=5))
+        keys, values = zip(*entries)
+        sums = [sum(value for key, value in entries if key == n) for n in range(2)]
+        if all(limits.min <= total <= limits.max for total in sums):
+            assert Tensor.from_coo([keys], np.array(values, dtype), (2,), "s").to_numpy().tolist() == sums
+        else:
+            with pytest.raises(tcgen.Error, match="does not fit"):
+                Tensor.from_coo([keys], np.array(values, dtype), (2,), "s")
 
 
 class TestPydata:

@@ -17,7 +17,8 @@ from tcgen.storage.buffers import PLAIN, pointer_to
 from tcgen.storage.dtypes import INT32, INT64, DType
 from tcgen.storage.format import Format
 from tcgen.storage.layout import zero_of
-from tcgen.storage.stored import Stored
+from tcgen.storage.pattern import Pattern
+from tcgen.storage.stored import Stored, level_sizes
 
 # From a matrix and a number of threads, to pointers to its three arrays; or to None if C cannot trust them.
 Checker = Callable[[Any, int], list[Any] | None]
@@ -56,8 +57,11 @@ def checker_like(model: Any, stored: Stored) -> Checker | None:
 
 def trusted(matrix: Any) -> Stored:
     """A matrix that a checker has just passed."""
-    indptr, indices, data = matrix.indptr.view(), matrix.indices.view(), matrix.data.view()
-    return Stored(matrix.shape, _FORMATS[matrix.format], (None, indptr), (None, indices), data, zero_of(data.dtype))
+    format, data = _FORMATS[matrix.format], matrix.data
+    pattern = Pattern(
+        level_sizes(matrix.shape, format), (None, matrix.indptr), (None, matrix.indices), is_borrowed=True
+    )
+    return Stored(matrix.shape, format, pattern, data, zero_of(data.dtype))
 
 
 @cache

@@ -46,7 +46,7 @@ def conformed(value: Any, symbol: Symbol, declared: Traits) -> Stored:
     name = symbol.name
     if type(value) in WEAK_TYPES:
         value = number_array(value, WEAK_TYPES[type(value)] if declared.dtype is None else declared.dtype, name)
-    stored = value._stored if isinstance(value, Tensor) else stored_of(value, name)
+    stored = value._stored if isinstance(value, Tensor) else stored_of(value, name, declared.dtype)
     if len(stored.shape) != len(symbol.shape):
         raise ShapeError(f"{name} has {len(symbol.shape)} subscripts, but its shape is {stored.shape}")
     if declared.dtype is not None and declared.dtype != stored.values.dtype:

@@ -8,9 +8,10 @@ from tcgen.data.layouts import from_strided
 from tcgen.data.pydata_arrays import from_pydata
 from tcgen.data.scipy_arrays import from_scipy
 from tcgen.data.torch_tensors import from_torch
+from tcgen.storage.dtypes import DType
 from tcgen.storage.stored import Stored
 
-Importer = Callable[[Any, str], Stored]
+Importer = Callable[[Any, str, DType | None], Stored]
 
 # By the name of a base class, so that no library is imported only to learn that the operand is not its own.
 _IMPORTERS: dict[tuple[str, str], Importer] = {
@@ -21,10 +22,13 @@ _IMPORTERS: dict[tuple[str, str], Importer] = {
 }
 
 
-def stored_of(x: Any, owner: str) -> Stored:
-    """The arrays of `x`, which is not a `Tensor`: checked, and borrowed where they are tidy. Errors name `owner`."""
+def stored_of(x: Any, owner: str, widened: DType | None = None) -> Stored:
+    """The arrays of `x`, which is not a `Tensor`: checked, and borrowed where they are tidy. Errors name `owner`.
+
+    `widened` is the type that the caller will cast the values to, so that repeats can be summed in it.
+    """
     kind: type = type(x)
-    return _importer(kind)(x, owner)
+    return _importer(kind)(x, owner, widened)
 
 
 @lru_cache(maxsize=256)

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from tcgen.errors import ArgumentError
-from tcgen.storage.assemble import from_coordinates
-from tcgen.storage.dtypes import INT32, INT64, Array, Number
+from tcgen.storage.dtypes import INT32, INT64, Array, DType, Number
 from tcgen.storage.format import Format, arranged, for_order, is_dense, letters_of
-from tcgen.storage.layout import exported, index_type, plain, shape_of, zero_of
+from tcgen.storage.layout import index_type, plain, shape_of, zero_of
+from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored
-from tcgen.storage.validate import coordinates_of, from_arrays, numbers_of, values_of
+from tcgen.storage.validate import coordinates_of, from_arrays, from_entries, numbers_of, values_of
 
 _COMPRESSED = Format("csr"), Format("csc")
 
 
-def from_strided(data: Any, owner: str) -> Stored:
+def from_strided(data: Any, owner: str, widened: DType | None = None) -> Stored:
     """Borrows an array that is contiguous in some order of its modes, and copies any other."""
     array = numbers_of(data, owner)
     modes = natural = tuple(range(array.ndim))
@@ -29,25 +29,34 @@ def from_strided(data: Any, owner: str) -> Stored:
 
 
 def from_compressed(
-    shape: Any, major: int, indptr: Any, indices: Any, data: Any, owner: str, fill_value: Number | None = None
+    shape: Any,
+    major: int,
+    arrays: tuple[Any, Any, Any],
+    owner: str,
+    widened: DType | None,
+    fill_value: Number | None = None,
 ) -> Stored:
-    """CSR if `major` is 0, and CSC if it is 1."""
-    values = values_of(data, owner)
+    """CSR if `major` is 0, and CSC if it is 1. Of `arrays`, (indptr, indices, data), it borrows all or none."""
+    indptr, indices, data = arrays
+    shape, values = shape_of(shape, owner), values_of(data, owner)
     fill_value = zero_of(values.dtype) if fill_value is None else fill_value
-    format = _COMPRESSED[major]
-    return from_arrays(shape_of(shape, owner), format, (None, indptr), (None, indices), values, fill_value, owner)
+    stored = from_arrays(shape, _COMPRESSED[major], (None, indptr), (None, indices), values, fill_value, owner, widened)
+    is_mixed = stored.pattern.is_borrowed and not all(map(np.may_share_memory, stored.arrays, arrays))
+    return stored.copy() if is_mixed else stored
 
 
-def from_listed(shape: Any, coords: Any, data: Any, owner: str, fill_value: Number | None = None) -> Stored:
+def from_listed(
+    shape: Any, coords: Any, data: Any, owner: str, widened: DType | None, fill_value: Number | None = None
+) -> Stored:
     """A coordinate list, with one row of `coords` for each mode."""
     shape, values = shape_of(shape, owner), values_of(data, owner)
     fill_value = zero_of(values.dtype) if fill_value is None else fill_value
     coordinates = coordinates_of(coords, len(values), shape, owner)
     format = for_order("coo" if len(shape) > 1 else "csf", len(shape), owner)
     if not shape:
-        return from_coordinates(coordinates, values, shape, format, fill_value, owner)
+        return from_entries(coordinates, values, shape, format, fill_value, owner, widened)
     positions = [np.array([0, len(values)], index_type(len(values)))]
-    return from_arrays(shape, format, positions, coordinates, values, fill_value, owner)
+    return from_arrays(shape, format, positions, coordinates, values, fill_value, owner, widened)
 
 
 def is_compressed(stored: Stored) -> bool:
@@ -55,11 +64,23 @@ def is_compressed(stored: Stored) -> bool:
     return letters_of(stored.format) in ("ds", "du")
 
 
+def with_common_index_type(pattern: Pattern) -> Pattern:
+    """Index arrays for another library, which wants all in int32 or all in int64: a copy, unless it has them."""
+    narrow = all(np.can_cast(array.dtype, INT32) for array in pattern.arrays)
+    dtype = INT32 if narrow and index_type(max(pattern.sizes)) == INT32 else INT64
+    if pattern.is_borrowed and all(array.dtype == dtype for array in pattern.arrays):
+        return pattern
+    positions, coordinates = (
+        tuple(None if array is None else array.astype(dtype) for array in arrays)
+        for arrays in (pattern.positions, pattern.coordinates)
+    )
+    return Pattern(pattern.sizes, positions, coordinates, is_borrowed=True)
+
+
 def to_compressed(stored: Stored) -> tuple[Array, Array, Array]:
-    """(data, indices, indptr). Other libraries want both index arrays in int32, or both in int64."""
-    narrow = all(np.can_cast(array.dtype, INT32) for array in stored.arrays[:-1])
-    dtype = INT32 if narrow and index_type(max(stored.shape)) == INT32 else INT64
-    return stored.values.view(), exported(stored.coordinates[1], dtype), exported(stored.positions[1], dtype)
+    """(data, indices, indptr)."""
+    indptr, indices = with_common_index_type(stored.pattern).arrays
+    return stored.values.view(), indices.view(), indptr.view()
 
 
 def require_zero_fill(stored: Stored, holder: str) -> None:

@@ -1,5 +1,6 @@
 """A tensor's pickled state: built-in types alone, under a version number. Every later release reads every version."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,8 @@ def from_state(state: Any) -> Stored:
                 array is not None and array.dtype.name != declared.name for array in arrays
             ):
                 raise ArgumentError(f"{_OWNER} is damaged: its indices are not of the declared type, {declared}")
-        return from_arrays(shape, format, positions, coordinates, values, fill_value, _OWNER)
+        stored = from_arrays(shape, format, positions, coordinates, values, fill_value, _OWNER)
+        return replace(stored, pattern=replace(stored.pattern, is_borrowed=False))
     except Error:
         raise
     except (LookupError, TypeError, ValueError, SyntaxError) as error:

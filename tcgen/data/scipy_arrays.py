@@ -1,10 +1,11 @@
 """SciPy's sparse arrays and matrices, in and out."""
 
+from dataclasses import replace
 from typing import Any
 
 from tcgen.data.layouts import from_compressed, from_listed, is_compressed, require_zero_fill, to_compressed
 from tcgen.errors import ShapeError
-from tcgen.storage.dtypes import value_type
+from tcgen.storage.dtypes import DType, value_type
 from tcgen.storage.expand import to_coordinates
 from tcgen.storage.format import modes_of
 from tcgen.storage.layout import index_type
@@ -12,18 +13,19 @@ from tcgen.storage.stored import Stored
 from tcgen.storage.validate import coordinates_of, positions_of
 
 
-def from_scipy(x: Any, owner: str) -> Stored:
+def from_scipy(x: Any, owner: str, widened: DType | None) -> Stored:
     if x.format not in ("csr", "csc", "coo"):
         value_type(x.dtype, owner)
         if x.format == "bsr":
             _check_blocks(x, owner)
-        x = x.tocoo() if x.format == "dok" else x.tocsr()
+        stored = from_scipy(x.tocoo() if x.format == "dok" else x.tocsr(), owner, widened)
+        return replace(stored, pattern=replace(stored.pattern, is_borrowed=False))  # nobody else has that matrix
     if x.format == "coo":
-        return from_listed(x.shape, x.coords, x.data, owner)
+        return from_listed(x.shape, x.coords, x.data, owner, widened)
     if len(x.shape) == 1:
         count = positions_of(x.indptr, 1, owner)[-1]
-        return from_listed(x.shape, [x.indices[:count]], x.data[:count], owner)
-    return from_compressed(x.shape, int(x.format == "csc"), x.indptr, x.indices, x.data, owner)
+        return from_listed(x.shape, [x.indices[:count]], x.data[:count], owner, widened)
+    return from_compressed(x.shape, int(x.format == "csc"), (x.indptr, x.indices, x.data), owner, widened)
 
 
 def to_scipy(stored: Stored) -> Any:

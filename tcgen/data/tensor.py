@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 import html
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from tcgen.data.foreign import stored_of
+from tcgen.data.layouts import is_compressed
 from tcgen.data.pickling import from_state, state_of
 from tcgen.data.picture import pattern_svg
 from tcgen.data.pydata_arrays import to_pydata
 from tcgen.data.scipy_arrays import to_scipy
 from tcgen.data.torch_tensors import to_torch
+from tcgen.data.views import View, following
 from tcgen.errors import ArgumentError, FormatError, ShapeError, quoted
 from tcgen.runtime.convert import converted
 from tcgen.storage.assemble import from_coordinates, from_dense
 from tcgen.storage.dtypes import Array, DType, Number, fill_value_of, same_number, value_type
 from tcgen.storage.expand import to_coordinate_matrix, to_dense
 from tcgen.storage.format import Format, for_order, is_dense
-from tcgen.storage.layout import shape_of, share_pattern
+from tcgen.storage.layout import shape_of
 from tcgen.storage.stored import Stored
 from tcgen.storage.validate import coordinates_of, numbers_of, values_of
 
@@ -34,8 +37,9 @@ class Tensor:
     """
 
     __module__ = "tcgen"  # pickles hold this name, so it must outlive any move of the file
-    __slots__ = ("__weakref__", "_stored")
-    _stored: Stored
+    __slots__ = ("__weakref__", "_held", "_view")
+    _held: Stored
+    _view: View | None  # if another tensor, or another library's matrix, has the same values
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise ArgumentError(
@@ -44,10 +48,34 @@ class Tensor:
         )
 
     @classmethod
-    def _of(cls, stored: Stored) -> Tensor:
+    def _of(cls, stored: Stored, view: View | None = None) -> Tensor:
         tensor = object.__new__(cls)
-        tensor._stored = stored
+        tensor._held, tensor._view = stored, view
         return tensor
+
+    @property
+    def _stored(self) -> Stored:
+        if self._view is not None and (latest := self._view.latest()).values is not self._held.values:
+            self._held = following(latest, self._held)
+        return self._held
+
+    @_stored.setter
+    def _stored(self, stored: Stored) -> None:
+        self._held, self._view = stored, None
+
+    def _shared(self) -> View:
+        if self._view is None:
+            self._view = View(self._held)
+        return self._view
+
+    def _alias(self, **changes: Any) -> Tensor:
+        """A tensor on the same arrays."""
+        stored = replace(self._stored, **changes)
+        return Tensor._of(stored, self._shared() if stored.is_sparse else None)
+
+    def _exported(self, export: Callable[[Stored], Any]) -> Any:
+        stored = self._stored
+        return self._shared().exported(stored, export) if is_compressed(stored) else export(stored)
 
     @classmethod
     def from_numpy(cls, array: Any, format: Format | str, fill_value: Number = 0) -> Tensor:
@@ -104,18 +132,21 @@ class Tensor:
 
     def positions(self, level: int) -> Array:
         """Where the children of each parent begin in a compressed level, as a read-only view."""
-        return self._indices(self._stored.positions, level, "positions")
+        return self._indices(level, "positions")
 
     def coordinates(self, level: int) -> Array:
         """The coordinates of a compressed or singleton level, as a read-only view."""
-        return self._indices(self._stored.coordinates, level, "coordinates")
+        return self._indices(level, "coordinates")
 
-    def _indices(self, arrays: tuple[Array | None, ...], level: int, role: str) -> Array:
+    def _indices(self, level: int, role: str) -> Array:
         if not isinstance(level, int | np.integer) or not -self.ndim <= level < self.ndim:
             raise ArgumentError(f"the tensor has {self.ndim} levels, counted from 0, and no level {quoted(level)}")
-        array = arrays[level]
+        array: Array | None = getattr(self._stored.pattern, role)[level]
         if array is None:
             raise FormatError(f"level {level} of the format {self.format} has no {role}")
+        if self._view is not None and self._view.theirs is not None:  # a view shows the arrays of its matrix
+            theirs = getattr(self._view.theirs, role)[level]
+            array = theirs if theirs.dtype == array.dtype else array
         view = array.view()
         view.flags.writeable = False
         return view
@@ -125,7 +156,9 @@ class Tensor:
         values = values_of(values, "the new tensor")
         if len(values) != self.nnz:
             raise ShapeError(f"the tensor stores {self.nnz} entries, but {len(values)} values were given")
-        return Tensor._of(share_pattern(self._stored, values, fill_value_of(self.fill_value, values.dtype, _OWNER)))
+        if np.may_share_memory(values, self._stored.values):  # an edit through a matrix could move them
+            values = values.copy()
+        return Tensor._of(self._stored.with_values(values, fill_value_of(self.fill_value, values.dtype, _OWNER)))
 
     def astype(self, dtype: Any) -> Tensor:
         """The same pattern, with a copy of the values cast as NumPy casts them."""
@@ -134,7 +167,7 @@ class Tensor:
         if np.isfinite(fill) or dtype.kind not in "iu":  # no integer stands for inf or NaN
             fill = fill.astype(dtype)
         fill_value = fill_value_of(fill, dtype, _OWNER)
-        return Tensor._of(share_pattern(self._stored, self._stored.values.astype(dtype), fill_value))
+        return Tensor._of(self._stored.with_values(self._stored.values.astype(dtype), fill_value))
 
     def asformat(self, format: Format | str) -> Tensor:
         """The tensor in another format, or itself if it has that format already."""
@@ -155,15 +188,15 @@ class Tensor:
 
     def to_scipy(self) -> Any:
         """A `csr_array` or `csc_array` on the same memory for those formats, and a new `coo_array` for any other."""
-        return to_scipy(self._stored)
+        return self._exported(to_scipy)
 
     def to_sparse(self) -> Any:
         """A pydata/sparse array: `GCXS` on the same memory for CSR and CSC, and a new `COO` for any other format."""
-        return to_pydata(self._stored)
+        return self._exported(to_pydata)
 
     def to_torch(self) -> Any:
         """A PyTorch tensor: on the same memory for dense formats, CSR and CSC, and a new COO tensor for any other."""
-        return to_torch(self._stored)
+        return self._exported(to_torch)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if is_dense(self.format):
@@ -203,8 +236,10 @@ def asarray(x: Any, format: Format | str | None = None, fill_value: Number | Non
         return x
     if format == stored.format or stored.lies_in(format):
         if isinstance(x, Tensor):
-            stored = share_pattern(stored, stored.values, fill_value)
-        return Tensor._of(replace(stored, format=format, fill_value=fill_value))
+            return x._alias(format=format, fill_value=fill_value)
+        stored = replace(stored, format=format, fill_value=fill_value)
+        view = View(stored, x) if stored.pattern.is_borrowed else None
+        return Tensor._of(stored if view is None else view.latest(), view)
     if is_dense(stored.format):
         return Tensor._of(from_dense(to_dense(stored, owner), format, fill_value, owner))
     return Tensor._of(replace(stored, fill_value=fill_value)).asformat(format)

@@ -14,13 +14,13 @@ from tcgen.data.layouts import (
     to_compressed,
 )
 from tcgen.errors import ArgumentError
-from tcgen.storage.dtypes import Array, value_type
+from tcgen.storage.dtypes import Array, DType, value_type
 from tcgen.storage.expand import to_coordinate_matrix, to_dense
 from tcgen.storage.format import is_dense, modes_of
 from tcgen.storage.stored import Stored
 
 
-def from_torch(x: Any, owner: str) -> Stored:
+def from_torch(x: Any, owner: str, widened: DType | None) -> Stored:
     if x.device.type != "cpu":
         raise ArgumentError(f"{owner} is on the device {x.device}, but kernels run on the CPU; pass its .cpu()")
     if x.is_nested:
@@ -34,11 +34,11 @@ def from_torch(x: Any, owner: str) -> Stored:
         if values.ndim > 1:  # each entry is a dense block
             within = np.indices(values.shape[1:]).reshape(values.ndim - 1, math.prod(values.shape[1:]))
             coords = np.vstack([coords.repeat(within.shape[1], axis=1), np.tile(within, len(values))])
-        return from_listed(x.shape, coords, values.reshape(-1), owner)
-    if layout == "sparse_csr" and x.ndim == 2:
-        return from_compressed(x.shape, 0, _numpy(x.crow_indices()), _numpy(x.col_indices()), _numpy(x.values()), owner)
-    if layout == "sparse_csc" and x.ndim == 2:
-        return from_compressed(x.shape, 1, _numpy(x.ccol_indices()), _numpy(x.row_indices()), _numpy(x.values()), owner)
+        return from_listed(x.shape, coords, values.reshape(-1), owner, widened)
+    if layout in ("sparse_csr", "sparse_csc") and x.ndim == 2:
+        major = int(layout == "sparse_csc")
+        indptr, indices = (x.ccol_indices(), x.row_indices()) if major else (x.crow_indices(), x.col_indices())
+        return from_compressed(x.shape, major, (_numpy(indptr), _numpy(indices), _numpy(x.values())), owner, widened)
     raise ArgumentError(
         f"{owner} has the layout {layout} and order {x.ndim}; from PyTorch, tcgen takes strided and COO tensors, "
         "and CSR and CSC matrices. Pass its .to_sparse_coo()"

@@ -15,8 +15,9 @@ from tcgen.runtime.variant import Variants
 from tcgen.storage.buffers import array_at, ffi, pointer_to
 from tcgen.storage.dtypes import INT64, Array
 from tcgen.storage.format import Format, modes_of
-from tcgen.storage.layout import require_addressable, share_pattern
-from tcgen.storage.stored import Stored
+from tcgen.storage.layout import require_addressable
+from tcgen.storage.pattern import Pattern
+from tcgen.storage.stored import Stored, level_sizes
 from tcgen.threads import default_threads
 
 BAD_SHAPE, NO_MEMORY, POSITIONS_OVERFLOW = 1, 2, 3  # the one other failure is an overflow of coordinates
@@ -108,13 +109,8 @@ class Launch:
         """Wraps what the kernel allocated for the nth output. Each array frees its memory when its last view goes."""
         output, shape = self.outputs[n], self.shapes[n]
         memory = iter([ffi.gc(address, free) for address in addresses if address])
-        lender = (
-            operands[self._positions[self.variant.lenders[output.name]]]
-            if output.name in self.variant.lenders
-            else None
-        )
-        if isinstance(lender, Stored):
-            lender = share_pattern(lender, lender.values, lender.fill_value)
+        lender = operands[self._positions[name]] if (name := self.variant.lenders.get(output.name)) else None
+        shared = lender.pattern.kept() if isinstance(lender, Stored) else None
         positions: list[Array | None] = []
         coordinates: list[Array | None] = []
         count, layout = 1, output.format
@@ -122,8 +118,8 @@ class Launch:
             starts = stored = None
             if level.is_dense:
                 count *= shape[level.mode]
-            elif isinstance(lender, Stored):
-                starts, stored = lender.positions[at], lender.coordinates[at]
+            elif shared is not None:
+                starts, stored = shared.positions[at], shared.coordinates[at]
                 count = 0 if stored is None else len(stored)
             else:
                 assert layout.positions is not None and layout.coordinates is not None
@@ -134,7 +130,10 @@ class Launch:
             positions.append(starts)
             coordinates.append(stored)
         values = array_at(next(memory), count, output.dtype)
-        return Stored(shape, self._formats[n], tuple(positions), tuple(coordinates), values, output.fill)
+        pattern = Pattern(level_sizes(shape, layout), tuple(positions), tuple(coordinates))
+        if shared is not None and (shared.sizes, len(shared.arrays)) == (pattern.sizes, len(pattern.arrays)):
+            pattern = shared  # with all that is known of it
+        return Stored(shape, self._formats[n], pattern, values, output.fill)
 
 
 def _start_from(target: Array, before: Operand) -> None:

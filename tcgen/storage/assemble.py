@@ -9,7 +9,8 @@ from tcgen.storage.dtypes import Array, DType, Number
 from tcgen.storage.format import Format, is_dense, letters_of, modes_of
 from tcgen.storage.layout import coordinate_type, filled, index_type, plain, require_addressable, runs_of
 from tcgen.storage.ordering import firsts, tidied
-from tcgen.storage.stored import Stored
+from tcgen.storage.pattern import Pattern
+from tcgen.storage.stored import Stored, level_sizes
 
 
 def from_coordinates(
@@ -27,18 +28,18 @@ def from_coordinates(
     `format` has been through `for_order`. Repeats are summed. Only with `borrow` may the result keep the given arrays.
     """
     if not shape:
-        total = values.sum(dtype=values.dtype, keepdims=True) if len(values) > 1 else values.copy()
-        return Stored((), format, (), (), total if len(total) else filled(1, fill_value, values.dtype), fill_value)
+        _, total = tidied([np.zeros(len(values), np.int8)], values, owner)
+        return Stored.dense((), format, total.copy() if len(total) else filled(1, fill_value, values.dtype), fill_value)
     given = [coords[mode] for mode in modes_of(format)]
-    keys, tidy_values = tidied(given, values)
+    keys, tidy_values = tidied(given, values, owner)
     copy = tidy_values is values and not borrow
-    positions, coordinates, places, count = _levels(keys, len(keys), shape, format, owner, copy)
+    pattern, places, count = _levels(keys, len(keys), shape, format, owner, copy)
     if places is None:
         held = _cast(tidy_values, values.dtype, copy)
     else:
         held = filled(count, fill_value, values.dtype)
         held[places] = tidy_values
-    return Stored(shape, format, positions, coordinates, held, fill_value)
+    return Stored(shape, format, pattern, held, fill_value)
 
 
 def from_dense(array: Array, format: Format, fill_value: Number, owner: str) -> Stored:
@@ -51,18 +52,18 @@ def from_dense(array: Array, format: Format, fill_value: Number, owner: str) -> 
     if depth < array.ndim:
         differs = differs.any(axis=tuple(range(depth, array.ndim)))
     keys = differs.nonzero()
-    positions, coordinates, _, _ = _levels(keys, depth, array.shape, format, owner, copy=False)
-    return Stored(array.shape, format, positions, coordinates, plain(by_level[keys]), fill_value)
+    pattern, _, _ = _levels(keys, depth, array.shape, format, owner, copy=False)
+    return Stored(array.shape, format, pattern, plain(by_level[keys]), fill_value)
 
 
 def _levels(
     keys: Sequence[Array], depth: int, shape: tuple[int, ...], format: Format, owner: str, copy: bool
-) -> tuple[tuple[Array | None, ...], tuple[Array | None, ...], Array | None, int]:
-    """The positions and coordinates of the first `depth` levels, for sorted and unique keys.
+) -> tuple[Pattern, Array | None, int]:
+    """The pattern of the first `depth` levels, for sorted and unique keys.
 
     Also each entry's place in the last of these levels, None if they lie side by side, and that level's length.
     """
-    sizes = [shape[mode] for mode in modes_of(format)]
+    sizes = level_sizes(shape, format)
     dtype = coordinate_type(shape, format, owner)
     positions: list[Array | None] = [None] * len(shape)
     coordinates: list[Array | None] = [None] * len(shape)
@@ -92,7 +93,7 @@ def _levels(
         count, longest = length, max(longest, length)
     dtype = index_type(longest, format.positions, "positions", owner)
     typed = tuple(None if array is None else array.astype(dtype, copy=False) for array in positions)
-    return typed, tuple(coordinates), places, count
+    return Pattern(sizes, typed, tuple(coordinates)), places, count
 
 
 def _offsets(parents: Array, count: int) -> Array:

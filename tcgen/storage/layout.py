@@ -11,7 +11,6 @@ import numpy as np
 from tcgen.errors import FormatError, ShapeError, quoted
 from tcgen.storage.dtypes import INT32, INT64, Array, DType, Number
 from tcgen.storage.format import Format, levels_of
-from tcgen.storage.stored import Stored
 
 MAX_SIZE = 1 << 62
 _MAX_ELEMENTS = 1 << 56  # beyond any memory, and safe to multiply by an item's size
@@ -74,19 +73,3 @@ def plain(array: Array) -> Array:
     if not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
         array = array.astype(array.dtype.newbyteorder("="), order="C")
     return array.ravel()
-
-
-def share_pattern(stored: Stored, values: Array, fill_value: Number) -> Stored:
-    """Other values on the same index arrays. These become read-only in both, so that no export of one harms the other.
-
-    The flag is set on a `Stored`'s own views, never on an array object that a user holds.
-    """
-    for array in stored.arrays[:-1]:
-        array.flags.writeable = False
-    return Stored(stored.shape, stored.format, stored.positions, stored.coordinates, values, fill_value)
-
-
-def exported(indices: Array | None, dtype: DType) -> Array:
-    """An index array for another library, which may edit it: a copy if it is shared or of another type."""
-    assert indices is not None
-    return indices.astype(dtype, copy=not indices.flags.writeable).view()

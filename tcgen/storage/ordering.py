@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcgen.errors import ArgumentError
 from tcgen.storage.blocks import blocks, in_blocks, mapped, threads_for
 from tcgen.storage.dtypes import Array
 
@@ -34,7 +35,7 @@ def firsts(keys: Sequence[Array]) -> Array:
     return differs
 
 
-def tidied(keys: Sequence[Array], values: Array) -> tuple[list[Array], Array]:
+def tidied(keys: Sequence[Array], values: Array, owner: str) -> tuple[list[Array], Array]:
     """The entries sorted and unique: the given arrays if they are so already. Repeats are added in the given order."""
     pairs = blocks(len(values) - 1)
     unproven = next((n for n, block in enumerate(pairs) if not rises(keys, block).all()), None)
@@ -51,9 +52,26 @@ def tidied(keys: Sequence[Array], values: Array) -> tuple[list[Array], Array]:
     in_place = shuffled and len(repeats) < len(keep) // 8  # the arrays are ours, and little of them would lie idle
     *unique_keys, values = mapped(lambda a: _compacted(a, keep) if in_place else a[keep], [*keys, values], len(keep))
     repeats -= np.arange(1, len(repeats) + 1)
-    with np.errstate(all="ignore"):
-        np.add.at(values, repeats, addends)
+    if values.dtype.kind in "iu":
+        _add_integers(values, repeats, addends, owner)
+    else:
+        with np.errstate(all="ignore"):
+            np.add.at(values, repeats, addends)
     return unique_keys, values
+
+
+def _add_integers(values: Array, places: Array, addends: Array, owner: str) -> None:
+    """A sum that has wrapped is off by the whole range of its type, which a sum in floating point shows."""
+    starts = np.flatnonzero(firsts([places]))
+    places = places[starts]
+    rough = values[places] + np.add.reduceat(addends, starts, dtype=np.float64)
+    values[places] += np.add.reduceat(addends, starts, dtype=values.dtype)
+    wrapped = np.abs(rough - values[places]) > 2.0 ** (8 * values.itemsize - 1)
+    if wrapped.any():
+        raise ArgumentError(
+            f"repeated entries of {owner} add up to {rough[wrapped.argmax()]:.15g}, which does not fit {values.dtype}; "
+            "give it a wider type"
+        )
 
 
 def _compacted(array: Array, keep: Array) -> Array:

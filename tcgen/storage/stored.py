@@ -4,35 +4,48 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
 from tcgen.storage.buffers import pointer_to
 from tcgen.storage.dtypes import Array, Number
-from tcgen.storage.format import Format, is_dense
+from tcgen.storage.format import Format, is_dense, modes_of
+from tcgen.storage.pattern import Pattern
 
 
 @dataclass(frozen=True, eq=False)
 class Stored:
-    """Whoever makes one vouches for it, because generated code trusts these arrays.
-
-    They are one-dimensional, contiguous, aligned, native in byte order, and exactly as long as the format needs.
-    Entries are sorted in level order, unique and in range. All positions have one dtype, and so have all coordinates.
-    A level without positions or coordinates has None in their place. Index arrays that another tensor owns are
-    read-only.
-    """
+    """A pattern with values. Whoever makes one vouches that they are as many as it needs, and laid out as it is."""
 
     shape: tuple[int, ...]
     format: Format  # spelled out for this order; its index types are None unless the user declared them
-    positions: tuple[Array | None, ...]
-    coordinates: tuple[Array | None, ...]
+    pattern: Pattern
     values: Array
     fill_value: Number
 
     @staticmethod
     def dense(shape: tuple[int, ...], format: Format, values: Array, fill_value: Number) -> Stored:
-        return Stored(shape, format, (None,) * len(shape), (None,) * len(shape), values, fill_value)
+        absent = (None,) * len(shape)
+        return Stored(shape, format, Pattern(level_sizes(shape, format), absent, absent), values, fill_value)
+
+    @property
+    def positions(self) -> tuple[Array | None, ...]:
+        return self.pattern.positions
+
+    @property
+    def coordinates(self) -> tuple[Array | None, ...]:
+        return self.pattern.coordinates
+
+    def kept(self) -> Stored:
+        """The same values, on index arrays that no other library can write to."""
+        return replace(self, pattern=self.pattern.kept()) if self.pattern.is_borrowed else self
+
+    def with_values(self, values: Array, fill_value: Number) -> Stored:
+        return Stored(self.shape, self.format, self.pattern.kept(), values, fill_value)
+
+    def copy(self) -> Stored:
+        return self.with_values(self.values.copy(), self.fill_value)
 
     def lies_in(self, format: Format) -> bool:
         """Whether the arrays are already as `format` asks. An index type that it leaves open may be any."""
@@ -57,13 +70,16 @@ class Stored:
 
     @cached_property
     def pointers(self) -> tuple[Any, ...]:
-        return tuple([pointer_to(array) for array in self.arrays])
+        return *self.pattern.pointers, pointer_to(self.values)
 
     @property
     def arrays(self) -> list[Array]:
-        """In the order of the generated C's structs: positions and coordinates level by level, then the values."""
-        levels = zip(self.positions, self.coordinates)
-        return [*[array for level in levels for array in level if array is not None], self.values]
+        """In the order of the generated C's structs."""
+        return [*self.pattern.arrays, self.values]
+
+
+def level_sizes(shape: tuple[int, ...], format: Format) -> tuple[int, ...]:
+    return tuple([shape[mode] for mode in modes_of(format)])
 
 
 @lru_cache(maxsize=1024)

@@ -8,12 +8,13 @@ import numpy as np
 from tcgen.errors import ArgumentError, ShapeError, quoted
 from tcgen.storage.assemble import from_coordinates
 from tcgen.storage.blocks import blocks
-from tcgen.storage.dtypes import INT64, Array, Number, value_type
+from tcgen.storage.dtypes import INT64, Array, DType, Number, fill_value_of, value_type
 from tcgen.storage.expand import to_coordinates
 from tcgen.storage.format import Format, modes_of
 from tcgen.storage.layout import plain, runs_of
 from tcgen.storage.ordering import rises
-from tcgen.storage.stored import Stored
+from tcgen.storage.pattern import Pattern
+from tcgen.storage.stored import Stored, level_sizes
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
@@ -105,10 +106,12 @@ def from_arrays(
     values: Array,
     fill_value: Number,
     owner: str,
+    widened: DType | None = None,
 ) -> Stored:
     """Borrows the index arrays of each level if they are tidy, tidies a copy if not, and refuses what is unsound.
 
     `shape` comes from `shape_of`, and `values` from `values_of`. Room to spare at the end of an array is left out.
+    If the values are to be cast to `widened`, repeats are summed in that type.
     """
     modes = modes_of(format)
     own_positions: list[Array | None] = [None] * len(shape)
@@ -131,8 +134,26 @@ def from_arrays(
         tidy = tidy and not childless and _ascend_under_each_parent(keys, starts)
         span = 1
     values = _leading(values, count, "values", owner)
-    stored = Stored(shape, format, _of_one_type(own_positions), _of_one_type(own_coordinates), values, fill_value)
-    return stored if tidy else from_coordinates(to_coordinates(stored), values, shape, format, fill_value, owner)
+    levels = _of_one_type(own_positions), _of_one_type(own_coordinates)
+    stored = Stored(shape, format, Pattern(level_sizes(shape, format), *levels, is_borrowed=True), values, fill_value)
+    if tidy:
+        return stored
+    return from_entries(to_coordinates(stored), values, shape, format, fill_value, owner, widened)
+
+
+def from_entries(
+    coords: Sequence[Array],
+    values: Array,
+    shape: tuple[int, ...],
+    format: Format,
+    fill_value: Number,
+    owner: str,
+    widened: DType | None,
+) -> Stored:
+    """A tidy copy, in the type `widened` if that holds every value."""
+    if widened is not None and np.can_cast(values.dtype, widened):
+        values, fill_value = values.astype(widened, copy=False), fill_value_of(fill_value, widened, owner)
+    return from_coordinates(coords, values, shape, format, fill_value, owner)
 
 
 def _leading(array: Array, count: int, role: str, owner: str) -> Array:
