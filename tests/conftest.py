@@ -8,6 +8,8 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+BUILD_VARIABLES = ("CFLAGS", "ARCH", "OPENMP", "BENCH", "KERNELS", "MATRIX", "TCGEN_DEMO_MATRIX", "VENV")
+
 settings.register_profile(
     "repeatable", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -15,6 +17,8 @@ settings.load_profile("repeatable")
 
 
 def pytest_configure(config):
+    for name in (*BUILD_VARIABLES, "MAKEFLAGS", "GNUMAKEFLAGS", "MFLAGS", "MAKELEVEL", "MAKEOVERRIDES", "MAKEFILES"):
+        os.environ.pop(name, None)  # the tests run make, which would take these from the make that runs them
     if not hasattr(config, "workerinput"):  # xdist's workers inherit the environment, and so share the cache
         cache = tempfile.TemporaryDirectory(prefix="tcgen-tests-")
         config.add_cleanup(cache.cleanup)

@@ -1,6 +1,5 @@
 """Kernels and files over Dask arrays."""
 
-import gc
 import re
 import time
 import tracemalloc
@@ -16,7 +15,7 @@ from distributed import Client, as_completed, wait
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcgen
-from tcgen.chunked import blocks, reading, shipping
+from tcgen.chunked import reading, shipping
 
 rng = np.random.default_rng(0)
 A, B = (rng.random(shape) * (rng.random(shape) < 0.3) for shape in [(12, 12), (12, 12, 12)])
@@ -193,9 +192,7 @@ def test_einsum_broadcasts_and_its_sparse_result_concatenates():
     assert_allclose(result.todense(), A * x)
 
 
-def test_blocks_share_a_kernel_with_one_thread_and_a_chunk_is_checked_once(monkeypatch):
-    checks, as_declared = [], blocks._as_declared
-    monkeypatch.setattr(blocks, "_as_declared", lambda *arguments: checks.append(1) or as_declared(*arguments))
+def test_blocks_share_a_kernel_with_one_thread():
     matrix, text = chunked(A, (5, 7)).persist(), "y(i) = (j < i) * A(i,j) * j"
     shipping._caller.cache_clear()
     for threads in None, 2:
@@ -203,13 +200,49 @@ def test_blocks_share_a_kernel_with_one_thread_and_a_chunk_is_checked_once(monke
         lazy.compute()
         functions = [getattr(task, "func", None) for task in lazy.dask.values()]
         assert {f.threads for f in functions if isinstance(f, shipping.Shipped)} == {threads or 1}
-    assert (count_of("block", lazy), count_of("combine", lazy), len(checks)) == (6, 3, 6)
+    assert (count_of("block", lazy), count_of("combine", lazy)) == (6, 3)
     assert shipping._caller.cache_info().misses == 2
-    gc.collect()
-    before = len(blocks._checked)
-    del matrix, lazy
-    gc.collect()
-    assert len(blocks._checked) == before - 6
+
+
+@pytest.mark.parametrize("kind", [scipy.sparse.csr_array, scipy.sparse.coo_array, sparse.COO.from_numpy])
+def test_an_edit_to_a_persisted_chunk_is_seen(kind):
+    matrix, total = chunked(A, 6, kind).persist(), tcgen.compile("r = A(i,j)", {"A": "csc"})
+    assert_allclose(total(A=matrix).compute(), A.sum())
+    for piece in pieces(matrix):
+        piece.data *= 2
+    assert_allclose(total(A=matrix).compute(), 2 * A.sum())
+
+
+def test_an_operand_may_have_a_name_that_python_normalises():
+    assert_allclose(dense(tcgen.evaluate("y(i) = \N{MICRO SIGN} * x(i)", μ=2, x=da.from_array(x, 5))), 2 * x)
+
+
+def test_equal_calls_have_the_same_tasks_and_others_do_not():
+    def called(text="y(i) = a * A(i,j) * x(j)", declared=None, **changes):
+        return tcgen.compile(text, dtypes=declared)(**{"a": 2, "A": A.copy(), "x": da.from_array(x, 5)} | changes)
+
+    assert called().dask.keys() == called().dask.keys()
+    others = [
+        called("y(i) = a + A(i,j) * x(j)"),
+        called(declared={"y": "float32"}),
+        called(a=3),
+        called(A=A.T),
+        called(A=scipy.sparse.csr_array(A)),
+        called(A=tcgen.asarray(scipy.sparse.csr_array(A), fill_value=1)),
+        called(x=da.from_array(x, 4)),
+        called(threads=2),
+    ]
+    assert len({lazy.name for lazy in [called(), *others]}) == len(others) + 1
+
+
+def test_calls_and_files_work_with_query_planning(python):
+    script = """
+import dask.array as da
+tcgen.write("a.mtx", tcgen.asarray(np.diag([1.0, 2, 3]), "csr"))
+x = (da.ones(3, chunks=1) + 1).rechunk(2)
+y = tcgen.evaluate("y(i) = A(i,j) * x(j)", A=tcgen.read("a.mtx", chunks=2), x=x)
+print(da.array_expr_enabled(), (y + 1).compute(), tcgen.evaluate("r = y(i)", y=y).compute())"""
+    assert python(script, DASK_ARRAY__QUERY_PLANNING=True) == "True [3. 5. 7.] 12.0"
 
 
 @pytest.mark.parametrize(

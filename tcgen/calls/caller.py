@@ -23,6 +23,14 @@ LAUNCHES = 256  # combinations of types and shapes that are remembered
 SHORTCUTS = 16  # the latest kinds of call, which are tried in turn
 
 
+def bound(recipe: Recipe, given: Mapping[str, Any], out: Any) -> dict[str, Any]:
+    """Every operand of the program, under the name that it has there."""
+    names = [operand.name for operand in recipe.program.operands]
+    operands = outputs.with_updated(recipe, with_written_names(given, names), out)
+    check_names(operands, names)
+    return operands
+
+
 class Caller:
     def __init__(self, recipe: Recipe, variants: Variants | None = None) -> None:
         self.recipe = recipe
@@ -50,8 +58,7 @@ class Caller:
         """Any call at all, with every check and conversion."""
         recipe, symbols = self.recipe, self.recipe.program.operands
         extras = outputs.extras_of(recipe, out, sizes)
-        given = outputs.with_updated(recipe, with_written_names(given, self.names), out)
-        check_names(given, self.names)
+        given = bound(recipe, given, out)
         operands = [conformed(given[symbol.name], symbol, recipe.declared(symbol.name)) for symbol in symbols]
         weak = [type(given[name]) in WEAK_TYPES and name not in recipe.dtypes for name in self.names]
         key = (*(operand.kind for operand in operands), *weak, extras)

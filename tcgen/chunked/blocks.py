@@ -1,7 +1,6 @@
 """What tasks do to the blocks of a tensor, apart from computing: take them in, cut them, join them, hand them out."""
 
 import math
-import weakref
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -23,8 +22,6 @@ Block: TypeAlias = Tensor | Array
 Box: TypeAlias = tuple[range, ...]  # some coordinates of each mode
 Shape: TypeAlias = tuple[int, ...]
 
-_checked: dict[int, dict[str, Tensor]] = {}  # by the identity of a living chunk, and then by what was declared
-
 
 @sizeof.register(Tensor)  # type: ignore[no-untyped-call, untyped-decorator]
 def _bytes_of(tensor: Tensor) -> int:
@@ -33,20 +30,9 @@ def _bytes_of(tensor: Tensor) -> int:
 
 
 def loaded(chunk: Any, name: str, shape: Shape, declared: Traits) -> Tensor:
-    """A user's chunk as it was declared. Dask's chunks never change, so a sparse one is checked only once."""
+    """A user's chunk as it was declared. Nothing is remembered of it, since a persisted chunk may be edited."""
     if np.shape(chunk) != shape:
         raise ShapeError(f"a chunk of {name} has the shape {np.shape(chunk)}, where its Dask array promises {shape}")
-    if isinstance(chunk, np.ndarray) or not shape:
-        return _as_declared(chunk, name, declared)
-    if id(chunk) not in _checked:
-        weakref.finalize(chunk, _checked.pop, id(chunk), None)
-    versions = _checked.setdefault(id(chunk), {})
-    if (key := repr(declared)) not in versions:
-        versions[key] = _as_declared(chunk, name, declared)
-    return versions[key]
-
-
-def _as_declared(chunk: Any, name: str, declared: Traits) -> Tensor:
     tensor = Tensor._of(conformed(chunk, Symbol(name, (0,) * np.ndim(chunk)), declared._replace(format=None)))
     return tensor if declared.format is None else asarray(tensor, declared.format, declared.fill)
 

@@ -6,13 +6,16 @@ from itertools import accumulate
 from typing import Any
 
 import dask.array as da
+from dask import config
+from dask.base import tokenize
 from dask.task_spec import Task, TaskRef
 
-from tcgen.calls.operands import check_names, conformed, number_array
+from tcgen.calls.caller import bound
+from tcgen.calls.operands import conformed, number_array
 from tcgen.calls.recipe import Recipe
 from tcgen.chunked import blocks
 from tcgen.chunked.assignments import add_stages
-from tcgen.chunked.graph import Graph, Grid, HeldGrid, Node, Position, box_at
+from tcgen.chunked.graph import Graph, Grid, HeldGrid, Node, Position, box_at, name_of_chunks
 from tcgen.chunked.stages import Workshop
 from tcgen.compiler import exclusively
 from tcgen.data.tensor import Tensor
@@ -32,13 +35,15 @@ def lazy_call(recipe: Recipe, given: Mapping[str, Any], out: Any, sizes: Any, th
             "with a Dask operand the result is a new, lazy array, so there is no out= and no += to a result; "
             "write y(i) = z(i) + ... instead"
         )
-    check_names(given, [operand.name for operand in program.operands])
+    given = bound(recipe, given, out)
     threads = 1 if threads is None else checked_threads(threads)  # Dask already runs a task on each core
     operands, traits = {}, recipe.traits
     for symbol in program.operands:
         operands[symbol.name], traits[symbol.name] = _examined(given[symbol.name], symbol, traits[symbol.name])
     found = infer_sizes(program, {name: getattr(value, "shape", ()) for name, value in operands.items()}, sizes)
-    graph = Graph([value for value in operands.values() if isinstance(value, da.Array)])
+    settings = recipe.state, sorted(found.items()), threads, config.get("array.chunk-size")
+    token = tokenize(settings, [_contents(value) for value in operands.values()])
+    graph = Graph([value for value in operands.values() if isinstance(value, da.Array)], token)
     with exclusively():
         typed = specialize(program, traits)
         for name, dtype in typed.narrowed:
@@ -67,17 +72,23 @@ def _examined(value: Any, symbol: Symbol, declared: Traits) -> tuple[Any, Traits
     return value, Traits(declared.format or meta.format, meta.values.dtype, fill)
 
 
+def _contents(operand: Any) -> Any:
+    if not isinstance(operand, Tensor):
+        return operand
+    return operand.shape, str(operand.format), operand.fill_value, operand._stored.arrays
+
+
 def _grid(graph: Graph, tensor: Symbol, value: Any, declared: Traits) -> Grid:
     if isinstance(value, Tensor):
         return HeldGrid(graph, tensor, value)
     if not isinstance(value, da.Array):
         return Grid(graph, tensor, (), lambda _: value)
     edges = tuple(tuple(accumulate(map(int, lengths), initial=0)) for lengths in value.chunks)
-    declared = declared._replace(dtype=tensor.dtype)
+    declared, name = declared._replace(dtype=tensor.dtype), name_of_chunks(value)
 
     def block(position: Position) -> Node:
         """A task within its reader's, so that the checked chunk is never sent anywhere."""
         shape = tuple(map(len, box_at(edges, position)))
-        return Task(None, blocks.loaded, TaskRef((value.name, *position)), tensor.name, shape, declared)
+        return Task(None, blocks.loaded, TaskRef((name, *position)), tensor.name, shape, declared)
 
     return Grid(graph, tensor, edges, block)

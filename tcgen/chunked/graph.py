@@ -10,6 +10,8 @@ from itertools import pairwise, product
 from typing import Any, TypeAlias
 
 import dask.array as da
+from dask.base import tokenize
+from dask.core import flatten
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import DataNode, Task, TaskRef
 
@@ -23,9 +25,9 @@ Node: TypeAlias = Any  # a task's argument: a reference to another task, a task 
 
 
 class Graph:
-    def __init__(self, inputs: Sequence[Any] = ()) -> None:
-        """`inputs` are the Dask arrays whose chunks the tasks read."""
-        self._inputs, self._token = inputs, uuid.uuid4().hex
+    def __init__(self, inputs: Sequence[Any] = (), token: str | None = None) -> None:
+        """`inputs` are the Dask arrays whose chunks the tasks read. Dask merges graphs that have the same `token`."""
+        self._inputs, self._token = inputs, token or uuid.uuid4().hex
         self._tasks: dict[Any, Any] = {}
 
     def task(self, label: str, function: Callable[..., Any], *arguments: Node) -> Node:
@@ -44,14 +46,19 @@ class Graph:
 
     def array(self, grid: Grid) -> da.Array:
         """A finished tensor, for users."""
-        name, work, tensor = f"tcgen-{uuid.uuid4().hex}", f"tcgen-{self._token}", grid.tensor
+        tensor, lengths = grid.tensor, tuple(tuple(map(len, spans(edges))) for edges in grid.edges)
+        meta = blocks.exported(blocks.blank((0,) * len(grid.edges), tensor.format, tensor.dtype, tensor.fill))
+        # Dask has two classes of arrays, with and without query planning. Both can be given other tasks in this way.
+        label = f"tcgen-{tokenize(self._token, tensor.name)}"
+        model = da.empty(tuple(map(sum, lengths)), chunks=lengths, dtype=tensor.dtype, meta=meta, name=label)
+        rebuild, arguments = model.__dask_postpersist__()
+        name, work = name_of_chunks(model), f"tcgen-{self._token}"
         keys = {(name, *position): position for position in positions(grid.edges)}
         chunks = {key: Task(key, blocks.exported, grid.block(position)) for key, position in keys.items()}
         below = HighLevelGraph.from_collections(work, self._tasks, self._inputs)
         whole = HighLevelGraph({**below.layers, name: MaterializedLayer(chunks)}, {**below.dependencies, name: {work}})
-        meta = blocks.exported(blocks.blank((0,) * len(grid.edges), tensor.format, tensor.dtype, tensor.fill))
-        lengths = tuple(tuple(map(len, spans(edges))) for edges in grid.edges)
-        return da.Array(whole, name, lengths, meta=meta)  # type: ignore[no-untyped-call]
+        array: da.Array = rebuild(whole, *arguments)
+        return array
 
 
 @dataclass
@@ -105,6 +112,12 @@ class HeldGrid(Grid):
             is_same = mode and len(leading[-1]) == wider.shape[mode]  # the first cut is also the graph's own copy
             self._slabs[leading] = wider if is_same else blocks.cut(wider, box)
         return self._slabs[leading]
+
+
+def name_of_chunks(array: da.Array) -> str:
+    """With query planning, this need not be the array's own name."""
+    name: str = next(flatten(array.__dask_keys__()))[0]  # type: ignore[no-untyped-call]
+    return name
 
 
 def spans(edges: Edges) -> list[range]:
