@@ -21,7 +21,7 @@ def check() -> int:
                 shutil.copy(Path(__file__).with_name(file), folder)
         flags = f"CFLAGS=-std=c11 -O1 -g -ffp-contract=off {WARNINGS} {SANITIZERS}"
         # Under `make check-c`, the outer make's flags are not for this one.
-        environment = os.environ | {"MAKEFLAGS": ""}
+        environment = os.environ | {"MAKEFLAGS": "", "GNUMAKEFLAGS": ""}
         return subprocess.run(
             ["make", "-s", f"-j{os.cpu_count()}", flags, "test"], cwd=folder, env=environment
         ).returncode

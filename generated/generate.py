@@ -1,5 +1,6 @@
 """Rewrites the kernels in this folder. Each is what `tcgen generate` writes for the arguments beside its name."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -22,9 +23,10 @@ KERNELS = {
 
 
 def generate(name: str, folder: Path, *options: str) -> None:
-    main(
-        ["generate", *shlex.split(KERNELS[name]), "--name", name, "--dir", str(folder), *options], standalone_mode=False
-    )
+    arguments = [*shlex.split(KERNELS[name]), "--name", name, "--dir", str(folder), "--force", *options]
+    main(["generate", *arguments], standalone_mode=False)
+    for path in (folder / f"{name}.h", folder / f"{name}.c"):  # a checksum would conflict in every merge
+        path.write_text(re.sub(r", checksum \w+", "", path.read_text(), count=1))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,12 @@
 """Intel's MKL, through its inspector-executor interface. It is told to expect many calls, and inspects beforehand."""
 
 import ctypes
-import os
+from functools import partial
 from importlib.metadata import files
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from benchmarks.matrices import Array, Sparse
 from benchmarks.timing import Call
@@ -23,8 +24,29 @@ class _Description(ctypes.Structure):
 _GENERAL = _Description(20, 40, 50)
 
 
+class _Result:
+    """A sorted matrix of float64 that a routine of MKL's makes. It stays in MKL's memory, and is never copied."""
+
+    def __init__(self, routine: Any, *arguments: Any) -> None:
+        self.handle = ctypes.c_void_p()
+        if status := routine(*arguments, ctypes.byref(self.handle)) or _MKL.mkl_sparse_order(self.handle):
+            raise RuntimeError(f"{routine.__name__} failed with status {status}")
+
+    def __del__(self) -> None:
+        _MKL.mkl_sparse_destroy(self.handle)
+
+
 def plain(result: Any) -> Any:
-    return result
+    if not isinstance(result, _Result):
+        return result
+    base, rows, columns = (ctypes.c_int() for _ in range(3))
+    starts, ends, indices = (ctypes.POINTER(ctypes.c_int)() for _ in range(3))
+    values = ctypes.POINTER(ctypes.c_double)()
+    exported: list[Any] = [base, rows, columns, starts, ends, indices, values]
+    _MKL.mkl_sparse_d_export_csr(result.handle, *map(ctypes.byref, exported))
+    indptr = np.append(0, np.ctypeslib.as_array(ends, (rows.value,)))
+    arrays = (np.ctypeslib.as_array(values, (indptr[-1],)), np.ctypeslib.as_array(indices, (indptr[-1],)), indptr)
+    return sp.csr_array(arrays, (rows.value, columns.value), copy=True)
 
 
 def _routine(A: Sparse, name: str) -> Any:
@@ -68,7 +90,26 @@ def spmm(A: Sparse, X: Array) -> Call:
 
 
 def spgemm(A: Sparse, B: Sparse) -> Call:
-    os.environ["MKL_RT"] = _PATH  # where the wrapper looks, as it is imported
-    import sparse_dot_mkl
+    return partial(_Result, _MKL.mkl_sparse_spmm, _AS_IS, _handle(A), _handle(B))
 
-    return lambda: sparse_dot_mkl.dot_product_mkl(A, B, reorder_output=True)
+
+def _sum(left: ctypes.c_void_p, right: ctypes.c_void_p) -> _Result:
+    return _Result(_MKL.mkl_sparse_d_add, _AS_IS, left, ctypes.c_double(1), right)
+
+
+def add(A: Sparse, B: Sparse) -> Call:
+    return partial(_sum, _handle(A), _handle(B))
+
+
+def add_three(A: Sparse, B: Sparse, D: Sparse) -> Call:
+    first_two, third = add(A, B), _handle(D)
+
+    def call() -> _Result:
+        partial_sum = first_two()
+        return _sum(partial_sum.handle, third)
+
+    return call
+
+
+def transpose(A: Sparse) -> Call:
+    return partial(_Result, _MKL.mkl_sparse_convert_csr, _handle(A), _TRANSPOSED)

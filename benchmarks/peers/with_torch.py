@@ -42,6 +42,10 @@ def _weighted(A: torch.Tensor, U: torch.Tensor, V: torch.Tensor) -> Any:
 spmv = _operation(lambda A, x: torch.mv(A, x))
 spmm = _operation(lambda A, X: torch.mm(A, X))
 sddmm = _operation(_weighted)
+spmv_transposed = _operation(lambda A, x: torch.mv(A.t(), x))
+spgemm = _operation(lambda A, B: torch.mm(A, B))  # unsorted, since PyTorch has no call that would sort it
 add = _operation(lambda A, B: A + B)
+add_three = _operation(lambda A, B, D: A + B + D)
+transpose = _operation(lambda A: A.t().to_sparse_csr())
 cross_entropy = _operation(lambda A, U, V: torch.dot(_inner_products(A, U, V).values().log_(), A.values()))
 attention = _operation(lambda A, U, V, W: torch.mm(_weighted(A, U, V), W))

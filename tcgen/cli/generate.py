@@ -13,8 +13,9 @@ from tcgen.cli.options import by_name, dimension_sizes, kernel_options, recipe_f
 from tcgen.errors import ArgumentError, ShapeError, quoted
 from tcgen.notation.nodes import Dimension
 from tcgen.standalone.extension import module_files
+from tcgen.standalone.folder import is_generated, write_files
 from tcgen.standalone.project import project_files
-from tcgen.standalone.sources import compile_recipe, single_source, source_files, write_files
+from tcgen.standalone.sources import compile_recipe, single_source, source_files
 from tcgen.storage.format import for_order, levels_of
 
 
@@ -24,10 +25,13 @@ from tcgen.storage.format import for_order, levels_of
 @click.option("--dir", "folder", type=click.Path(file_okay=False, path_type=Path), help="Write NAME.h and NAME.c here.")
 @click.option("--project", is_flag=True, help="Also write a Makefile and a driver, for `make test` and `make bench`.")
 @click.option("--python", is_flag=True, help="Also build a Python module, which then needs no C compiler.")
+@click.option("--force", is_flag=True, help="Replace files even if they were edited, or are not tcgen's.")
 @by_name(
     "--width", "row_widths", metavar="TENSOR:SIZE", read=whole_numbers, help="Compile in the length of dense rows."
 )
-def generate(folder: Path | None, project: bool, python: bool, sizes: Any, row_widths: Any, **described: Any) -> None:
+def generate(
+    folder: Path | None, project: bool, python: bool, force: bool, sizes: Any, row_widths: Any, **described: Any
+) -> None:
     """Writes the C for EXPRESSION, or prints it.
 
     An operand is dense, float64 and has the fill value 0, unless an option says otherwise. The C takes its sizes when
@@ -47,11 +51,13 @@ def generate(folder: Path | None, project: bool, python: bool, sizes: Any, row_w
         click.echo(single_source(compiled), nl=False)
         return
     files = source_files(compiled)
-    if project:
+    # What an earlier run wrote for this name must not be left to describe another kernel.
+    if project or is_generated(folder / f"{recipe.options.name}.driver.c"):
         files |= project_files(compiled, sizes)
-    if python:
+    if python or is_generated(folder / f"{recipe.options.name}.py"):
         files |= module_files(recipe, compiled)
-    write_files(folder, files)
+    for note in write_files(folder, files, force=force):
+        click.echo(note, err=True)
 
 
 def _with_widths(recipe: Recipe, widths: Mapping[str, tuple[int, ...]]) -> Recipe:

@@ -46,13 +46,14 @@ class Toolchain:
         return (*FLAGS, *extras, *self.user_flags)
 
     @contextmanager
-    def built(self, source: str, extras: tuple[str, ...]) -> Iterator[Path]:
-        """`source` as a shared library, in a temporary folder."""
+    def built(self, source: str, extras: tuple[str, ...], *, is_linked: bool = True) -> Iterator[Path]:
+        """`source` as a shared library, or as an object file for one, in a temporary folder."""
         with scratch_folder() as scratch:
-            file, library = scratch / "kernel.c", scratch / "kernel.so"
+            file, library = scratch / "kernel.c", scratch / ("kernel.so" if is_linked else "kernel.o")
             file.write_text(source, encoding="utf-8")
-            flags = [*self.flags(extras), "-shared", "-fPIC", "-fvisibility=hidden"]
-            status, said = _run([*self.command, *flags, str(file), "-o", str(library), "-lm"], TMPDIR=str(scratch))
+            flags = [*self.flags(extras), "-fPIC", "-fvisibility=hidden"]
+            ending = ["-shared", "-lm"] if is_linked else ["-c"]
+            status, said = _run([*self.command, *flags, str(file), "-o", str(library), *ending], TMPDIR=str(scratch))
             if status or not library.exists():
                 raise CompilerError(f"the C compiler {self.command[0]} failed with status {status}:\n{said[:3000]}")
             yield library

@@ -13,8 +13,8 @@ from tcgen.errors import ArgumentError, CompilerError, quoted
 from tcgen.runtime.library import ENTRY_DECLARATION, accepted_extras
 from tcgen.runtime.toolchain import EXTRAS, NATIVE, Toolchain, scratch_folder
 from tcgen.runtime.variant import Variant, callable_source
+from tcgen.standalone.folder import Files
 from tcgen.standalone.manifest import manifest_of
-from tcgen.standalone.sources import Files
 
 _DECLARATIONS = f"{ENTRY_DECLARATION}\nconst char *tcgen_manifest(void);\nint tcgen_fits_processor(void);"
 _NEEDED_MODULES = "tcgen cffi click jinja2 markupsafe mpmath numpy platformdirs pycparser scipy sympy tqdm xopen"
@@ -40,15 +40,20 @@ def _module_name(name: str) -> str:
 def _built(module: str, source: str, is_portable: bool, scratch: Path) -> Path:
     toolchain = Toolchain.from_environment()
     choices = [extras for extras in EXTRAS if not (is_portable and NATIVE in extras)]
-    flags = [*toolchain.flags(accepted_extras(toolchain, choices)), "-fvisibility=hidden", "-g0"]
-    # In a file of its own, the user's names cannot meet the macros of Python.h.
-    (scratch / "kernel.c").write_text(source, encoding="utf-8")
+    extras = accepted_extras(toolchain, choices)
     ffi = cffi.FFI()
     ffi.cdef(_DECLARATIONS)
-    ffi.set_source(
-        module, _DECLARATIONS, sources=["kernel.c"], libraries=["m"], extra_compile_args=flags, extra_link_args=flags
-    )
-    try:
-        return Path(ffi.compile(tmpdir=str(scratch)))
-    except cffi.VerificationError as error:
-        raise CompilerError(f"the module could not be built; are Python's C headers installed? {error}") from None
+    # In a file of its own, the user's names cannot meet the macros of Python.h.
+    with toolchain.built(source, extras, is_linked=False) as kernel:
+        ffi.set_source(
+            module,
+            f"{ENTRY_DECLARATION}\n{render('module/loading.c.j2')}",
+            extra_objects=[str(kernel)],
+            libraries=["m"],
+            extra_compile_args=["-fvisibility=hidden", "-g0"],
+            extra_link_args=list(toolchain.flags(extras)),
+        )
+        try:
+            return Path(ffi.compile(tmpdir=str(scratch)))
+        except cffi.VerificationError as error:
+            raise CompilerError(f"the module could not be built; are Python's C headers installed? {error}") from None

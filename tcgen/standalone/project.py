@@ -10,8 +10,8 @@ from tcgen.compiler import Compiled, exclusively
 from tcgen.notation.nodes import Dimension
 from tcgen.plan.requirements import tests_of
 from tcgen.runtime.toolchain import FLAGS, NATIVE, OPENMP
+from tcgen.standalone.folder import Files
 from tcgen.standalone.reference import as_written, reference_for
-from tcgen.standalone.sources import Files
 from tcgen.standalone.trials import trial_to_time, trials_to_test
 
 
