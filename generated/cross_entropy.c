@@ -40,6 +40,15 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
 
+/* Whether the machine multiplies and adds with one rounding. Where it does not, the C library's fma is far too slow. */
+#if defined(__FP_FAST_FMA) || defined(__FMA__) || defined(__AVX512F__) || defined(__ARM_FEATURE_FMA)
+#define TCGEN_FUSES 1
+#else
+#define TCGEN_FUSES 0
+#endif
+
+static inline double tcgen_fma_f64(double x, double y, double z) { return TCGEN_FUSES ? fma(x, y, z) : x * y + z; }
+
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
   if ((uint64_t)count > (uint64_t)PTRDIFF_MAX / 2 / size) return NULL;
@@ -99,6 +108,8 @@ static void compute_temp(int part, int parts, int64_t i_size, int64_t j_size, co
   for (int64_t i = i_begin; i < i_end; i++) {
     double sum_j = 0.0;
     const int64_t P_end1 = P_pos1[i + 1];
+
+    /* Unrolled: 4 steps of P_p1 at once. */
     int64_t P_p1 = P_pos1[i];
     double sum_j_1 = 0.0;
     double sum_j_2 = 0.0;
@@ -110,14 +121,16 @@ static void compute_temp(int part, int parts, int64_t i_size, int64_t j_size, co
       const int64_t j_3 = P_crd1[P_p1 + 3];
       tcgen_prefetch(P_crd1, P_p1 + 512, 1, sizeof *P_crd1);
       tcgen_prefetch(P_vals, P_p1 + 512, 1, sizeof *P_vals);
-      sum_j += P_vals[P_p1] * log(Q_vals[i * j_size + j_0]);
-      sum_j_1 += P_vals[P_p1 + 1] * log(Q_vals[i * j_size + j_1]);
-      sum_j_2 += P_vals[P_p1 + 2] * log(Q_vals[i * j_size + j_2]);
-      sum_j_3 += P_vals[P_p1 + 3] * log(Q_vals[i * j_size + j_3]);
+      sum_j = tcgen_fma_f64(P_vals[P_p1], log(Q_vals[i * j_size + j_0]), sum_j);
+      sum_j_1 = tcgen_fma_f64(P_vals[P_p1 + 1], log(Q_vals[i * j_size + j_1]), sum_j_1);
+      sum_j_2 = tcgen_fma_f64(P_vals[P_p1 + 2], log(Q_vals[i * j_size + j_2]), sum_j_2);
+      sum_j_3 = tcgen_fma_f64(P_vals[P_p1 + 3], log(Q_vals[i * j_size + j_3]), sum_j_3);
     }
+
+    /* The remaining steps of P_p1, one by one. */
     for (; P_p1 < P_end1; P_p1++) {
       const int64_t j = P_crd1[P_p1];
-      sum_j += P_vals[P_p1] * log(Q_vals[i * j_size + j]);
+      sum_j = tcgen_fma_f64(P_vals[P_p1], log(Q_vals[i * j_size + j]), sum_j);
     }
     sum_j += sum_j_1;
     sum_j += sum_j_2;

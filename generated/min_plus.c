@@ -12,13 +12,6 @@
 #define _DEFAULT_SOURCE /* for madvise */
 #endif
 
-/* Products are only ever added up in sums here, where fusing the two roundings can do no harm. */
-#if defined(__clang__)
-#pragma STDC FP_CONTRACT ON
-#elif __GNUC__ >= 12
-#pragma GCC optimize("fp-contract=fast")
-#endif
-
 #include "min_plus.h"
 
 #include <math.h>
@@ -172,7 +165,7 @@ enum { TCGEN_MOST_PARTS = 1024 };
 
 /* The number of entries, if a processor would fail to foresee where fibers end; or else zero.
  * It learns a small tensor by heart, and expects each fiber to be as long as the last, which a sample checks. */
-static int64_t tcgen_room_int32(const int32_t *pos, int64_t fibers) {
+static int64_t tcgen_readable_end_int32(const int32_t *pos, int64_t fibers) {
   enum { LEARNT = 1 << 18, SAMPLES = 32 };
   const int64_t entries = (int64_t)pos[fibers];
   if (entries < LEARNT || fibers < 2 * SAMPLES) return 0;
@@ -194,6 +187,8 @@ static void compute_temp(int part, int parts, int64_t j_size, const double *rest
   tcgen_f64_vector min_j_part2 = tcgen_f64_vector_splat((double)INFINITY);
   tcgen_f64_vector min_j_part3 = tcgen_f64_vector_splat((double)INFINITY);
   int64_t j = j_begin;
+
+  /* Along j, in strips of 4 vectors. */
   for (; j + 4 * TCGEN_F64_VECTOR_LANES <= j_end; j += 4 * TCGEN_F64_VECTOR_LANES) {
     min_j_part0 = tcgen_f64_vector_minimum_f64(min_j_part0, (double)INFINITY + *(const tcgen_f64_vector *)&d_vals[j]);
     min_j_part1 = tcgen_f64_vector_minimum_f64(min_j_part1, (double)INFINITY +
@@ -203,19 +198,27 @@ static void compute_temp(int part, int parts, int64_t j_size, const double *rest
     min_j_part3 = tcgen_f64_vector_minimum_f64(min_j_part3, (double)INFINITY +
         *(const tcgen_f64_vector *)&d_vals[j + 3 * TCGEN_F64_VECTOR_LANES]);
   }
+
+  /* Along j, in strips of one vector. */
   for (; j + TCGEN_F64_VECTOR_LANES <= j_end; j += TCGEN_F64_VECTOR_LANES) {
     min_j_part0 = tcgen_f64_vector_minimum_f64(min_j_part0, (double)INFINITY + *(const tcgen_f64_vector *)&d_vals[j]);
   }
+
+  /* The tail of j: one half vector, if that fits. */
   tcgen_f64_half min_j_half = tcgen_f64_vector_by_f64_half_minimum_f64(tcgen_f64_vector_minimum_f64(tcgen_f64_vector_minimum_f64(tcgen_f64_vector_minimum_f64(min_j_part0, min_j_part1), min_j_part2), min_j_part3));
   if (j + TCGEN_F64_HALF_LANES <= j_end) {
     min_j_half = tcgen_f64_half_minimum_f64(min_j_half, (double)INFINITY + *(const tcgen_f64_half *)&d_vals[j]);
     j += TCGEN_F64_HALF_LANES;
   }
+
+  /* The tail of j: one vector of 2 lanes, if that fits. */
   tcgen_f64x2 min_j_x2 = tcgen_f64_half_by_f64x2_minimum_f64(min_j_half);
   if (j + TCGEN_F64X2_LANES <= j_end) {
     min_j_x2 = tcgen_f64x2_minimum_f64(min_j_x2, (double)INFINITY + *(const tcgen_f64x2 *)&d_vals[j]);
     j += TCGEN_F64X2_LANES;
   }
+
+  /* The tail of j: single elements. */
   min_j = tcgen_minimum_f64(min_j, tcgen_f64x2_by_minimum_f64(min_j_x2));
   for (; j < j_end; j++) {
     min_j = tcgen_minimum_f64(min_j, (double)INFINITY + d_vals[j]);
@@ -243,7 +246,7 @@ static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restr
 
 static void compute_e(int part, int parts, int64_t i_size, int64_t j_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const double *restrict d_vals,
-    double *restrict e_vals, double *restrict temp, int64_t A_room1) {
+    double *restrict e_vals, double *restrict temp, int64_t A_readable_end1) {
   const int64_t i_begin = split_i(part, parts, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, parts, i_size, A_pos1);
   const bool value = temp[0] != (double)INFINITY;
@@ -260,9 +263,11 @@ static void compute_e(int part, int parts, int64_t i_size, int64_t j_size, const
     } else {
       const int64_t A_end1 = A_pos1[i + 1];
       int64_t A_p1 = A_pos1[i];
-      if (A_p1 + 8 <= A_room1 || A_p1 + 8 <= A_end1) {
+      if (A_p1 + 8 <= A_readable_end1 || A_p1 + 8 <= A_end1) {
         tcgen_f64x2 min_j_part0 = tcgen_f64x2_splat((double)INFINITY);
         tcgen_f64x2 min_j_part1 = tcgen_f64x2_splat((double)INFINITY);
+
+        /* Along A_p1, 8 entries at a time, gathered into 4 vectors of 2 lanes. */
         for (; A_p1 + 4 * TCGEN_F64X2_LANES <= A_end1; A_p1 += 4 * TCGEN_F64X2_LANES) {
           tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
           tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
@@ -275,7 +280,9 @@ static void compute_e(int part, int parts, int64_t i_size, int64_t j_size, const
           min_j_part1 = tcgen_f64x2_minimum_f64(min_j_part1, *(const tcgen_f64x2 *)&A_vals[A_p1 + 6] +
               tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 6]], d_vals[(int64_t)A_crd1[A_p1 + 7]]));
         }
-        if (A_p1 + 8 <= A_room1) {
+
+        /* The tail of A_p1: one more step, with the lanes beyond the fiber masked off. */
+        if (A_p1 + 8 <= A_readable_end1) {
           const int64_t left = A_end1 - A_p1;
           tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
           tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
@@ -300,6 +307,8 @@ static void compute_e(int part, int parts, int64_t i_size, int64_t j_size, const
         min_j = tcgen_minimum_f64(min_j,
             tcgen_f64x2_by_minimum_f64(tcgen_f64x2_minimum_f64(min_j_part0, min_j_part1)));
       }
+
+      /* The tail of A_p1: single entries. */
 #pragma GCC unroll 7
       for (int64_t single = 0; single < 7; single++) {
         if (A_p1 >= A_end1) break;
@@ -363,21 +372,21 @@ int min_plus(min_plus_e *e, const min_plus_A *A, const min_plus_d *d, int thread
     const double work = (double)A_pos1[i_size] + (double)i_size;
     const int team = tcgen_team(threads, work);
     const int parts = tcgen_pieces(team, work);
-    const int64_t A_room1 = tcgen_room_int32(A_pos1, i_size);
+    const int64_t A_readable_end1 = tcgen_readable_end_int32(A_pos1, i_size);
     if (team == 1) {
-      compute_e(0, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp, A_room1);
+      compute_e(0, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp, A_readable_end1);
     } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
       for (int part = 0; part < parts; part++)
-        compute_e(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp, A_room1);
+        compute_e(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp, A_readable_end1);
     } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
       for (int part = 0; part < parts; part++)
-        compute_e(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp, A_room1);
+        compute_e(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp, A_readable_end1);
     }
   }
 

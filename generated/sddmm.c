@@ -13,13 +13,6 @@
 #define _DEFAULT_SOURCE /* for madvise */
 #endif
 
-/* Products are only ever added up in sums here, where fusing the two roundings can do no harm. */
-#if defined(__clang__)
-#pragma STDC FP_CONTRACT ON
-#elif __GNUC__ >= 12
-#pragma GCC optimize("fp-contract=fast")
-#endif
-
 #include "sddmm.h"
 
 #include <math.h>
@@ -64,6 +57,34 @@ enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
 
 static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 
+/* Whether the machine multiplies and adds with one rounding. Where it does not, the C library's fma is far too slow. */
+#if defined(__FP_FAST_FMA) || defined(__FMA__) || defined(__AVX512F__) || defined(__ARM_FEATURE_FMA)
+#define TCGEN_FUSES 1
+#else
+#define TCGEN_FUSES 0
+#endif
+
+/* x * y + z. Through the macro, any of them may be a number. */
+static inline tcgen_f64_vector tcgen_f64_vector_fma(tcgen_f64_vector x, tcgen_f64_vector y, tcgen_f64_vector z) {
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT ON
+  return x * y + z;
+#elif TCGEN_VECTOR_BYTES == 64
+  return __builtin_ia32_vfmaddpd512_mask(x, y, z, -1, 4);
+#elif defined(__FMA__) && TCGEN_VECTOR_BYTES == 32
+  return __builtin_ia32_vfmaddpd256(x, y, z);
+#elif defined(__FMA__) && TCGEN_VECTOR_BYTES == 16
+  return __builtin_ia32_vfmaddpd(x, y, z);
+#elif TCGEN_FUSES
+  for (size_t n = 0; n < sizeof z / sizeof z[0]; n++) z[n] = fma(x[n], y[n], z[n]);
+  return z;
+#else
+  return x * y + z;
+#endif
+}
+#define tcgen_f64_vector_fma(x, y, z) \
+  tcgen_f64_vector_fma((x) - (tcgen_f64_vector){0}, (y) - (tcgen_f64_vector){0}, (z) - (tcgen_f64_vector){0})
+
 typedef double tcgen_f64_half __attribute__((vector_size(TCGEN_HALF_BYTES), aligned(sizeof(double))));
 enum { TCGEN_F64_HALF_LANES = sizeof(tcgen_f64_half) / sizeof(double) };
 
@@ -73,6 +94,25 @@ static inline tcgen_f64_half tcgen_f64_vector_sum_half(tcgen_f64_vector x) {
   for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
   return total;
 }
+
+/* x * y + z. Through the macro, any of them may be a number. */
+static inline tcgen_f64_half tcgen_f64_half_fma(tcgen_f64_half x, tcgen_f64_half y, tcgen_f64_half z) {
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT ON
+  return x * y + z;
+#elif defined(__FMA__) && TCGEN_HALF_BYTES == 32
+  return __builtin_ia32_vfmaddpd256(x, y, z);
+#elif defined(__FMA__) && TCGEN_HALF_BYTES == 16
+  return __builtin_ia32_vfmaddpd(x, y, z);
+#elif TCGEN_FUSES
+  for (size_t n = 0; n < sizeof z / sizeof z[0]; n++) z[n] = fma(x[n], y[n], z[n]);
+  return z;
+#else
+  return x * y + z;
+#endif
+}
+#define tcgen_f64_half_fma(x, y, z) \
+  tcgen_f64_half_fma((x) - (tcgen_f64_half){0}, (y) - (tcgen_f64_half){0}, (z) - (tcgen_f64_half){0})
 
 typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double))));
 enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
@@ -84,12 +124,31 @@ static inline tcgen_f64x2 tcgen_f64_half_sum_x2(tcgen_f64_half x) {
   return total;
 }
 
+/* x * y + z. Through the macro, any of them may be a number. */
+static inline tcgen_f64x2 tcgen_f64x2_fma(tcgen_f64x2 x, tcgen_f64x2 y, tcgen_f64x2 z) {
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT ON
+  return x * y + z;
+#elif defined(__FMA__)
+  return __builtin_ia32_vfmaddpd(x, y, z);
+#elif TCGEN_FUSES
+  for (size_t n = 0; n < sizeof z / sizeof z[0]; n++) z[n] = fma(x[n], y[n], z[n]);
+  return z;
+#else
+  return x * y + z;
+#endif
+}
+#define tcgen_f64x2_fma(x, y, z) \
+  tcgen_f64x2_fma((x) - (tcgen_f64x2){0}, (y) - (tcgen_f64x2){0}, (z) - (tcgen_f64x2){0})
+
 static inline double tcgen_f64x2_sum(tcgen_f64x2 x) {
   const union { tcgen_f64x2 whole; double pieces[sizeof x / sizeof(double)]; } split = {x};
   double total = split.pieces[0];
   for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
   return total;
 }
+
+static inline double tcgen_fma_f64(double x, double y, double z) { return TCGEN_FUSES ? fma(x, y, z) : x * y + z; }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
@@ -175,6 +234,8 @@ static void compute_C(int part, int parts, int64_t i_size, int64_t k_size, const
       tcgen_prefetch(A_crd1, (int64_t)A_pos1[i] + 512, 32, sizeof *A_crd1);
       tcgen_prefetch(A_vals, (int64_t)A_pos1[i] + 512, 32, sizeof *A_vals);
     }
+
+    /* Unrolled and jammed: 4 steps of A_p1 at once. */
     int64_t A_p1 = A_pos1[i];
     for (; A_p1 + 4 <= A_end1; A_p1 += 4) {
       const int64_t j_0 = A_crd1[A_p1];
@@ -204,75 +265,95 @@ static void compute_C(int part, int parts, int64_t i_size, int64_t k_size, const
       tcgen_f64_vector sum_k_part1_2 = tcgen_f64_vector_splat(0.0);
       tcgen_f64_vector sum_k_part1_3 = tcgen_f64_vector_splat(0.0);
       int64_t k = 0;
+
+      /* Along k, in strips of 2 vectors. */
       for (; k + 2 * TCGEN_F64_VECTOR_LANES <= k_size; k += 2 * TCGEN_F64_VECTOR_LANES) {
-        sum_k_part0_0 += *(const tcgen_f64_vector *)&V_vals[j_0 * k_size + k] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + k];
-        sum_k_part0_1 += *(const tcgen_f64_vector *)&V_vals[j_1 * k_size + k] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + k];
-        sum_k_part0_2 += *(const tcgen_f64_vector *)&V_vals[j_2 * k_size + k] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + k];
-        sum_k_part0_3 += *(const tcgen_f64_vector *)&V_vals[j_3 * k_size + k] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + k];
-        sum_k_part1_0 += *(const tcgen_f64_vector *)&V_vals[j_0 * k_size + (k + TCGEN_F64_VECTOR_LANES)] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)];
-        sum_k_part1_1 += *(const tcgen_f64_vector *)&V_vals[j_1 * k_size + (k + TCGEN_F64_VECTOR_LANES)] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)];
-        sum_k_part1_2 += *(const tcgen_f64_vector *)&V_vals[j_2 * k_size + (k + TCGEN_F64_VECTOR_LANES)] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)];
-        sum_k_part1_3 += *(const tcgen_f64_vector *)&V_vals[j_3 * k_size + (k + TCGEN_F64_VECTOR_LANES)] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)];
+        sum_k_part0_0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_0 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_0);
+        sum_k_part0_1 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_1 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_1);
+        sum_k_part0_2 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_2 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_2);
+        sum_k_part0_3 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_3 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_3);
+        sum_k_part1_0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_0 * k_size +
+            (k + TCGEN_F64_VECTOR_LANES)],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)], sum_k_part1_0);
+        sum_k_part1_1 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_1 * k_size +
+            (k + TCGEN_F64_VECTOR_LANES)],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)], sum_k_part1_1);
+        sum_k_part1_2 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_2 * k_size +
+            (k + TCGEN_F64_VECTOR_LANES)],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)], sum_k_part1_2);
+        sum_k_part1_3 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_3 * k_size +
+            (k + TCGEN_F64_VECTOR_LANES)],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)], sum_k_part1_3);
       }
+
+      /* Along k, in strips of one vector. */
       for (; k + TCGEN_F64_VECTOR_LANES <= k_size; k += TCGEN_F64_VECTOR_LANES) {
-        sum_k_part0_0 += *(const tcgen_f64_vector *)&V_vals[j_0 * k_size + k] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + k];
-        sum_k_part0_1 += *(const tcgen_f64_vector *)&V_vals[j_1 * k_size + k] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + k];
-        sum_k_part0_2 += *(const tcgen_f64_vector *)&V_vals[j_2 * k_size + k] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + k];
-        sum_k_part0_3 += *(const tcgen_f64_vector *)&V_vals[j_3 * k_size + k] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + k];
+        sum_k_part0_0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_0 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_0);
+        sum_k_part0_1 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_1 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_1);
+        sum_k_part0_2 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_2 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_2);
+        sum_k_part0_3 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_3 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_3);
       }
+
+      /* The tail of k: one half vector, if that fits. */
       tcgen_f64_half sum_k_half_0 = tcgen_f64_vector_sum_half(sum_k_part0_0 + sum_k_part1_0);
       tcgen_f64_half sum_k_half_1 = tcgen_f64_vector_sum_half(sum_k_part0_1 + sum_k_part1_1);
       tcgen_f64_half sum_k_half_2 = tcgen_f64_vector_sum_half(sum_k_part0_2 + sum_k_part1_2);
       tcgen_f64_half sum_k_half_3 = tcgen_f64_vector_sum_half(sum_k_part0_3 + sum_k_part1_3);
       if (k + TCGEN_F64_HALF_LANES <= k_size) {
-        sum_k_half_0 += *(const tcgen_f64_half *)&V_vals[j_0 * k_size + k] *
-            *(const tcgen_f64_half *)&U_vals[i * k_size + k];
-        sum_k_half_1 += *(const tcgen_f64_half *)&V_vals[j_1 * k_size + k] *
-            *(const tcgen_f64_half *)&U_vals[i * k_size + k];
-        sum_k_half_2 += *(const tcgen_f64_half *)&V_vals[j_2 * k_size + k] *
-            *(const tcgen_f64_half *)&U_vals[i * k_size + k];
-        sum_k_half_3 += *(const tcgen_f64_half *)&V_vals[j_3 * k_size + k] *
-            *(const tcgen_f64_half *)&U_vals[i * k_size + k];
+        sum_k_half_0 = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j_0 * k_size + k],
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half_0);
+        sum_k_half_1 = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j_1 * k_size + k],
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half_1);
+        sum_k_half_2 = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j_2 * k_size + k],
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half_2);
+        sum_k_half_3 = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j_3 * k_size + k],
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half_3);
         k += TCGEN_F64_HALF_LANES;
       }
+
+      /* The tail of k: one vector of 2 lanes, if that fits. */
       tcgen_f64x2 sum_k_x2_0 = tcgen_f64_half_sum_x2(sum_k_half_0);
       tcgen_f64x2 sum_k_x2_1 = tcgen_f64_half_sum_x2(sum_k_half_1);
       tcgen_f64x2 sum_k_x2_2 = tcgen_f64_half_sum_x2(sum_k_half_2);
       tcgen_f64x2 sum_k_x2_3 = tcgen_f64_half_sum_x2(sum_k_half_3);
       if (k + TCGEN_F64X2_LANES <= k_size) {
-        sum_k_x2_0 += *(const tcgen_f64x2 *)&V_vals[j_0 * k_size + k] * *(const tcgen_f64x2 *)&U_vals[i * k_size + k];
-        sum_k_x2_1 += *(const tcgen_f64x2 *)&V_vals[j_1 * k_size + k] * *(const tcgen_f64x2 *)&U_vals[i * k_size + k];
-        sum_k_x2_2 += *(const tcgen_f64x2 *)&V_vals[j_2 * k_size + k] * *(const tcgen_f64x2 *)&U_vals[i * k_size + k];
-        sum_k_x2_3 += *(const tcgen_f64x2 *)&V_vals[j_3 * k_size + k] * *(const tcgen_f64x2 *)&U_vals[i * k_size + k];
+        sum_k_x2_0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j_0 * k_size + k],
+            *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2_0);
+        sum_k_x2_1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j_1 * k_size + k],
+            *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2_1);
+        sum_k_x2_2 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j_2 * k_size + k],
+            *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2_2);
+        sum_k_x2_3 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j_3 * k_size + k],
+            *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2_3);
         k += TCGEN_F64X2_LANES;
       }
+
+      /* The tail of k: single elements. */
       sum_k_0 += tcgen_f64x2_sum(sum_k_x2_0);
       sum_k_1 += tcgen_f64x2_sum(sum_k_x2_1);
       sum_k_2 += tcgen_f64x2_sum(sum_k_x2_2);
       sum_k_3 += tcgen_f64x2_sum(sum_k_x2_3);
       for (; k < k_size; k++) {
-        sum_k_0 += V_vals[j_0 * k_size + k] * U_vals[i * k_size + k];
-        sum_k_1 += V_vals[j_1 * k_size + k] * U_vals[i * k_size + k];
-        sum_k_2 += V_vals[j_2 * k_size + k] * U_vals[i * k_size + k];
-        sum_k_3 += V_vals[j_3 * k_size + k] * U_vals[i * k_size + k];
+        sum_k_0 = tcgen_fma_f64(V_vals[j_0 * k_size + k], U_vals[i * k_size + k], sum_k_0);
+        sum_k_1 = tcgen_fma_f64(V_vals[j_1 * k_size + k], U_vals[i * k_size + k], sum_k_1);
+        sum_k_2 = tcgen_fma_f64(V_vals[j_2 * k_size + k], U_vals[i * k_size + k], sum_k_2);
+        sum_k_3 = tcgen_fma_f64(V_vals[j_3 * k_size + k], U_vals[i * k_size + k], sum_k_3);
       }
       C_vals[A_p1] = A_vals[A_p1] * sum_k_0;
       C_vals[A_p1 + 1] = A_vals[A_p1 + 1] * sum_k_1;
       C_vals[A_p1 + 2] = A_vals[A_p1 + 2] * sum_k_2;
       C_vals[A_p1 + 3] = A_vals[A_p1 + 3] * sum_k_3;
     }
+
+    /* The remaining steps of A_p1, one by one. */
     for (; A_p1 < A_end1; A_p1++) {
       const int64_t j = A_crd1[A_p1];
       if (A_scatters1) {
@@ -283,30 +364,42 @@ static void compute_C(int part, int parts, int64_t i_size, int64_t k_size, const
       tcgen_f64_vector sum_k_part0 = tcgen_f64_vector_splat(0.0);
       tcgen_f64_vector sum_k_part1 = tcgen_f64_vector_splat(0.0);
       int64_t k = 0;
+
+      /* Along k, in strips of 2 vectors. */
       for (; k + 2 * TCGEN_F64_VECTOR_LANES <= k_size; k += 2 * TCGEN_F64_VECTOR_LANES) {
-        sum_k_part0 += *(const tcgen_f64_vector *)&V_vals[j * k_size + k] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + k];
-        sum_k_part1 += *(const tcgen_f64_vector *)&V_vals[j * k_size + (k + TCGEN_F64_VECTOR_LANES)] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)];
+        sum_k_part0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0);
+        sum_k_part1 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j * k_size +
+            (k + TCGEN_F64_VECTOR_LANES)],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)], sum_k_part1);
       }
+
+      /* Along k, in strips of one vector. */
       for (; k + TCGEN_F64_VECTOR_LANES <= k_size; k += TCGEN_F64_VECTOR_LANES) {
-        sum_k_part0 += *(const tcgen_f64_vector *)&V_vals[j * k_size + k] *
-            *(const tcgen_f64_vector *)&U_vals[i * k_size + k];
+        sum_k_part0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0);
       }
+
+      /* The tail of k: one half vector, if that fits. */
       tcgen_f64_half sum_k_half = tcgen_f64_vector_sum_half(sum_k_part0 + sum_k_part1);
       if (k + TCGEN_F64_HALF_LANES <= k_size) {
-        sum_k_half += *(const tcgen_f64_half *)&V_vals[j * k_size + k] *
-            *(const tcgen_f64_half *)&U_vals[i * k_size + k];
+        sum_k_half = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j * k_size + k],
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half);
         k += TCGEN_F64_HALF_LANES;
       }
+
+      /* The tail of k: one vector of 2 lanes, if that fits. */
       tcgen_f64x2 sum_k_x2 = tcgen_f64_half_sum_x2(sum_k_half);
       if (k + TCGEN_F64X2_LANES <= k_size) {
-        sum_k_x2 += *(const tcgen_f64x2 *)&V_vals[j * k_size + k] * *(const tcgen_f64x2 *)&U_vals[i * k_size + k];
+        sum_k_x2 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j * k_size + k],
+            *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2);
         k += TCGEN_F64X2_LANES;
       }
+
+      /* The tail of k: single elements. */
       sum_k += tcgen_f64x2_sum(sum_k_x2);
       for (; k < k_size; k++) {
-        sum_k += V_vals[j * k_size + k] * U_vals[i * k_size + k];
+        sum_k = tcgen_fma_f64(V_vals[j * k_size + k], U_vals[i * k_size + k], sum_k);
       }
       C_vals[A_p1] = A_vals[A_p1] * sum_k;
     }

@@ -11,13 +11,6 @@
 #define _DEFAULT_SOURCE /* for madvise */
 #endif
 
-/* Products are only ever added up in sums here, where fusing the two roundings can do no harm. */
-#if defined(__clang__)
-#pragma STDC FP_CONTRACT ON
-#elif __GNUC__ >= 12
-#pragma GCC optimize("fp-contract=fast")
-#endif
-
 #include "sign.h"
 
 #include <math.h>
@@ -139,6 +132,8 @@ static void compute_B(int part, int parts, int64_t i_size, const int32_t *restri
   const int64_t i_begin = split_i(part, parts, i_size, A_pos1);
   const int64_t i_end = split_i(part + 1, parts, i_size, A_pos1);
   int64_t A_p1 = A_pos1[i_begin];
+
+  /* Along A_p1, in strips of 4 vectors. */
   for (; A_p1 + 4 * TCGEN_F64_VECTOR_LANES <= A_pos1[i_end]; A_p1 += 4 * TCGEN_F64_VECTOR_LANES) {
     tcgen_prefetch(A_vals, A_p1 + 512, 4 * TCGEN_F64_VECTOR_LANES, sizeof *A_vals);
     *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1]);
@@ -149,17 +144,25 @@ static void compute_B(int part, int parts, int64_t i_size, const int32_t *restri
     *(tcgen_f64_vector *)&B_vals[A_p1 + 3 * TCGEN_F64_VECTOR_LANES] =
         tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + 3 * TCGEN_F64_VECTOR_LANES]);
   }
+
+  /* Along A_p1, in strips of one vector. */
   for (; A_p1 + TCGEN_F64_VECTOR_LANES <= A_pos1[i_end]; A_p1 += TCGEN_F64_VECTOR_LANES) {
     *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1]);
   }
+
+  /* The tail of A_p1: one half vector, if that fits. */
   if (A_p1 + TCGEN_F64_HALF_LANES <= A_pos1[i_end]) {
     *(tcgen_f64_half *)&B_vals[A_p1] = tcgen_f64_half_sign_f64(*(const tcgen_f64_half *)&A_vals[A_p1]);
     A_p1 += TCGEN_F64_HALF_LANES;
   }
+
+  /* The tail of A_p1: one vector of 2 lanes, if that fits. */
   if (A_p1 + TCGEN_F64X2_LANES <= A_pos1[i_end]) {
     *(tcgen_f64x2 *)&B_vals[A_p1] = tcgen_f64x2_sign_f64(*(const tcgen_f64x2 *)&A_vals[A_p1]);
     A_p1 += TCGEN_F64X2_LANES;
   }
+
+  /* The tail of A_p1: single elements. */
   for (; A_p1 < A_pos1[i_end]; A_p1++) {
     tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
     B_vals[A_p1] = tcgen_sign_f64(A_vals[A_p1]);

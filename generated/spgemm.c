@@ -239,6 +239,15 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
 
+/* Whether the machine multiplies and adds with one rounding. Where it does not, the C library's fma is far too slow. */
+#if defined(__FP_FAST_FMA) || defined(__FMA__) || defined(__AVX512F__) || defined(__ARM_FEATURE_FMA)
+#define TCGEN_FUSES 1
+#else
+#define TCGEN_FUSES 0
+#endif
+
+static inline double tcgen_fma_f64(double x, double y, double z) { return TCGEN_FUSES ? fma(x, y, z) : x * y + z; }
+
 /* All the threads, or one: starting them costs as much as some thousands of steps of work. */
 static int tcgen_team(int threads, double work) {
 #ifdef _OPENMP
@@ -404,7 +413,7 @@ static void fill_C(int part, int parts, int worker, int64_t i_size, const int32_
         for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
           const int64_t j = B_crd1[B_p1];
           const int64_t slot = tcgen_workspace_f64_list(&workspace, j, true);
-          workspace.values[slot] += A_vals[A_p1] * B_vals[B_p1];
+          workspace.values[slot] = tcgen_fma_f64(A_vals[A_p1], B_vals[B_p1], workspace.values[slot]);
         }
       }
     } else {
@@ -422,7 +431,7 @@ static void fill_C(int part, int parts, int worker, int64_t i_size, const int32_
         for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
           const int64_t j = B_crd1[B_p1];
           const int64_t slot = tcgen_workspace_f64_list(&workspace, j, false);
-          workspace.values[slot] += A_vals[A_p1] * B_vals[B_p1];
+          workspace.values[slot] = tcgen_fma_f64(A_vals[A_p1], B_vals[B_p1], workspace.values[slot]);
         }
       }
     }

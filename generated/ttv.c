@@ -12,13 +12,6 @@
 #define _DEFAULT_SOURCE /* for madvise */
 #endif
 
-/* Products are only ever added up in sums here, where fusing the two roundings can do no harm. */
-#if defined(__clang__)
-#pragma STDC FP_CONTRACT ON
-#elif __GNUC__ >= 12
-#pragma GCC optimize("fp-contract=fast")
-#endif
-
 #include "ttv.h"
 
 #include <math.h>
@@ -62,6 +55,30 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
 
+/* Whether the machine multiplies and adds with one rounding. Where it does not, the C library's fma is far too slow. */
+#if defined(__FP_FAST_FMA) || defined(__FMA__) || defined(__AVX512F__) || defined(__ARM_FEATURE_FMA)
+#define TCGEN_FUSES 1
+#else
+#define TCGEN_FUSES 0
+#endif
+
+/* x * y + z. Through the macro, any of them may be a number. */
+static inline tcgen_f64x2 tcgen_f64x2_fma(tcgen_f64x2 x, tcgen_f64x2 y, tcgen_f64x2 z) {
+#if defined(__clang__)
+#pragma STDC FP_CONTRACT ON
+  return x * y + z;
+#elif defined(__FMA__)
+  return __builtin_ia32_vfmaddpd(x, y, z);
+#elif TCGEN_FUSES
+  for (size_t n = 0; n < sizeof z / sizeof z[0]; n++) z[n] = fma(x[n], y[n], z[n]);
+  return z;
+#else
+  return x * y + z;
+#endif
+}
+#define tcgen_f64x2_fma(x, y, z) \
+  tcgen_f64x2_fma((x) - (tcgen_f64x2){0}, (y) - (tcgen_f64x2){0}, (z) - (tcgen_f64x2){0})
+
 static inline tcgen_f64x2 tcgen_f64x2_of(double a, double b) { return (tcgen_f64x2){a, b}; }
 
 /* With the lanes numbered from `first`: those of `x` below `end`, and those of `other` from there on. */
@@ -77,6 +94,8 @@ static inline double tcgen_f64x2_sum(tcgen_f64x2 x) {
   for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
   return total;
 }
+
+static inline double tcgen_fma_f64(double x, double y, double z) { return TCGEN_FUSES ? fma(x, y, z) : x * y + z; }
 
 /* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
 static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
@@ -110,7 +129,7 @@ static int tcgen_pieces(int team, double work) {
 
 /* The number of entries, if a processor would fail to foresee where fibers end; or else zero.
  * It learns a small tensor by heart, and expects each fiber to be as long as the last, which a sample checks. */
-static int64_t tcgen_room_int32(const int32_t *pos, int64_t fibers) {
+static int64_t tcgen_readable_end_int32(const int32_t *pos, int64_t fibers) {
   enum { LEARNT = 1 << 18, SAMPLES = 32 };
   const int64_t entries = (int64_t)pos[fibers];
   if (entries < LEARNT || fibers < 2 * SAMPLES) return 0;
@@ -144,7 +163,7 @@ static int64_t split_i(int part, int parts, int64_t i_size, const int32_t *restr
 static void compute_Y(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2,
     const int32_t *restrict B_crd2, const double *restrict B_vals, const double *restrict x_vals,
-    double *restrict Y_vals, int64_t B_room2) {
+    double *restrict Y_vals, int64_t B_readable_end2) {
   const int64_t i_begin = split_i(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
   const int64_t i_end = split_i(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
   const int64_t B_end0 = tcgen_seek_int32(B_crd0, B_pos0[0], B_pos0[1], i_end);
@@ -154,22 +173,26 @@ static void compute_Y(int part, int parts, int64_t i_size, const int32_t *restri
       double sum_k = 0.0;
       const int64_t B_end2 = B_pos2[B_p1 + 1];
       int64_t B_p2 = B_pos2[B_p1];
-      if (B_p2 + 8 <= B_room2 || B_p2 + 8 <= B_end2) {
+      if (B_p2 + 8 <= B_readable_end2 || B_p2 + 8 <= B_end2) {
         tcgen_f64x2 sum_k_part0 = tcgen_f64x2_splat(0.0);
         tcgen_f64x2 sum_k_part1 = tcgen_f64x2_splat(0.0);
+
+        /* Along B_p2, 8 entries at a time, gathered into 4 vectors of 2 lanes. */
         for (; B_p2 + 4 * TCGEN_F64X2_LANES <= B_end2; B_p2 += 4 * TCGEN_F64X2_LANES) {
           tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
           tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
-          sum_k_part0 += tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2]], x_vals[(int64_t)B_crd2[B_p2 + 1]]) *
-              *(const tcgen_f64x2 *)&B_vals[B_p2];
-          sum_k_part1 += tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 2]], x_vals[(int64_t)B_crd2[B_p2 + 3]]) *
-              *(const tcgen_f64x2 *)&B_vals[B_p2 + 2];
-          sum_k_part0 += tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 4]], x_vals[(int64_t)B_crd2[B_p2 + 5]]) *
-              *(const tcgen_f64x2 *)&B_vals[B_p2 + 4];
-          sum_k_part1 += tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 6]], x_vals[(int64_t)B_crd2[B_p2 + 7]]) *
-              *(const tcgen_f64x2 *)&B_vals[B_p2 + 6];
+          sum_k_part0 = tcgen_f64x2_fma(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2]],
+              x_vals[(int64_t)B_crd2[B_p2 + 1]]), *(const tcgen_f64x2 *)&B_vals[B_p2], sum_k_part0);
+          sum_k_part1 = tcgen_f64x2_fma(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 2]],
+              x_vals[(int64_t)B_crd2[B_p2 + 3]]), *(const tcgen_f64x2 *)&B_vals[B_p2 + 2], sum_k_part1);
+          sum_k_part0 = tcgen_f64x2_fma(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 4]],
+              x_vals[(int64_t)B_crd2[B_p2 + 5]]), *(const tcgen_f64x2 *)&B_vals[B_p2 + 4], sum_k_part0);
+          sum_k_part1 = tcgen_f64x2_fma(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 6]],
+              x_vals[(int64_t)B_crd2[B_p2 + 7]]), *(const tcgen_f64x2 *)&B_vals[B_p2 + 6], sum_k_part1);
         }
-        if (B_p2 + 8 <= B_room2) {
+
+        /* The tail of B_p2: one more step, with the lanes beyond the fiber masked off. */
+        if (B_p2 + 8 <= B_readable_end2) {
           const int64_t left = B_end2 - B_p2;
           tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
           tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
@@ -189,11 +212,13 @@ static void compute_Y(int part, int parts, int64_t i_size, const int32_t *restri
         }
         sum_k += tcgen_f64x2_sum(sum_k_part0 + sum_k_part1);
       }
+
+      /* The tail of B_p2: single entries. */
 #pragma GCC unroll 7
       for (int64_t single = 0; single < 7; single++) {
         if (B_p2 >= B_end2) break;
         const int64_t k = B_crd2[B_p2];
-        sum_k += x_vals[k] * B_vals[B_p2];
+        sum_k = tcgen_fma_f64(x_vals[k], B_vals[B_p2], sum_k);
         B_p2++;
       }
       Y_vals[B_p1] = sum_k;
@@ -234,21 +259,21 @@ int ttv(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads) {
   }
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
-  const int64_t B_room2 = tcgen_room_int32(B_pos2, B_pos1[B_pos0[1]]);
+  const int64_t B_readable_end2 = tcgen_readable_end_int32(B_pos2, B_pos1[B_pos0[1]]);
   if (team == 1) {
-    compute_Y(0, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals, B_room2);
+    compute_Y(0, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals, B_readable_end2);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals, B_room2);
+      compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals, B_readable_end2);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals, B_room2);
+      compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals, B_readable_end2);
   }
   Y->pos0 = B_pos0;
   Y->crd0 = B_crd0;

@@ -57,7 +57,7 @@ def _real(value: float, is_single: bool) -> Expr:
     if math.copysign(1, value) < 0:
         return Unary("-", _real(-value, is_single))
     if math.isfinite(value):
-        return Const(repr(float(value)) + "f" * is_single)
+        return Const(f"{float(value)!r}f" if is_single else repr(float(value)))
     special = Const("NAN" if math.isnan(value) else "INFINITY")
     return special if is_single else Cast("double", special)
 

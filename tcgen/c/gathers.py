@@ -1,6 +1,6 @@
 """Vector code for reductions along a fiber. What a coordinate leads to is gathered lane by lane.
 
-Where fibers differ in length, a loop over the last few entries ends in a mispredicted branch. If there is room, one
+Where fibers differ in length, a loop over the last few entries ends in a mispredicted branch. Where it can, one
 more step takes its place: it runs on into the following fibers, and masks off the lanes that it should not have had.
 """
 
@@ -15,6 +15,7 @@ from tcgen.c.nodes import (
     Break,
     Call,
     Cast,
+    Comment,
     Declare,
     Expr,
     For,
@@ -57,17 +58,22 @@ def _gathered(loop: For) -> list[Statement]:
     def fits(limit: Expr) -> Expr:
         return Binary("<=", build.add(position, STEP), limit)
 
-    steps: list[Statement] = [For(position, None, loop.stop, step(), vector.lanes(len(offsets)))]
+    steps: list[Statement] = [
+        Comment(f"Along {position.name}, {STEP} entries at a time, gathered into {vector.described(len(offsets))}."),
+        For(position, None, loop.stop, step(), vector.lanes(len(offsets))),
+    ]
     limits = [loop.stop]
-    if loop.room:
-        left, room = Var("left"), loop.room()
+    if loop.readable_end:
+        left, readable_end = Var("left"), loop.readable_end()
         last = (Declare(left, build.subtract(loop.stop, position)), *step(left), Assign(position, loop.stop))
-        steps, limits = [*steps, If(fits(room), last)], [room, *limits]
+        comment = Comment(f"The tail of {position.name}: one more step, with the lanes beyond the fiber masked off.")
+        steps, limits = [*steps, comment, If(fits(readable_end), last)], [readable_end, *limits]
     ending = If(Binary(">=", position, loop.stop), (Break(),))
     single = (ending, *(s for s in loop.body if not isinstance(s, Prefetch)), build.increment(position))
     return [
         Declare(position, loop.start),
         If(build.any_of(map(fits, limits)), (*totals.declarations, *steps, *totals.ended())),
+        Comment(f"The tail of {position.name}: single entries."),
         For(Var("single"), build.ZERO, build.integer(STEP - 1), single, shape=Shape.SHORT),
     ]
 

@@ -14,7 +14,7 @@ unsigned using virtual void volatile while xor xor_eq co_await co_return co_yiel
 # Macros of the standard headers and of compilers, and what generated code calls.
 _LIBRARY = """I NAN EOF complex imaginary errno linux unix sun i386 vector pixel assert offsetof stdin stdout stderr
 math_errhandling std main done free malloc calloc realloc memcpy memset memmove qsort isnan isinf isfinite signbit"""
-_MATH = "fabs abs sqrt exp expm1 log log1p sin cos tanh erf floor ceil copysign pow conj real imag"
+_MATH = "fma fabs abs sqrt exp expm1 log log1p sin cos tanh erf floor ceil copysign pow conj real imag"
 RESERVED = frozenset(
     [
         *_KEYWORDS.split(),
@@ -98,6 +98,6 @@ def identifier(name: str) -> str:
 
 def unique(name: str, taken: Collection[str]) -> str:
     base = identifier(name)
-    base += "_" * base.endswith("_t")
+    base = f"{base}_" if base.endswith("_t") else base
     base = f"my_{base}" if is_reserved(base) else base
     return next(found for found in chain([base], (f"{base}_v{n}" for n in count(2))) if found not in taken)

@@ -128,6 +128,17 @@ class Call(Expr):
 
 
 @dataclass(frozen=True)
+class MultiplyAdd(Expr):
+    """`left * right + addend`, rounded once on machines that can. No other product is fused with a sum."""
+
+    left: Expr
+    right: Expr
+    addend: Expr
+    function: str  # that computes it for the type of the addend
+    helper: Helper
+
+
+@dataclass(frozen=True)
 class ArrayOf(Expr):
     type: str  # of an element
     elements: tuple[Expr, ...]
@@ -290,7 +301,7 @@ class For(_Enclosing):
     body: Block
     step: Expr = Const("1")
     shape: Shape = Shape.ORDERED
-    room: Callable[[], Expr] | None = None  # gives a limit below which the body can read on, past `stop`
+    readable_end: Callable[[], Expr] | None = None  # how far the body can read on, past `stop`
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,7 @@ from tcgen.c.nodes import (
     Load,
     Logical,
     Member,
+    MultiplyAdd,
     Node,
     Select,
     Statement,
@@ -136,8 +137,8 @@ class Printer:
         name = self._names[variable] = unique(variable.name, self._visible)
         self._visible.add(name)
         if variable.type.endswith("*"):
-            return f"{variable.type}{'restrict ' * restrict}{name}"
-        return f"{'const ' * (may_be_const and variable not in self._changing)}{variable.type} {name}"
+            return f"{variable.type}{'restrict ' if restrict else ''}{name}"
+        return f"{'const ' if may_be_const and variable not in self._changing else ''}{variable.type} {name}"
 
     @contextmanager
     def _scope(self) -> Iterator[None]:
@@ -148,6 +149,7 @@ class Printer:
     def block(self, statements: Sequence[Statement]) -> str:
         with self._scope():
             lines = "\n".join(self.statement(statement) for statement in statements).splitlines()
+        lines = lines[1:] if lines[:1] == [BLANK] else lines
         return "\n".join(line if line.startswith(("#", "done:")) else "  " + line for line in lines if line.strip())
 
     def statement(self, statement: Statement) -> str:
@@ -199,6 +201,8 @@ class Printer:
                 return f"{self(condition, 2)} ? {self(chosen, 2)} : {self(other, _SELECT)}", _SELECT
             case Call(function, arguments):
                 return f"{function}({', '.join(map(self, arguments))})", _POSTFIX
+            case MultiplyAdd(left, right, addend, function):
+                return f"{function}({self(left)}, {self(right)}, {self(addend)})", _POSTFIX
             case ArrayOf(type_name, elements):
                 return f"({type_name}[]){{{', '.join(map(self, elements))}}}", _POSTFIX
             case Load(array, index):

@@ -12,6 +12,7 @@ from tcgen.c.nodes import (
     Accumulate,
     Assign,
     Block,
+    Comment,
     Declare,
     Evaluate,
     Expr,
@@ -86,7 +87,7 @@ class Body:
                 if not all(self._is_straight(inner, shared) for inner in statement.blocks):
                     return False
             elif not (
-                isinstance(statement, Declare | Assign | Accumulate | Prefetch)
+                isinstance(statement, Declare | Assign | Accumulate | Prefetch | Comment)
                 or (not varies and (isinstance(statement, Evaluate) or in_shared_loop))
             ):
                 return False

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tcgen.c import build
-from tcgen.c.nodes import Accumulate, Assign, Binary, Break, Declare, For, If, Shape, Statement, Var, While
+from tcgen.c.nodes import Accumulate, Assign, Binary, Break, Comment, Declare, For, If, Shape, Statement, Var, While
 
 BLOCK = 256
 
@@ -29,4 +29,5 @@ def in_blocks(loop: For) -> list[Statement] | None:
         ending,
         Assign(first, end),
     )
-    return [Declare(first, loop.start), While(build.less(first, loop.stop), block)]
+    comment = Comment(f"Along {loop.variable.name} in blocks of {BLOCK}, until one settles the answer.")
+    return [comment, Declare(first, loop.start), While(build.less(first, loop.stop), block)]

@@ -9,6 +9,7 @@ from tcgen.c.nodes import (
     Assign,
     Binary,
     Block,
+    Comment,
     Declare,
     Expr,
     For,
@@ -66,13 +67,16 @@ def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement
     wide, *narrower = Vector.falling(element)
 
     def strip(vector: Vector, width: int, fixed: int) -> Block:
-        end, starts = Var(f"{k.name}_end"), [build.add(k, vector.lanes(n)) for n in range(width)]
-        moved = {n: Var(f"{k.name}_{n}") for n in range(fixed, width)}
+        end, starts = Var(f"{k.name}_end"), [k, *(Var(f"{k.name}_{n}") for n in range(1, width))]
         last = build.subtract(end, vector.lanes())
+        places = [build.add(k, vector.lanes(n)) for n in range(width)]
+        places[fixed:] = [build.lowest([place, last]) for place in places[fixed:]]
+        moving = "one moves" if width - fixed == 1 else f"{width - fixed} move"
         return (
+            Comment(f"A tile of {vector.described(width)} along {k.name}. The last {moving} back to fit."),
             Declare(end, build.support("strip", build.add(k, vector.lanes(width)), size, vector.lanes())),
-            *(Declare(variable, build.lowest([starts[n], last])) for n, variable in moved.items()),
-            *Widening(body, vector).iterations([moved.get(n, start) for n, start in enumerate(starts)]),
+            *map(Declare, starts[1:], places[1:]),
+            *Widening(body, vector).iterations(starts),
             Assign(k, end),
         )
 
@@ -82,7 +86,8 @@ def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement
     def at_least(vector: Vector) -> Expr:
         return Binary(">=", build.subtract(size, first), vector.lanes())
 
-    choice = _with_entries_jammed((replace(loop, start=None, shape=Shape.ORDERED),))
+    single = Comment(f"Single elements of {k.name}, which is too short for any vector.")
+    choice = _with_entries_jammed((single, replace(loop, start=None, shape=Shape.ORDERED)))
     for vector in dict.fromkeys([Vector(element, "x2"), *reversed(narrower), wide]):
         choice = (If(at_least(vector), _with_entries_jammed(strip(vector, 2, 1)), choice),)
     for width, fixed in strips:

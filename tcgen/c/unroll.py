@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tcgen.c import build
-from tcgen.c.nodes import Declare, For, Prefetch, Shape, Statement
+from tcgen.c.nodes import Comment, Declare, For, Prefetch, Shape, Statement, loops_in
 from tcgen.c.replicate import Body
 
 
@@ -22,10 +22,13 @@ def unrolled(loop: For, times: int) -> list[Statement] | None:
     )
     steps = [(step, parts[total]) for total, step in body.accumulators.items() for parts in partial]
     rest = tuple(s for s in loop.body if not isinstance(s, Prefetch) or s.count)
+    how = "Unrolled and jammed" if loops_in(loop.body) else "Unrolled"
     return [
+        Comment(f"{how}: {times} steps of {position.name} at once."),
         Declare(position, loop.start),
         *(Declare(part, step.identity) for step, part in steps),
         For(position, None, loop.stop, statements, build.integer(times)),
+        Comment(f"The remaining steps of {position.name}, one by one."),
         replace(loop, start=None, body=rest, shape=Shape.ORDERED),
         *(replace(step, value=part) for step, part in steps),
     ]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tcgen.c import build
+from tcgen.c.fusing import FUSES, FusedSum
 from tcgen.c.nodes import (
     Accumulate,
     Assign,
@@ -19,6 +20,7 @@ from tcgen.c.nodes import (
     For,
     Helper,
     Load,
+    MultiplyAdd,
     Prefetch,
     Select,
     Statement,
@@ -57,9 +59,24 @@ class Vector:
         return f"tcgen_f{8 * _BYTES[self.element]}{'' if self.lane_count else '_'}{self.width}"
 
     @property
+    def size(self) -> int | str:
+        return self.lane_count * _BYTES[self.element] or f"TCGEN_{self.width.upper()}_BYTES"
+
+    @property
+    def fused_sum(self) -> FusedSum:
+        sizes = {"vector": (64, 32, 16), "half": (32, 16)}.get(self.width, (self.size,))
+        settings = (("type", self.type), ("element", self.element), ("size", self.size), ("sizes", sizes))
+        return FusedSum(f"{self.type}_fma", Helper("vector_fma", settings, (self.helper, FUSES)))
+
+    def described(self, count: int = 1) -> str:
+        """So many of them, for a comment."""
+        noun = "half vector" if self.width == "half" else "vector"
+        counted = f"one {noun}" if count == 1 else f"{count} {noun}s"
+        return f"{counted} of {self.lane_count} lanes" if self.lane_count else counted
+
+    @property
     def helper(self) -> Helper:
-        size = self.lane_count * _BYTES[self.element] or f"TCGEN_{self.width.upper()}_BYTES"
-        settings = (("type", self.type), ("element", self.element), ("size", size))
+        settings = (("type", self.type), ("element", self.element), ("size", self.size))
         return Helper("vector", settings, () if self.lane_count else (Helper("vector_bytes"),))
 
     def lanes(self, vectors: int = 1) -> Expr:
@@ -84,6 +101,8 @@ class Vector:
 
     def joining(self, step: Accumulate) -> Callable[[Expr, Expr], Expr]:
         """What `step` does to numbers, for vectors."""
+        if isinstance(step.join, FusedSum):
+            return self.fused_sum
         join = step.join(_LEFT, _RIGHT)
         if isinstance(join, Call) and join.lanewise:
             join = self.lanewise(join, join.arguments)
@@ -121,7 +140,7 @@ class Widening:
         iterations = [
             {
                 self.body.variable: start,
-                **{v: self.vector.variable(v.name + f"_{n}" * (len(starts) > 1)) for v in private},
+                **{v: self.vector.variable(f"{v.name}_{n}" if len(starts) > 1 else v.name) for v in private},
                 **(accumulators[n] if accumulators else {}),
             }
             for n, start in enumerate(starts)
@@ -156,10 +175,12 @@ class Widening:
                 return expr
             case Load(Var(_, array_type) as array, index) if array.element == self.vector.element:
                 if self.steps_by_one(index):
-                    pointer = f"{'const ' * array_type.startswith('const')}{self.vector.type} *"
+                    pointer = f"{'const ' if array_type.startswith('const') else ''}{self.vector.type} *"
                     return Unary("*", Cast(pointer, Unary("&", expr), self.vector.helper))
             case Binary("+" | "-" | "*" | "/") | Unary("-"):
                 return expr.rebuilt(self.widened)
+            case MultiplyAdd(left, right, addend):
+                return self.vector.fused_sum(self.widened(addend), Binary("*", self.widened(left), self.widened(right)))
             case Select(condition, chosen, other) if not self.varies(condition):
                 return Select(condition, self.whole(chosen), self.whole(other))
             case Call() if expr.lanewise == self.vector.element:

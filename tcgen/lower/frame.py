@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from tcgen.c import build as c
+from tcgen.c.fusing import fused
 from tcgen.c.names import unique
 from tcgen.c.nodes import (
     Assign,
@@ -156,7 +157,7 @@ class Frame:
         """Makes a function of `body`, and gives a call of it. Its arrays, as parameters, can be declared `restrict`."""
         constants = [Declare(self.size(dimension), c.integer(size)) for dimension, size in self.plan.constants.items()]
         body = pruned([*constants, *body])
-        body = body if self.plan.portable else pruned(optimised(body))
+        body = body if self.plan.portable else pruned(optimised(fused(body)))
         local = set(declared_in(body))
         found = (node for statement in body for node in statement.walk() if isinstance(node, Var))
         used = [variable for variable in dict.fromkeys(found) if variable not in local]

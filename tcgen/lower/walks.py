@@ -41,19 +41,19 @@ def walk(traversal: Traversal, leader: Fiber, scope: Scope) -> None:
         steps = cn.While(c.less(position, end), (*inner.block, cn.Assign(position, run_end)))
         scope.emit(cn.Declare(position, first), steps)
     else:
-        shape, room = traversal.shape(followers, cn.Shape.SPARSE), _room(scope, leader, traversal.loop.index)
-        scope.emit(cn.For(position, first, end, tuple(inner.block), shape=shape, room=room))
+        shape, limit = traversal.shape(followers, cn.Shape.SPARSE), _readable_end(scope, leader, index)
+        scope.emit(cn.For(position, first, end, tuple(inner.block), shape=shape, readable_end=limit))
 
 
-def _room(scope: Scope, leader: Fiber, index: Index) -> Callable[[], cn.Expr] | None:
+def _readable_end(scope: Scope, leader: Fiber, index: Index) -> Callable[[], cn.Expr] | None:
     """A loop can read on through the whole level, if any of its coordinates will do for `index`."""
     frame, tensor, level = scope.frame, leader.tensor, leader.level
     is_same_range = leader.subscripts[-1].bare and frame.size(index.dimension) is frame.level_size(tensor, level)
     if not is_same_range or not level or level not in leader.arrays.positions:
         return None
-    room = on_index_array("room", leader.arrays.positions[level], frame.count(tensor, level - 1))
+    limit = on_index_array("readable_end", leader.arrays.positions[level], frame.count(tensor, level - 1))
     is_present = scope.known(leader.parent.present) == c.TRUE
-    return partial(scope.team.constant, leader.variable("room"), room) if is_present else None
+    return partial(scope.team.constant, leader.variable("readable_end"), limit) if is_present else None
 
 
 def leap(traversal: Traversal, scope: Scope) -> None:

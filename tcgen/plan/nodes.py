@@ -7,7 +7,7 @@ from functools import cached_property
 from itertools import chain, count
 from typing import NamedTuple, TypeAlias
 
-from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Program, Reduce, Symbol
+from tcgen.notation.nodes import Access, Dimension, Expr, Index, Program, Reduce, Symbol
 
 
 class Count(NamedTuple):
@@ -103,25 +103,6 @@ class Plan:
     @property
     def constant_indices(self) -> dict[str, int]:
         return {i.name: self.constants[i.dimension] for i in self.program.indices if i.dimension in self.constants}
-
-    @property
-    def may_contract(self) -> bool:
-        """Whether products are added only in reductions, whose rounding is free. Then a fused multiply-add is harmless.
-
-        Elsewhere it is not: `a * b - a * b` must be zero, and two passes must prune the same entries.
-        """
-
-        def has_product(node: Expr) -> bool:
-            return isinstance(node, Call) and (
-                node.operator in ("multiply", "square") or any(map(has_product, node.children))
-            )
-
-        calls = [node for stage in self.stages for node in stage.value.nodes if isinstance(node, Call)]
-        is_exposed = any(
-            call.operator in ("add", "subtract") and call.type.kind == "f" and has_product(call) for call in calls
-        )
-        is_counted = any(stage.writer.counts_first and stage.value.reductions for stage in self.stages)
-        return not (is_exposed or is_counted or self.has_complex_values or self.portable)
 
     @property
     def has_complex_values(self) -> bool:
