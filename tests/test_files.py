@@ -16,7 +16,8 @@ from numpy.testing import assert_array_equal
 
 import tcgen
 from tcgen import Tensor
-from tcgen.files.reading import open_entries
+from tcgen.files.kinds import file_at
+from tcgen.files.reading import open_contents
 
 
 def mtx(kind, body):
@@ -46,6 +47,17 @@ KINDS = [
     ("a.tns", "# shape: 1 2\n1 1 5\n", [[5.0, 0]]),
     ("a.tns", "1 " * 9 + "5\n", np.full((1,) * 9, 5.0)),
     ("a.tns", "2.5\n", 2.5),
+    ("a.tns", "sptensor\n1\n3\n1\n2 5\n", [0.0, 5, 0]),
+    ("a.tns", "tensor\n2\n2 2\n1\n2\n3\n4\n", [[1.0, 3], [2, 4]]),
+    ("a.tns", f"1 {2**53 + 1}\n2 -3.0\n", [2**53 + 1, -3]),
+    ("a.tns", f"1 {2**64 - 1}\n", np.uint64([2**64 - 1])),
+    ("a.tns", f"1 {2**60}\n2 0.5\n3 1e300\n", [2.0**60, 0.5, 1e300]),
+    ("a.mm", "%MatrixMarket matrix coordinate integer general\n1e+00 2 1\n1.0 2e+00 1e+05\n", [[0, 100_000]]),
+    (
+        "a.mtx",
+        mtx("matrix coordinate real symmetric", "3 3 3\n1 2 5\n3 1 1\n3 1 1"),
+        [[0.0, 5, 2], [5, 0, 0], [2, 0, 0]],
+    ),
 ]
 
 
@@ -114,9 +126,28 @@ class TestReading:
         coords, values = read("a.tns", "1 1\n" * 200_000 + f"{2**62} 7\n").to_coo()
         assert (coords.tolist(), values.tolist()) == ([[0, 2**62 - 1]], [200_000, 7])
 
+    @pytest.mark.parametrize("chunks", [None, 1])
+    def test_values_become_integers_partway(self, read, chunks):
+        tensor = read("a.tns", "1 1.0\n" * 100_000 + f"2 {2**63 - 1}\n", "dense", chunks=chunks)
+        assert_array_equal(np.asarray(tensor), np.array([100_000, 2**63 - 1]), strict=True)
+
+    def test_repeats_are_summed_after_the_cast(self, read):
+        assert read("a.tns", f"1 {2**53}\n1 1\n", dtype="int64").values.tolist() == [2**53 + 1]
+        assert (
+            read("a.mtx", mtx("vector coordinate integer general", "1 2" + f"\n1 {2**62}" * 2), dtype=float).values
+            == 2**63
+        )
+        with pytest.raises(tcgen.Error, match=r"a\.tns.*uint8"):
+            read("a.tns", "1 200\n1 100\n", dtype="uint8")
+
+    def test_a_pair_listed_twice_is_found_across_blocks_and_chunks(self, read):
+        text = mtx("matrix coordinate pattern symmetric", "3 3 150002\n1 3" + "\n2 2" * 150_000 + "\n3 1")
+        with pytest.raises(tcgen.Error, match=r"both \(3, 1\) and \(1, 3\)"):
+            read("a.mtx", text, chunks=1)
+
     def test_entries_can_be_streamed(self, tmp_path):
         (tmp_path / "a.mtx").write_text(mtx("matrix coordinate integer symmetric", "2 2 200000" + "\n2 1 3" * 200_000))
-        with open_entries(tmp_path / "a.mtx") as (header, blocks):
+        with open_contents(file_at(tmp_path / "a.mtx")) as (_, (header, blocks)):
             blocks = list(blocks)
         assert (header.shape, header.dtype) == ((2, 2), np.int64) and len(blocks) > 1
         assert sum(block.values[block.coords[0] == 0].sum() for block in blocks) == 600_000
@@ -137,7 +168,19 @@ class TestBrokenFiles:
             ("a.mtx", MTX.replace("2 3 2", "2 3 1"), "line 4: one entry too many"),
             ("a.mtx", MTX.replace("-2.5", "-2,5"), "line 4: '-2,5' is not a number"),
             ("a.mtx", MTX.replace("-2.5", "-2.5 0"), "line 4: expected 2 indices and a value"),
-            ("a.mtx", MTX.replace("real", "integer"), "line 3: '150.0' is not an integer"),
+            ("a.mtx", MTX.replace("real", "integer"), "line 4: '-2.5' is not an integer"),
+            ("a.mtx", mtx("vector array integer general", "1\n1.2345678901234567e18"), "line 3: .*not an integer"),
+            ("a.mtx", mtx("vector array integer general", "1\n1e19"), "line 3: '1e19' does not fit"),
+            ("a.mtx", mtx("matrix coordinate real symmetric", "3 3 3\n1 3 5\n2 1 1\n3 1 5"), r"both \(3, 1\) and"),
+            ("a.mtx", mtx("matrix coordinate complex hermitian", "1 1 1\n1 1 5 1"), "line 3: .*must be real"),
+            ("a.mtx", mtx("matrix array complex hermitian", "1 1\n5 1"), "line 3: .*must be real"),
+            ("a.tns", "# Nodes: 3 Edges: 2\n1\t2\n2\t3\n", "line 1: .*kind='edges'"),
+            ("a.tns", f"1 {2**53 + 1}\n2 0.5\n", "line 1: float64 would round"),
+            ("a.tns", f"1 -1\n2 {2**64 - 1}\n", "line 2: float64 would round"),
+            ("a.tns", "1 1 5\n2 2 0 #shape-only\n3 3 5\n", r"line 2: .*reach \(3, 3\)"),
+            ("a.tns", "# shape: 2\n1 5\n# shape: 2\n1 5\n", "line 3: a second tensor"),
+            ("a.tns", "sptensor\n2\n2 3 4\n", "line 3: expected the 2 sizes"),
+            ("a.tns", "sptensor\n2\n2 3\n3\n" + TNS, "promises 3"),
             ("a.mtx", MTX.replace("2 3 -", "\n% c\n2 4 -"), "line 6: the index 4 in column 2 is beyond the size 3"),
             ("a.mtx", MTX.replace("general", "symmetric"), "square"),
             ("a.mtx", mtx("matrix coordinate real skew-symmetric", "2 2 1\n1 1 5"), "line 3: the diagonal"),
@@ -158,7 +201,7 @@ class TestBrokenFiles:
             pytest.param("a.tns", "1" * 3_000_000, "line 1: the line is longer", id="endless"),
             ("a.mtx.gz", MTX, "cannot be read"),
             ("a.mtx.gz", gzip.compress(MTX.encode(), mtime=0)[:-9], "cannot be read"),
-            ("a.txt", MTX, "must end in"),
+            ("a.txt", MTX, "kind= as one of mtx"),
         ],
     )
     def test_the_file_the_line_and_the_cause_are_named(self, read, name, text, words):
@@ -223,11 +266,19 @@ class TestWriting:
         tcgen.write(tmp_path / name, x)
         assert abs(scipy.io.mmread(tmp_path / name, spmatrix=False) - x).max() == 0
 
-    def test_frostt_is_plain_unless_the_shape_needs_saying(self, tmp_path):
+    def test_frostt_is_plain_and_its_corner_keeps_the_shape(self, tmp_path):
         tcgen.write(tmp_path / "a.tns.xz", sp.csr_array(DENSE))
         assert lzma.decompress((tmp_path / "a.tns.xz").read_bytes()).decode() == TNS
         tcgen.write(tmp_path / "a.tns", sp.csr_array(np.pad(DENSE, (0, 1))))
-        assert (tmp_path / "a.tns").read_text() == "# shape: 3 4\n" + TNS
+        assert (tmp_path / "a.tns").read_text() == TNS + "3 4 0.0\t#shape-only\n"
+        assert (tcgen.read(tmp_path / "a.tns").shape, tcgen.read(tmp_path / "a.tns").nnz) == ((3, 4), 2)
+        assert tcgen.read(tmp_path / "a.tns", chunks=2).shape == (3, 4)
+
+    @pytest.mark.parametrize("format", ["d", "s"])
+    def test_a_vector_is_a_column_to_scipy(self, tmp_path, format):
+        tcgen.write(tmp_path / "a.mtx", tcgen.asarray([0, 2.5, 0], format))
+        assert sp.coo_array(scipy.io.mmread(tmp_path / "a.mtx", spmatrix=False)).toarray().tolist() == [[0], [2.5], [0]]
+        assert tcgen.read(tmp_path / "a.mtx").to_numpy().tolist() == [0, 2.5, 0]
 
     def test_a_vector_is_not_mistaken_for_a_header(self, tmp_path):
         tcgen.write(tmp_path / "a.tns", Tensor.from_coo([[1, 2]], [0, 4], (3,), "s"))
@@ -239,7 +290,7 @@ class TestWriting:
             ("a.mtx", Tensor.from_numpy(DENSE, "csr", np.inf), "fill value is inf"),
             ("a.mtx", np.ones((2, 2, 2)), r"\.ttx"),
             ("a.tns", DENSE * 1j, "complex"),
-            ("a.csv", DENSE, "must end in"),
+            ("a.csv", DENSE, "kind= as one of mtx"),
             ("missing/a.mtx", DENSE, "cannot be written"),
         ],
     )

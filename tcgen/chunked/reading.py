@@ -2,12 +2,12 @@
 
 import atexit
 import math
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import dask.array as da
 import numpy as np
@@ -20,34 +20,37 @@ from tcgen.chunked.blocks import Box, Shape
 from tcgen.chunked.graph import Edges, Graph, Grid, Node, Position, box_at
 from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError, FileError, quoted
-from tcgen.files.entries import Block, Header
-from tcgen.files.paths import PathLike, blamed, file_at
-from tcgen.files.reading import open_entries
+from tcgen.files.contents import Contents, Header
+from tcgen.files.paths import File, blamed
+from tcgen.files.reading import open_contents
+from tcgen.files.symmetry import require_no_pair_twice
 from tcgen.notation.nodes import Symbol
 from tcgen.storage.assemble import from_coordinates
-from tcgen.storage.dtypes import Array, DType
+from tcgen.storage.dtypes import Array, DType, Number, fill_value_of
 from tcgen.storage.format import Format, for_order, is_dense
-from tcgen.storage.layout import zero_of
 
 MOST_CHUNKS = 1 << 20
 _BATCH = 1 << 19  # entries in memory at a time
 
 
-def read_chunked(
-    path: PathLike, format: Format | str | None, chunks: Any, *, dtype: Any, shape: Any, base: int
-) -> da.Array:
-    file = file_at(path)
-    with open_entries(path, dtype=dtype, shape=shape, base=base) as (header, blocks), blamed(file, "put into chunks"):
+def read_chunked(file: File, format: Format | str | None, chunks: Any, **options: Any) -> da.Array:
+    with open_contents(file, **options) as (source, contents), blamed(file, "put into chunks"):
+        header = contents.header
         dense = header.dense if format is None else is_dense(for_order(format, header.order, file.path))
         layout = for_order("dense" if dense else "coo", header.order, file.path)
         if header.shape is not None:
             _edges(chunks, header.shape, header.dtype, 0)  # a mistake need not wait for the whole file
         folder = Path(tempfile.mkdtemp(prefix="tcgen-", dir=config.get("temporary-directory", None))).absolute()
-        record = np.dtype([("coords", np.int64, (header.order,)), ("value", header.dtype)])
         try:
-            shape, size = _spool(blocks, header, record, folder / "all")
+            shape, size = _spool(contents, folder / "all")
+            record, fill_value = _record(header), fill_value_of(header.fill_value, header.dtype, file.path)
             edges = _edges(chunks, shape, header.dtype, None if dense else size)
             occupied = _distribute(folder / "all", record, edges)
+            if header.symmetry != "general":
+                for entries in (np.fromfile(_file_of(folder, position), record) for position in occupied):
+                    require_no_pair_twice(
+                        file, [*entries["coords"].T], entries["mirrored"], header.symmetry, source.base
+                    )
         except BaseException:
             shutil.rmtree(folder)
             raise
@@ -55,24 +58,42 @@ def read_chunked(
 
     def block(position: Position) -> Node:
         source = _file_of(folder, position) if position in occupied else None
-        return Task(None, _chunk, source, record, box_at(edges, position), layout)
+        return Task(None, _chunk, source, record, box_at(edges, position), layout, fill_value)
 
-    graph, tensor = Graph(), Symbol(file.path, (0,) * header.order, header.dtype, layout)
+    graph, tensor = Graph(), Symbol(file.path, (0,) * header.order, header.dtype, layout, fill_value)
     return graph.array(Grid(graph, tensor, edges, block))
 
 
-def _spool(blocks: Iterator[Block], header: Header, record: DType, spool: Path) -> tuple[Shape, int]:
+def _record(header: Header) -> DType:
+    flags = [] if header.symmetry == "general" else [("mirrored", bool)]
+    return np.dtype([("coords", np.int64, (header.order,)), ("value", header.dtype), *flags])
+
+
+def _spool(contents: Contents, spool: Path) -> tuple[Shape, int]:
     """Writes the entries as they come. Gives the shape, which may be known only now, and the bytes written."""
-    shape = header.shape or (0,) * header.order
-    with spool.open("wb") as stream:
-        for block in blocks:
+    header = contents.header
+    record, reach = _record(header), [0] * header.order
+    with spool.open("w+b") as stream:
+        for block in contents.blocks():
+            if _record(header) != record:
+                _retype(stream, record, record := _record(header))
             entries = np.empty(len(block.values), record)
             entries["value"] = block.values
+            if header.symmetry != "general":
+                entries["mirrored"] = block.mirrored
             for mode, key in enumerate(block.coords):
                 entries["coords"][:, mode] = key
             stream.write(entries.tobytes())
-            shape = tuple(max(size, int(key.max()) + 1) for size, key in zip(shape, block.coords))
-        return shape, stream.tell()
+            reach = [max(size, int(key.max()) + 1) for size, key in zip(reach, block.coords)]
+        return header.shape_for(reach), stream.tell()
+
+
+def _retype(stream: BinaryIO, old: DType, new: DType) -> None:
+    """Casts what has been written, in place: the values have turned out to be integers, of the same width."""
+    stream.seek(0)
+    while batch := stream.read(_BATCH * old.itemsize):
+        stream.seek(-len(batch), os.SEEK_CUR)
+        stream.write(np.frombuffer(batch, old).astype(new).tobytes())
 
 
 def _edges(chunks: Any, shape: Shape, dtype: DType, stored_bytes: int | None) -> tuple[Edges, ...]:
@@ -115,7 +136,7 @@ def _file_of(folder: Path, position: Position) -> Path:
     return folder / "-".join(["chunk", *map(str, position)])
 
 
-def _chunk(source: Path | None, record: DType, box: Box, format: Format) -> Tensor:
+def _chunk(source: Path | None, record: DType, box: Box, format: Format, fill_value: Number) -> Tensor:
     try:
         entries: Array = np.empty(0, record) if source is None else np.fromfile(source, record)
     except OSError as error:
@@ -125,4 +146,4 @@ def _chunk(source: Path | None, record: DType, box: Box, format: Format) -> Tens
         ) from None
     coords = [key - span.start for key, span in zip(entries["coords"].T, box)]
     values, shape = entries["value"].copy(), tuple(map(len, box))
-    return Tensor._of(from_coordinates(coords, values, shape, format, zero_of(values.dtype), "a chunk", borrow=True))
+    return Tensor._of(from_coordinates(coords, values, shape, format, fill_value, "a chunk", borrow=True))

@@ -1,15 +1,16 @@
 """`tcgen convert` and `tcgen info`, which work on one tensor's file."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import click
 import numpy as np
 
-from tcgen.cli.options import type_named, whole_numbers
+from tcgen.cli.options import KINDS_HELP, Command, type_named, whole_numbers
+from tcgen.cli.outputs import save
 from tcgen.data.picture import pattern_text
-from tcgen.files.paths import file_at
+from tcgen.files.kinds import file_at
 from tcgen.files.reading import read_stored
-from tcgen.files.writing import write_stored
 from tcgen.storage.assemble import from_coordinates
 from tcgen.storage.dtypes import Array
 from tcgen.storage.expand import to_coordinates
@@ -19,16 +20,22 @@ from tcgen.storage.ordering import firsts
 from tcgen.storage.stored import Stored
 
 _MATRIX_FORMATS = ("dense", "csr", "csc", "dcsr", "dcsc", "coo")
-_base = click.option("--base", type=click.IntRange(0, 1), default=1, show_default=True, help="The file's first index.")
 
 
-@click.command()
+def _reading_options(command: Command) -> Command:
+    base = click.option("--base", type=click.IntRange(0, 1), help="The file's first index, if not its kind's own.")
+    name = click.option("--name", metavar="NAME", help="Which tensor to read, of several in one file.")
+    kind = click.option("--kind", metavar="KIND", help="The kind of the file to read, if its name does not tell.")
+    return kind(name(base(command)))
+
+
+@click.command(epilog=KINDS_HELP)
 @click.argument("source")
 @click.argument("target")
 @click.option("-t", "--type", "dtype", type=type_named, metavar="TYPE", help="Convert the values to this type.")
 @click.option("--shape", type=whole_numbers, metavar="SIZE,...", help="For a file that does not give its own.")
-@_base
-def convert(source: str, target: str, dtype: str | None, shape: tuple[int, ...] | None, base: int) -> None:
+@_reading_options
+def convert(source: str, target: str, kind: str | None, **options: Any) -> None:
     """Copies the tensor in SOURCE to TARGET, in the kind of file that its name asks for.
 
     Entries come out sorted, with repeats summed and symmetry expanded.
@@ -36,27 +43,30 @@ def convert(source: str, target: str, dtype: str | None, shape: tuple[int, ...] 
     \b
     Examples:
       tcgen convert matrix.mtx matrix.tns.gz
-      tcgen convert edges.tns graph.mtx --base 0 --shape 1000,1000
+      tcgen convert links.csv graph.mtx --kind edges --base 1 --shape 1000,1000
     """
-    file_at(target)  # a mistake should not have to wait for the reading
-    write_stored(target, read_stored(source, dtype=dtype, shape=shape, base=base, progress=True), progress=True)
+    file = file_at(target, to_write=True)  # a mistake should not have to wait for the reading
+    save(file, read_stored(file_at(source, kind), progress=True, **options))
 
 
-@click.command()
+@click.command(epilog=KINDS_HELP)
 @click.argument("file")
-@_base
-def info(file: str, base: int) -> None:
+@_reading_options
+def info(file: str, kind: str | None, **options: Any) -> None:
     """Shows the shape and entries of the tensor in FILE, its bytes in each format, and its pattern.
 
     \b
     Example:
       tcgen info matrix.mtx.gz
     """
-    stored = read_stored(file, "coo", base=base, progress=True)
+    stored = read_stored(file_at(file, kind), "coo", progress=True, **options)
     coords, order = to_coordinates(stored), len(stored.shape)
     click.echo(f"shape    {' x '.join(map(str, stored.shape)) or 'a scalar'}")
     click.echo(f"entries  {len(stored.values)}")
-    click.echo(f"type     {stored.values.dtype}\n\n{'format':<8}{'bytes':>16}")
+    click.echo(f"type     {stored.values.dtype}")
+    if stored.fill_value != 0:
+        click.echo(f"fill     {stored.fill_value}")
+    click.echo(f"\n{'format':<8}{'bytes':>16}")
     for name in _MATRIX_FORMATS if order == 2 else ("dense", "csf", "coo"):
         click.echo(f"{name:<8}{_bytes_in(for_order(name, order, file), stored, coords):>16,}")
     if order >= 2:

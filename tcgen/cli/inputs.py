@@ -6,31 +6,45 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from tcgen.calls.recipe import Recipe
-from tcgen.cli.options import number
 from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError, ShapeError, quoted
-from tcgen.files.reading import default_format, open_entries, read_stored
+from tcgen.files.contents import Header
+from tcgen.files.kinds import file_at
+from tcgen.files.reading import assembled, default_format, open_contents
+from tcgen.files.spelling import number_in
 from tcgen.notation.nodes import Dimension, Symbol
 from tcgen.notation.specialize import Traits
 from tcgen.storage.assemble import from_coordinates, from_dense
-from tcgen.storage.dtypes import FLOAT64, fill_value_of
+from tcgen.storage.dtypes import FLOAT64, fill_value_of, same_number
 from tcgen.storage.expand import to_coordinates, to_dense
 from tcgen.storage.format import for_order
 from tcgen.storage.stored import Stored
 
 
+class Input(NamedTuple):
+    text: str  # a path, or for a scalar perhaps its value
+    kind: str | None
+    name: str | None
+    base: int | None
+
+
 class _File(NamedTuple):
     stored: Stored
+    header: Header
     modes: list[int]  # those that the operand has: a vector may come as a matrix of one column or one row
-    has_shape: bool  # a plain FROSTT file only shows how far its indices reach
-    is_ready: bool  # it was read straight into the declared format
+    is_ready: bool  # it was read straight into its final format
+
+    @property
+    def has_shape(self) -> bool:
+        """A plain FROSTT file or a list of edges only shows how far its indices reach."""
+        return self.header.shape is not None
 
     @property
     def shape(self) -> list[int]:
         return [self.stored.shape[mode] for mode in self.modes]
 
 
-def read_operands(recipe: Recipe, inputs: Mapping[str, str], sizes: Mapping[Dimension, int]) -> dict[str, Any]:
+def read_operands(recipe: Recipe, inputs: Mapping[str, Input], sizes: Mapping[Dimension, int]) -> dict[str, Any]:
     operands = {operand.name: operand for operand in recipe.program.operands}
     if surplus := [name for name in inputs if name not in operands]:
         raise ArgumentError(f"-i names {quoted(surplus[0])}, but the operands are {quoted(list(operands), 300)}")
@@ -40,9 +54,9 @@ def read_operands(recipe: Recipe, inputs: Mapping[str, str], sizes: Mapping[Dime
     values: dict[str, Any] = {}
     for name in (name for name in inputs if not operands[name].shape):
         with suppress(ValueError):
-            values[name] = number(inputs[name])
+            values[name] = number_in(inputs[name].text)
     files = {o: _read(inputs[name], o, recipe.declared(name)) for name, o in operands.items() if name not in values}
-    known = _sizes(files) | dict(sizes)
+    known = _sizes(files, sizes)
     for operand, file in files.items():
         shape = [size if file.has_shape else max(size, known[d]) for d, size in zip(operand.shape, file.shape)]
         for dimension, size in zip(operand.shape, shape):
@@ -53,43 +67,52 @@ def read_operands(recipe: Recipe, inputs: Mapping[str, str], sizes: Mapping[Dime
     return values
 
 
-def _read(path: str, operand: Symbol, declared: Traits) -> _File:
-    with open_entries(path) as (header, _):
+def _read(given: Input, operand: Symbol, declared: Traits) -> _File:
+    file = file_at(given.text, given.kind)
+    with open_contents(file, dtype=declared.dtype, base=given.base, name=given.name) as (source, contents):
+        header = contents.header
         modes = list(range(header.order))
-    for mode in reversed(range(header.order)):
-        if len(modes) > len(operand.shape) and header.shape and header.shape[mode] == 1:
-            modes.remove(mode)
-    if len(modes) != len(operand.shape):
-        raise ShapeError(f"{operand.name} has {len(operand.shape)} subscripts, but {path} has order {header.order}")
-    dtype = declared.dtype
-    if dtype is None and header.dtype.kind in "iu" and isinstance(declared.fill, float):
-        dtype = FLOAT64
-    has_shape = header.shape is not None
-    is_ready = has_shape and len(modes) == header.order and declared.format is not None and not declared.fill
-    stored = read_stored(path, declared.format if is_ready else None, dtype=dtype, progress=True)
-    return _File(stored, modes, has_shape, is_ready)
+        for mode in reversed(range(header.order)):
+            if len(modes) > len(operand.shape) and header.shape and header.shape[mode] == 1:
+                modes.remove(mode)
+        if len(modes) != len(operand.shape):
+            subscripts = len(operand.shape)
+            raise ShapeError(f"{operand.name} has {subscripts} subscripts, but {file.path} has order {header.order}")
+        format = declared.format or header.format
+        is_ready = header.shape is not None and len(modes) == header.order and format is not None
+        is_ready = is_ready and (declared.fill is None or same_number(declared.fill, header.fill_value))
+        stored = assembled(source, contents, format if is_ready else None, progress=True)
+    if stored.fill_value != 0 and declared.fill is not None and not same_number(declared.fill, stored.fill_value):
+        raise ArgumentError(f"--fill gives {operand.name} {declared.fill}, but {file.path} has {stored.fill_value}")
+    return _File(stored, header, modes, is_ready)
 
 
-def _sizes(files: Mapping[Symbol, _File]) -> dict[Dimension, int]:
-    """The size that a file states, or else the furthest that any reaches."""
-    sizes: dict[Dimension, int] = {}
-    for operand, file in sorted(files.items(), key=lambda pair: pair[1].has_shape):
+def _sizes(files: Mapping[Symbol, _File], given: Mapping[Dimension, int]) -> dict[Dimension, int]:
+    """The size that `-d` or a file states, or else the furthest that any reaches. A graph stays square."""
+    stated, reached = {}, dict[Dimension, int]()
+    for operand, file in files.items():
         for dimension, size in zip(operand.shape, file.shape):
-            sizes[dimension] = size if file.has_shape else max(size, sizes.get(dimension, 0))
-    return sizes
+            reached[dimension] = max(size, reached.get(dimension, 0))
+            if file.has_shape:
+                stated[dimension] = size
+    stated |= given
+    graphs = [operand.shape for operand, file in files.items() if file.header.square]
+    for dimensions in graphs * len(graphs):  # a size may have to pass through all of them
+        reached |= dict.fromkeys(dimensions, max((reached | stated)[dimension] for dimension in dimensions))
+    return reached | stated
 
 
 def _rebuilt(file: _File, shape: tuple[int, ...], declared: Traits, operand: Symbol) -> Stored:
     """In its final shape and format. Without a declared format, a file that lists every element is dense."""
-    stored, name = file.stored, operand.name
-    count, fill = len(stored.values), fill_value_of(declared.fill or 0, stored.values.dtype, name)
+    stored, name, values = file.stored, operand.name, file.stored.values
+    if declared.dtype is None and values.dtype.kind in "biu" and isinstance(declared.fill, float):
+        values = values.astype(FLOAT64)
+    count, fill = len(values), fill_value_of(declared.fill or stored.fill_value, values.dtype, name)
     usual = "dense" if count == math.prod(shape) or not shape else default_format(shape, count)
     format = for_order(declared.format or usual, len(shape), name)
-    if (shape, format, fill) == (stored.shape, stored.format, stored.fill_value):
+    if values is stored.values and (shape, format, fill) == (stored.shape, stored.format, stored.fill_value):
         return stored
     if not stored.is_sparse:
-        return from_dense(to_dense(stored, name).reshape(shape), format, fill, name)
+        return from_dense(to_dense(stored, name).astype(values.dtype, copy=False).reshape(shape), format, fill, name)
     coords = to_coordinates(stored)
-    return from_coordinates(
-        [coords[mode] for mode in file.modes], stored.values, shape, format, fill, name, borrow=True
-    )
+    return from_coordinates([coords[mode] for mode in file.modes], values, shape, format, fill, name, borrow=True)

@@ -2,13 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import click
 
 from tcgen.calls.recipe import Recipe, make_recipe
 from tcgen.errors import ArgumentError, ShapeError, quoted
+from tcgen.files.kinds import kinds_text
+from tcgen.files.spelling import number_in
 from tcgen.gradients.recipes import gradient_recipe
 from tcgen.notation.nodes import Dimension, Program
 from tcgen.storage.dtypes import Number
@@ -29,18 +30,11 @@ _TYPE_NAMES = {
 }
 
 
+KINDS_HELP = f"\b\n{kinds_text()}"  # click rewraps no paragraph that opens so
+
+
 def type_named(text: str) -> str:
     return _TYPE_NAMES.get(text.lower(), text.lower())
-
-
-def number(text: str) -> Number:
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"
-    for kind in (int, float, complex):
-        with suppress(ValueError):
-            value: Number = kind(text)
-            return value
-    raise ValueError(f"{quoted(text)} is not a number")
 
 
 def whole_numbers(text: str) -> tuple[int, ...]:
@@ -79,7 +73,7 @@ _KERNEL_OPTIONS: list[Callable[[Any], Any]] = [
     click.argument("expression"),
     by_name("-f", "--format", "formats", metavar="TENSOR:FORMAT", read=Format, help="As in A:csr, B:sss or C:ds:1,0."),
     by_name("-t", "--type", "dtypes", metavar="TENSOR:TYPE", read=type_named, help="As in A:float32, or C's A:float."),
-    by_name("--fill", "fills", metavar="TENSOR:VALUE", read=number, help="What unstored entries stand for: A:inf."),
+    by_name("--fill", "fills", metavar="TENSOR:VALUE", read=number_in, help="What unstored entries stand for: A:inf."),
     by_name(
         "--index-type",
         "widths",

@@ -1,10 +1,10 @@
 """`tcgen run`: files in, and a file or the terminal out."""
 
 import copy
+import os
 import statistics
 import timeit
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import click
@@ -12,23 +12,32 @@ import numpy as np
 
 from tcgen.api.kernel import Kernel
 from tcgen.calls.recipe import Recipe
-from tcgen.cli.inputs import read_operands
-from tcgen.cli.options import by_name, dimension_sizes, kernel_options, recipe_from
+from tcgen.cli.inputs import Input, read_operands
+from tcgen.cli.options import KINDS_HELP, by_name, dimension_sizes, kernel_options, recipe_from
+from tcgen.cli.outputs import save, show
 from tcgen.data.tensor import asarray
 from tcgen.errors import ArgumentError, quoted
-from tcgen.files.paths import file_at
-from tcgen.files.writing import write_stored
+from tcgen.files.kinds import file_at
+from tcgen.files.paths import File
 from tcgen.notation.nodes import Dimension
-from tcgen.storage.blocks import blocks
-from tcgen.storage.expand import to_coordinates, to_dense
-from tcgen.storage.stored import Stored
 from tcgen.threads import MOST_THREADS
 
 
-@click.command()
+class _Run(click.Command):
+    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        """TACO's bare `-time` times one call."""
+        pairs = zip(words, [*words[1:], ""])
+        spelt = ["-time=1" if word == "-time" and not following.isdecimal() else word for word, following in pairs]
+        return super().parse_args(context, spelt)
+
+
+@click.command(cls=_Run, epilog=KINDS_HELP)
 @kernel_options
 @by_name("-i", "--input", "inputs", metavar="TENSOR:FILE", help="Read an operand; for a scalar, also alpha:2.5.")
 @by_name("-o", "--output", "outputs", metavar="TENSOR:FILE", help="Write a result to a file, in place of printing it.")
+@by_name("--kind", "kinds", metavar="TENSOR:KIND", help="The kind of a tensor's file, if its name does not tell.")
+@by_name("--name", "variables", metavar="TENSOR:NAME", help="Which tensor to read, of several in one file.")
+@by_name("--base", "bases", metavar="TENSOR:0|1", read=int, help="The file's first index, if not its kind's own.")
 @click.option(
     "--time", "-time", "repeats", type=click.IntRange(min=1), metavar="N", help="Also time N calls of the kernel."
 )
@@ -38,6 +47,9 @@ from tcgen.threads import MOST_THREADS
 def run(
     inputs: dict[str, str],
     outputs: dict[str, str],
+    kinds: dict[str, str],
+    variables: dict[str, str],
+    bases: dict[str, int],
     repeats: int | None,
     threads: int | None,
     sizes: Any,
@@ -45,8 +57,7 @@ def run(
 ) -> None:
     """Computes EXPRESSION on tensors in files.
 
-    Files are Matrix Market (.mtx, .ttx) or FROSTT (.tns), also as .gz, .bz2 or .xz. What the options leave open is
-    taken from them.
+    What the options leave open is taken from the files.
 
     \b
     Examples:
@@ -59,22 +70,34 @@ def run(
         described["results"] = list(dict.fromkeys(results)) or None
     recipe = recipe_from(**described)
     names = [output.written_name for output in recipe.program.outputs]
-    for name, path in outputs.items():  # a mistake should not have to wait for the result
-        file_at(path)
-        if name not in names:
-            raise ArgumentError(f"-o names {quoted(name)}, but the result is {' and '.join(names)}")
+    files = _output_files(outputs, kinds, names)  # a mistake should not have to wait for the result
+    if idle := [*(kinds.keys() - inputs - outputs.keys()), *((variables | bases).keys() - inputs)]:
+        raise ArgumentError(
+            f"--kind, --name or --base names {quoted(idle[0])}, which has no file that it could apply to"
+        )
+    given = {name: Input(text, kinds.get(name), variables.get(name), bases.get(name)) for name, text in inputs.items()}
     sizes = dimension_sizes(recipe.program, sizes)
-    call = _call_of(recipe, read_operands(recipe, inputs, sizes), sizes, threads)
+    call = _call_of(recipe, read_operands(recipe, given, sizes), sizes, threads)
     computed = call()
     if repeats:
         computed = copy.deepcopy(computed) if recipe.program.updated else computed  # += goes on adding
         times = [1e3 * seconds for seconds in timeit.repeat(call, number=1, repeat=repeats)]
         click.echo(f"# time: median {statistics.median(times):.4f} ms, least {min(times):.4f} ms, of {repeats} calls")
     for name, result in zip(names, [computed] if recipe.outputs is None else computed):
-        if name in outputs:
-            write_stored(outputs[name], _for_file(asarray(result)._stored, name, recipe), progress=True)
+        if name in files:
+            save(files[name], asarray(result)._stored, is_fill_named=name in recipe.fills)
         else:
-            _show(asarray(result)._stored, name, is_alone=len(names) == 1)
+            show(asarray(result)._stored, name, is_alone=len(names) == 1)
+
+
+def _output_files(outputs: Mapping[str, str], kinds: Mapping[str, str], results: list[str]) -> dict[str, File]:
+    writers: dict[str, str] = {}
+    for name, path in outputs.items():
+        if name not in results:
+            raise ArgumentError(f"-o names {quoted(name)}, but the result is {' and '.join(results)}")
+        if (earlier := writers.setdefault(os.path.realpath(path), name)) != name:
+            raise ArgumentError(f"-o sends both {earlier} and {name} to {path}; a file holds one tensor")
+    return {name: file_at(path, kinds.get(name), to_write=True) for name, path in outputs.items()}
 
 
 def _call_of(
@@ -90,25 +113,3 @@ def _call_of(
 
 def _writable(operand: Any) -> Any:
     return np.array(operand, np.result_type(operand, 0.0)) if np.isscalar(operand) else operand
-
-
-def _for_file(stored: Stored, name: str, recipe: Recipe) -> Stored:
-    """A file's gaps are zeros, so another fill value is written out, unless the user named it and so knows of it."""
-    if not stored.is_sparse or stored.fill_value == 0:
-        return stored
-    return replace(stored, fill_value=0) if name in recipe.fills else asarray(to_dense(stored, name))._stored
-
-
-def _show(stored: Stored, name: str, is_alone: bool) -> None:
-    """As FROSTT does: a line for each stored entry, with indices from 1."""
-    if stored.shape:
-        fill = f", fill value {stored.fill_value}" * (stored.is_sparse and stored.fill_value != 0)
-        click.echo(f"# {name}: {stored.values.dtype}, format {stored.format}{fill}")
-        click.echo(f"# shape: {' '.join(map(str, stored.shape))}")
-    elif not is_alone:
-        click.echo(f"# {name}")
-    coords = to_coordinates(stored)
-    values = stored.values.view(np.uint8) if stored.values.dtype == bool else stored.values
-    for block in blocks(len(values)):
-        columns = [*((key[block].astype(np.int64) + 1).tolist() for key in coords), values[block].tolist()]
-        click.echo("\n".join(" ".join(map(repr, row)) for row in zip(*columns)))

@@ -1,1 +1,1 @@
-"""Matrix Market and FROSTT files, plain or compressed."""
+"""Tensors in files: a module for each kind, and the table of them in `kinds.py`."""

@@ -1,104 +1,97 @@
-"""The body of a file, which is alike in both formats, as blocks of checked entries."""
+"""The body of a text file with an entry on each line, as blocks of checked entries."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator
+from functools import partial
+from operator import add
 
 import numpy as np
 
+from tcgen.files.casts import EXACT_IN_FLOAT64, UINT64, Untyped, held
+from tcgen.files.contents import Block, Header, Source
 from tcgen.files.lines import Lines
+from tcgen.files.places import Places
+from tcgen.files.symmetry import with_mirror_image
 from tcgen.files.table import Table
-from tcgen.storage.dtypes import FLOAT64, INT64, Array, DType
+from tcgen.storage.dtypes import FLOAT64, INT64, Array
 from tcgen.storage.layout import MAX_SIZE, index_type
 
-Field = Literal["real", "integer", "unsigned-integer", "complex", "pattern"]
-Symmetry = Literal["general", "symmetric", "skew-symmetric", "hermitian"]
 
-UINT64 = np.dtype("uint64")
-_EXACT_IN_FLOAT64 = 1 << 53
-
-
-@dataclass(frozen=True)
-class Header:
-    order: int
-    shape: tuple[int, ...] | None  # a plain FROSTT file does not say
-    count: int | None  # the lines of entries that it promises, which may be a lie
-    dtype: DType  # of the blocks' values
-    field: Field = "real"
-    symmetry: Symmetry = "general"
-    dense: bool = False  # the lines hold values alone, first index fastest
-
-
-class Block(NamedTuple):
-    coords: list[Array]  # for each mode: from 0, in range, int32 or int64
-    values: Array
-    lines: int  # how many lines of entries it came from
-
-
-def entry_blocks(lines: Lines, header: Header, base: int) -> Iterator[Block]:
-    """The entries in the file's order, with symmetry expanded. No block is empty."""
-    seen = 0
-    for first, text in lines.blocks():
-        table = Table(lines, first, text)
-        indices, values = _columns(table, header)
+def entry_blocks(source: Source, lines: Lines, header: Header, texts: Iterable[tuple[int, str]]) -> Iterator[Block]:
+    """The entries in the file's order, with symmetry expanded. `texts` are the blocks of `lines`."""
+    seen, reader = 0, ColumnReader(source, header)
+    sizes = [*(header.shape or [MAX_SIZE] * header.order), *([1] if header.column else [])]
+    for first, text in texts:
+        table = Table(lines, text, partial(add, first))
+        indices, values = reader.columns(table, 0 if header.dense else len(sizes))
         count = len(values)
         if header.count is not None and seen + count > header.count:
             promise = f"the header promises {header.count}" if header.order else "a line without indices is a scalar"
-            raise table.error(header.count - seen, f"one entry too many: {promise}")
+            raise table.places.error(header.count - seen, f"one entry too many: {promise}")
         if not count:
             continue
         if header.dense:
             coords = _implied(header, seen, count)
         else:
-            coords = [_coordinates(table, column, mode, header, base) for mode, column in enumerate(indices)]
+            coords = [
+                coordinates(table.places, column, size, source.base, f" in column {mode + 1}")
+                for mode, (column, size) in enumerate(zip(indices, sizes))
+            ]
         seen += count
-        held = _held(table, values, header.dtype)
-        if header.symmetry != "general":
-            rows, columns = coords
-            off_diagonal = rows != columns
-            mirrored = _held(table, _mirrored(table, values, off_diagonal, header.symmetry), header.dtype)
-            coords = [np.concatenate([rows, columns[off_diagonal]]), np.concatenate([columns, rows[off_diagonal]])]
-            held = np.concatenate([held, mirrored[off_diagonal]])
-        yield Block(coords, held, count)
+        values = held(table.places, values, header.dtype)
+        yield Block(*with_mirror_image(table.places, coords[: header.order], values, header.symmetry), count)
     if header.count is not None and seen < header.count:
         raise lines.error(None, f"the header promises {header.count} entries, but the file ends after {seen}")
 
 
-def _columns(table: Table, header: Header) -> tuple[list[Array], Array]:
-    indices = [] if header.dense else [INT64] * header.order
-    integer = UINT64 if header.dtype == UINT64 or header.field == "unsigned-integer" else INT64
-    wants_integers = header.field == "real" and header.dtype.kind in "iu"
-    if wants_integers and (exact := table.columns_if_sound([*indices, integer])):  # a float would round long ones
-        return exact[:-1], exact[-1]
-    types, value = {
-        "pattern": ([], ""),
-        "real": ([FLOAT64], "a value"),
-        "complex": ([FLOAT64, FLOAT64], "a real and an imaginary part"),
-    }.get(header.field, ([integer], "an integer value"))
-    counted = f"{len(indices)} {'index' if len(indices) == 1 else 'indices'}" if indices else ""
-    columns = table.columns([*indices, *types], " and ".join(filter(None, [counted, value])))
-    if header.field == "pattern":
-        return columns, np.ones(len(columns[0]))
-    if header.field == "complex":
-        return columns[:-2], np.stack(columns[-2:], axis=1).view(np.complex128)[:, 0]
-    return columns[:-1], columns[-1]
+class ColumnReader:
+    """Parses one table after another. For untyped values it settles the type in the header."""
+
+    def __init__(self, source: Source, header: Header) -> None:
+        self._header = header
+        self._untyped = Untyped() if header.field == "untyped" and source.dtype is None else None
+
+    def columns(self, table: Table, index_count: int) -> tuple[list[Array], Array]:
+        """The indices as they are written, and the values."""
+        field, dtype, indices = self._header.field, self._header.dtype, [INT64] * index_count
+        integer = UINT64 if dtype == UINT64 or field == "unsigned-integer" else INT64
+        wants_integers = field in ("real", "untyped") and dtype.kind in "iu" and not self._untyped
+        if wants_integers and (exact := table.columns_if_sound([*indices, integer])):  # a float would round long ones
+            return exact[:-1], exact[-1]
+        types, value = {
+            "pattern": ([], ""),
+            "real": ([FLOAT64], "a value"),
+            "untyped": ([FLOAT64], "a value"),
+            "complex": ([FLOAT64, FLOAT64], "a real and an imaginary part"),
+        }.get(field, ([integer], "an integer value"))
+        counted = f"{index_count} {'index' if index_count == 1 else 'indices'}" if index_count else ""
+        columns = table.columns([*indices, *types], " and ".join(filter(None, [counted, value])))
+        if field == "pattern":
+            return columns, np.ones(len(columns[0]))
+        if field == "complex":
+            return columns[:-2], np.stack(columns[-2:], axis=1).view(np.complex128)[:, 0]
+        values = columns.pop()
+        if self._untyped:
+            large = np.flatnonzero(abs(values) >= EXACT_IN_FLOAT64).tolist()
+            values = self._untyped.exact(table.places, values, {row: table.last_word(row) for row in large})
+            self._header.dtype = values.dtype
+        return columns, values
 
 
-def _coordinates(table: Table, indices: Array, mode: int, header: Header, base: int) -> Array:
-    size = MAX_SIZE if header.shape is None else header.shape[mode]
-    largest = int(indices.max())
+def coordinates(places: Places, indices: Array, size: int, base: int, where: str = "") -> Array:
+    """Indices from `base` as coordinates from 0."""
+    largest = int(indices.max(initial=base))
 
     def cause(row: int) -> str:
-        index = f"the index {indices[row]} in column {mode + 1}"
+        index = f"the index {indices[row]}{where}"
         if indices[row] >= base:
             return f"{index} is beyond the size {size}"
         return f"{index} is below {base}" + ("" if indices[row] else "; for a file that counts from 0, give base=0")
 
-    if indices.min() < base or largest - base >= size:
-        table.refuse((indices < base) | (indices >= size + base), cause)
-    coordinates: Array = (indices - base).astype(index_type(largest - base))
-    return coordinates
+    if indices.min(initial=base) < base or largest - base >= size:
+        places.refuse((indices < base) | (indices >= size + base), cause)
+    checked: Array = (indices - base).astype(index_type(largest - base))
+    return checked
 
 
 def _implied(header: Header, start: int, count: int) -> list[Array]:
@@ -120,30 +113,3 @@ def _implied(header: Header, start: int, count: int) -> list[Array]:
 
 def _full_columns(entries: int) -> int:
     return (math.isqrt(8 * entries + 1) - 1) // 2
-
-
-def _mirrored(table: Table, values: Array, off_diagonal: Array, symmetry: Symmetry) -> Array:
-    if symmetry != "skew-symmetric":
-        return values.conj() if symmetry == "hermitian" else values
-    table.refuse(~off_diagonal & (values != 0), lambda _: "the diagonal of a skew-symmetric matrix must be zero")
-    negated = -values
-    if values.dtype.kind in "iu":
-        wrapped = (values != 0) & ((negated < 0) == (values < 0))
-        table.refuse(wrapped, lambda row: f"the negative of {values[row]} does not fit {values.dtype}")
-    return negated
-
-
-def _held(table: Table, values: Array, dtype: DType) -> Array:
-    """A copy in `dtype`. Floats may round, and any nonzero value is True; every other change is refused."""
-    if values.dtype == dtype or dtype.kind == "b":
-        return values.astype(dtype)
-    source = values if dtype.kind == "c" else values.real
-    with np.errstate(all="ignore"):
-        held = source.astype(dtype)
-    wrong = np.isfinite(source) & ~np.isfinite(held) if dtype.kind in "fc" else held != source
-    if values.dtype.kind == "c" and dtype.kind != "c":
-        wrong |= values.imag != 0
-    if dtype.kind in "iu" and source.dtype.kind == "f":
-        wrong |= abs(source) >= _EXACT_IN_FLOAT64
-    table.refuse(wrong, lambda row: f"the value {values[row]} cannot be read exactly as {dtype}")
-    return held

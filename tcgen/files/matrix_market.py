@@ -1,28 +1,77 @@
-"""The header of a Matrix Market file."""
+"""Matrix Market, and TACO's extension of it to any order."""
 
+import io
 import math
 from typing import cast, get_args
 
 import numpy as np
 
-from tcgen.errors import FileError, quoted
-from tcgen.files.entries import UINT64, Field, Header, Symmetry
+from tcgen.errors import quoted
+from tcgen.files.casts import UINT64
+from tcgen.files.contents import Contents, Field, Header, Source, Target
+from tcgen.files.entries import entry_blocks
 from tcgen.files.lines import Line, Lines
-from tcgen.files.paths import File
-from tcgen.storage.dtypes import FLOAT64, INT64
+from tcgen.files.spelling import entry_lines
+from tcgen.files.symmetry import Symmetry
+from tcgen.storage.blocks import blocks
+from tcgen.storage.dtypes import FLOAT64, INT64, Array
+from tcgen.storage.expand import to_coordinates, to_dense
 from tcgen.storage.format import is_dense
 from tcgen.storage.layout import MAX_SIZE
 from tcgen.storage.stored import Stored
 
-COMMENT_MARKERS = "%"
-
 _ORDERS = {"vector": 1, "matrix": 2, "tensor": None}
 _DTYPES = {"integer": INT64, "unsigned-integer": UINT64, "complex": np.dtype("complex128")}
-_BANNER_WORDS = (tuple(_ORDERS), ("coordinate", "array"), (*get_args(Field), "double"), get_args(Symmetry))
+_BANNER_WORDS = (tuple(_ORDERS), ("coordinate", "array"), (*get_args(Field)[:-1], "double"), get_args(Symmetry))
 _EXAMPLE = "'%%MatrixMarket matrix coordinate real general'"
+_VECTOR_NOTE = "% tcgen reads this column as a vector"
 
 
-def read_header(lines: Lines) -> Header:
+def read(source: Source) -> Contents:
+    lines = Lines(source, "%", noted=r"(?im)^[^\S\n]*" + r"\s+".join(_VECTOR_NOTE.split()))
+    header = _header(lines)
+    return Contents(header, entry_blocks(source, lines, header, lines.blocks()))
+
+
+def write(target: Target, stored: Stored) -> None:
+    file, shape, values = target.file, stored.shape, stored.values
+    if file.kind == "mtx" and len(shape) not in (1, 2):
+        raise file.error(None, f"a .mtx file holds a matrix or a vector; for order {len(shape)}, use .ttx or .tns")
+    field = {"f": "real", "c": "complex"}.get(values.dtype.kind, "integer")
+    if values.dtype == UINT64 and values.max(initial=0) > np.iinfo(INT64).max:
+        field = "unsigned-integer"  # SciPy's extension
+    dense = is_dense(stored.format) and bool(shape)  # a scalar would have a blank line of sizes
+    coords, values = ([], to_dense(stored, file.path).ravel(order="F")) if dense else (to_coordinates(stored), values)
+    notes = []
+    if file.kind == "mtx" and len(shape) == 1:  # neither SciPy nor TACO reads the object `vector`
+        notes, shape = [_VECTOR_NOTE], (*shape, 1)
+        coords += [np.zeros_like(key) for key in coords]
+    layout, numbers = ("array", shape) if dense else ("coordinate", (*shape, len(values)))
+    banner = f"%%MatrixMarket {'matrix' if len(shape) == 2 else 'tensor'} {layout} {field} general"
+    target.stream.write("\n".join([banner, *notes, " ".join(map(str, numbers)), ""]).encode())
+    for block in blocks(len(values)):
+        keys = [key[block] for key in coords]
+        if len(keys) == 2 or dense:
+            target.stream.write(_matrix_lines(keys, values[block].astype(_DTYPES.get(field, FLOAT64)), shape))
+        else:
+            target.stream.write(entry_lines(keys, values[block]).encode())
+        target.advance(block.stop - block.start)
+
+
+def _matrix_lines(coords: list[Array], values: Array, shape: tuple[int, ...]) -> memoryview:
+    """SciPy spells numbers with the fewest digits that read back, as Python does, but several times faster."""
+    import scipy.io
+    import scipy.sparse
+
+    piece = scipy.sparse.coo_array((values, tuple(coords)), shape=shape) if coords else values[:, None]
+    scipy.io.mmwrite(stream := io.BytesIO(), piece, symmetry="general")
+    stream.seek(0)
+    while stream.readline().startswith(b"%"):  # this passes over the line of sizes too
+        pass
+    return stream.getbuffer()[stream.tell() :]
+
+
+def _header(lines: Lines) -> Header:
     banner = next(lines.with_comments(), None)
     if banner is None:
         raise lines.error(None, f"the file is empty; it should open with a line like {_EXAMPLE}")
@@ -49,25 +98,9 @@ def read_header(lines: Lines) -> Header:
         raise lines.error(line.number, "expected the sizes before the number of entries")
     field = "real" if field == "double" else field
     dtype = _DTYPES.get(field, FLOAT64)
+    if lines.notes and shape[1:] == (1,) and symmetry == "general":
+        return Header(1, shape[:1], count, dtype, cast(Field, field), dense=dense, column=True)
     return Header(len(shape), shape, count, dtype, cast(Field, field), cast(Symmetry, symmetry), dense)
-
-
-def is_written_dense(stored: Stored) -> bool:
-    return is_dense(stored.format) and bool(stored.shape)  # a scalar would have a blank line of sizes
-
-
-def header_text(stored: Stored, file: File) -> str:
-    order, values = len(stored.shape), stored.values
-    if file.kind == "mtx" and order not in (1, 2):
-        raise FileError(f"{file.path}: a .mtx file holds a matrix or a vector; for order {order}, use .ttx or .tns")
-    kind = "matrix" if order == 2 else "vector" if file.kind == "mtx" else "tensor"
-    field = {"f": "real", "c": "complex"}.get(values.dtype.kind, "integer")
-    if values.dtype == UINT64 and values.max(initial=0) > np.iinfo(INT64).max:
-        field = "unsigned-integer"  # SciPy's extension
-    layout, numbers = (
-        ("array", stored.shape) if is_written_dense(stored) else ("coordinate", (*stored.shape, len(values)))
-    )
-    return f"%%MatrixMarket {kind} {layout} {field} general\n{' '.join(map(str, numbers))}\n"
 
 
 def _banner_words(lines: Lines, banner: Line) -> list[str]:

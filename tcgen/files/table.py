@@ -1,21 +1,29 @@
 """Parses a block of lines as columns of numbers, and finds the line to blame."""
 
 from collections.abc import Callable, Sequence
-from itertools import islice
+from functools import cached_property
 
 import numpy as np
 
-from tcgen.errors import FileError, quoted
-from tcgen.files.lines import Lines
+from tcgen.errors import quoted
+from tcgen.files.lines import Lines, whole_number
+from tcgen.files.places import Places
 from tcgen.storage.dtypes import Array, DType
 
 
 class Table:
-    """One row for each line of a block that is not blank."""
+    """One row for each line of `text` that is not blank. `number_of` gives the file's number for a line of `text`."""
 
-    def __init__(self, lines: Lines, first: int, text: str) -> None:
-        self._lines, self._first, self._text = lines, first, text
+    def __init__(self, lines: Lines, text: str, number_of: Callable[[int], int]) -> None:
+        self._lines, self._text, self._number_of = lines, text, number_of
         self._rows = _plain_exponents(text).split("\n")
+
+    @property
+    def places(self) -> Places:
+        return Places(self._lines.file, lambda row: f"line {self._number_of(self._offsets[row])}")
+
+    def last_word(self, row: int) -> str:
+        return self._rows[self._offsets[row]].split()[-1]
 
     def columns_if_sound(self, types: Sequence[DType]) -> list[Array] | None:
         return _parsed(self._rows, types)
@@ -29,17 +37,11 @@ class Table:
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (low, middle) if _parsed(self._rows[low:middle], types) is None else (middle, high)
-        raise self._lines.error(self._first + low, _fault(self._text.split("\n")[low], types, expected))
+        raise self._lines.error(self._number_of(low), _fault(self._text.split("\n")[low], types, expected))
 
-    def error(self, row: int, cause: str) -> FileError:
-        offsets = (offset for offset, text in enumerate(self._rows) if text.strip())
-        return self._lines.error(self._first + next(islice(offsets, row, None)), cause)
-
-    def refuse(self, wrong: Array, cause: Callable[[int], str]) -> None:
-        """Raises for the first row that is wrong, if any is."""
-        if wrong.any():
-            row = int(wrong.argmax())
-            raise self.error(row, cause(row))
+    @cached_property
+    def _offsets(self) -> list[int]:
+        return [offset for offset, text in enumerate(self._rows) if text.strip()]
 
 
 def _plain_exponents(text: str) -> str:
@@ -47,12 +49,17 @@ def _plain_exponents(text: str) -> str:
 
 
 def _parsed(rows: list[str], types: Sequence[DType]) -> list[Array] | None:
+    """Whole numbers that are spelt as floats need a converter in Python, which is many times slower."""
     record = np.dtype([(str(n), dtype) for n, dtype in enumerate(types)])
-    try:
-        table = np.loadtxt(rows, record, comments=None, ndmin=1) if any(map(str.strip, rows)) else np.empty(0, record)
-    except ValueError:
-        return None
-    return [table[str(n)] for n in range(len(types))]
+    if not any(map(str.strip, rows)):
+        return [np.empty(0, dtype) for dtype in types]
+    for converters in (None, {n: whole_number for n, dtype in enumerate(types) if dtype.kind in "iu"}):
+        try:
+            table = np.loadtxt(rows, record, comments=None, converters=converters, ndmin=1)  # type: ignore[call-overload]
+        except ValueError:
+            continue
+        return [table[str(n)] for n in range(len(types))]
+    return None
 
 
 def _fault(line: str, types: Sequence[DType], expected: str) -> str:
@@ -62,7 +69,7 @@ def _fault(line: str, types: Sequence[DType], expected: str) -> str:
             if _parsed([_plain_exponents(word)], [dtype]) is None:
                 if dtype.kind == "f":
                     return f"{quoted(word)} is not a number" + ("; write it without a comma" if "," in word else "")
-                if word.lstrip("+-").isdecimal():
+                if word.lstrip("+-").isdecimal() or whole_number(word) is not None:
                     return f"{quoted(word)} does not fit {dtype}"
                 return f"{quoted(word)} is not an integer; a line holds {expected}"
     return f"expected {expected}, with spaces between, but found {quoted(line.strip())}"
