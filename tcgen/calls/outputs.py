@@ -76,6 +76,8 @@ def _array_of(out: Out) -> Array | None:
 def traits_for(out: Out, output: Symbol, declared: Traits) -> Traits:
     """A sparse `out` keeps its format, type and fill value, so the kernel must give those."""
     if not isinstance(out, Tensor) or not out._stored.is_sparse:
+        if out is not None and declared.dtype is None and out.dtype in (np.float64, np.complex128):
+            declared = declared._replace(dtype=out.dtype)  # it may be wider than a sum, and then widens it
         is_open = out is not None and (declared.format is None or not is_dense(declared.format))
         return declared._replace(format=Format("d" * len(output.shape))) if is_open else declared
     if declared.fill is not None and not same_number(declared.fill, out.fill_value):

@@ -5,6 +5,7 @@ from functools import partial
 from tcgen.c import build as c
 from tcgen.c.nodes import Accumulate, Binary, Call, Cast, Expr, Helper, Unary
 from tcgen.notation.operators import OPERATORS, REDUCERS
+from tcgen.notation.precision import doubled
 from tcgen.storage.dtypes import BOOL, DType
 
 
@@ -39,6 +40,8 @@ def applied(name: str, dtype: DType, *arguments: Expr, result: DType | None = No
 
 
 def converted(value: Expr, source: DType, dtype: DType) -> Expr:
+    if dtype == source:
+        return value
     if dtype == BOOL:
         return applied("not_equal", source, value, c.number(0, source), result=BOOL)
     return Cast(c.type_name(dtype), value)
@@ -49,6 +52,11 @@ def picked(condition: Expr, chosen: Expr, other: Expr, dtype: DType) -> Expr:
     name = f"tcgen_pick_{c.type_suffix(dtype)}"
     settings = (("name", name), ("type", c.type_name(dtype)), ("bits", 8 * dtype.itemsize))
     return Call(name, (condition, chosen, other), Helper("pick", settings))
+
+
+def accumulator_type(reducer: str, dtype: DType) -> DType:
+    """A sum in single precision would drift as it grows."""
+    return doubled(dtype) if reducer == "sum" else dtype
 
 
 def identity_of(reducer: str, dtype: DType) -> Expr:

@@ -55,7 +55,7 @@ class Passes:
 
     def in_parallel(self, how: str, private: cn.Expr | None = None) -> None:
         """From here on, passes use the threads. Parts that each need `private` elements are few."""
-        if not self.stage.loops and not self.stage.is_total:
+        if (not self.stage.loops and not self.stage.is_total) or self.stage.is_serial:
             return
         team = c.support("team", self.frame.threads, self.team.work)
         size = self.declare("team", c.support("copies", team, self.team.work, private) if private else team, "int")

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.lower.arithmetic import accumulation, applied, converted, identity_of, picked
+from tcgen.lower.arithmetic import accumulation, accumulator_type, applied, converted, identity_of, picked
 from tcgen.lower.loops import lower_loop
 from tcgen.lower.scope import Scope, Span, Value
 from tcgen.lower.traversal import Loop
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Literal, Reduce, Size
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import annihilates, fill_of, sparsity
+from tcgen.plan.expansions import likely_children
 from tcgen.plan.patterns import is_stored_by_value
 from tcgen.storage.dtypes import BOOL
 
@@ -36,7 +37,7 @@ def _hoist(scope: Scope, expr: Expr) -> None:
     if expr in scope.values or not expr.children:
         return
     if not expr.free <= scope.bound.keys():
-        for child in expr.children:
+        for child in likely_children(expr):
             _hoist(scope, child)
         return
     value = evaluate(scope, expr)
@@ -62,7 +63,9 @@ def evaluate(scope: Scope, expr: Expr) -> Value:
         case Access():
             value = _read(scope, expr)
         case Reduce():
-            value = scope.values[expr] = _located(scope, expr) if expr.locates else reduced(scope, expr)
+            value = scope.values[expr] = _located(scope, expr) if expr.locates else _reduced(scope, expr)
+        case Call("fallback"):
+            value = scope.values[expr] = _short_or_long(scope, expr)
         case Call():
             value = _guarded_call(scope, expr)
     present = scope.known(value.present)
@@ -114,6 +117,15 @@ def _guarded_call(scope: Scope, call: Call) -> Value:
         inner.emit(cn.Assign(total, value.total), cn.Assign(present, value.present))
     scope.values[call] = Value(total, present, total)
     return scope.values[call]
+
+
+def _short_or_long(scope: Scope, call: Call) -> Value:
+    trusted, short, long = call.arguments
+    total = scope.declare("value", evaluate(scope, short).total, c.type_name(call.type))
+    with scope.branch(c.negation(evaluate(scope, trusted).total)) as inner:
+        inner.emit(cn.Comment("The short way is in doubt here, so take the terms as they were written."))
+        inner.emit(cn.Assign(total, evaluate(inner, long).total))
+    return _everywhere(total)
 
 
 def _call(scope: Scope, call: Call) -> Value:
@@ -174,25 +186,36 @@ def _differs(value: cn.Expr, expr: Expr) -> cn.Expr:
     return applied("not_equal", expr.type, value, _fill(expr), result=BOOL)
 
 
-def _for_each_term(scope: Scope, node: Reduce, use: Callable[[Scope, Value], None], span: Span | None = None) -> None:
-    def body(inner: Scope) -> None:
-        use(inner, evaluate(inner, node.body))
-
-    run_nest(scope, node.indices, Loop(node.indices[0], node.body, body, span, is_ordered=node.locates))
+def _for_each_term(scope: Scope, node: Reduce, use: Callable[[Scope], None], span: Span | None = None) -> None:
+    is_ordered = node.locates or not REDUCERS[node.reducer].regroups(node.type)
+    run_nest(scope, node.indices, Loop(node.indices[0], node.body, use, span, is_ordered))
 
 
-def reduced(scope: Scope, node: Reduce, span: Span | None = None) -> Value:
-    """The gaps of the body are worth the identity, so only what is stored counts."""
-    name, final = f"{node.reducer}_{node.indices[0].name}", REDUCERS[node.reducer].final
-    total = scope.declare(name, identity_of(node.reducer, node.type), c.type_name(node.type))
+def _reduced(scope: Scope, node: Reduce) -> Value:
+    total, present, _ = accumulated(scope, node)
+    total = converted(total, accumulator_type(node.reducer, node.type), node.type)
+    return Value(total, present, total)
+
+
+def accumulated(scope: Scope, node: Reduce, span: Span | None = None) -> Value:
+    """In the type of its accumulator. The gaps of the body are worth the identity, so only what is stored counts."""
+    body, final, dtype = node.body, REDUCERS[node.reducer].final, accumulator_type(node.reducer, node.type)
+    total = scope.declare(
+        f"{node.reducer}_{node.indices[0].name}", identity_of(node.reducer, dtype), c.type_name(dtype)
+    )
     found = scope.declare(f"met_{node.indices[0].name}", c.FALSE, "bool")
 
-    def use(inner: Scope, term: Value) -> None:
-        with inner.branch(term.present) as where_stored:
+    def use(inner: Scope) -> None:
+        if isinstance(body, Reduce) and body.reducer == node.reducer and body not in inner.values:
+            value, present, _ = accumulated(inner, body)
+            is_added: cn.Expr = c.TRUE  # having met nothing it is the identity, which is cheaper to add than to ask
+        else:
+            value, present, _ = evaluate(inner, body)
+            value, is_added = converted(value, node.type, dtype), present
+        with inner.branch(present) as where_stored:
             where_stored.emit(cn.Assign(found, c.TRUE))
-        # An inner total that met nothing is the identity, and adding it is cheaper than asking.
-        with inner.branch(c.TRUE if isinstance(node.body, Reduce) else term.present) as adding:
-            adding.emit(accumulation(node.reducer, node.type, total, term.stored))
+        with inner.branch(is_added) as adding:
+            adding.emit(accumulation(node.reducer, dtype, total, value))
             if final is not None:
                 adding.emit(cn.If(total if final else c.negation(total), (cn.Break(),)))
 
@@ -213,7 +236,8 @@ def _located(scope: Scope, node: Reduce) -> Value:
         better = applied(REDUCERS[node.reducer].operator, dtype, value, other, result=BOOL)
         return c.all_of([c.negation(other_nan), c.any_of([nan, better])])
 
-    def use(outer: Scope, term: Value) -> None:
+    def use(outer: Scope) -> None:
+        term = evaluate(outer, node.body)
         with outer.branch(term.present) as inner:
             value, here = inner.named("value", term.stored, best.type), inner.bound[index]
             # Most values lose, and one comparison shows it.

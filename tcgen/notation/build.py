@@ -51,3 +51,7 @@ def with_fill(expr: Expr, fill: Number) -> Expr:
 
 def pruned(expr: Expr, fill: Number) -> Expr:
     return Call("pruned", (expr, literal(fill, expr.type)), expr.type)
+
+
+def fallback(trusted: Expr, short: Expr, long: Expr) -> Expr:
+    return Call("fallback", (trusted, short, long), short.type)

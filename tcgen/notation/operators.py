@@ -209,6 +209,10 @@ class Reducer:
     product: str = ""  # the operator that distributes over this one, so that factors may move in and out
     locates: bool = False  # the result is a coordinate, not a value
 
+    def regroups(self, dtype: DType) -> bool:
+        """Whether terms may be taken in any order. In 2 * 0.5 * 2 * ..., a product of every other one overflows."""
+        return self.operator != "multiply" or dtype.kind not in "fc"
+
 
 def _lowest(dtype: DType) -> Number:
     if dtype.kind in "iu":

@@ -9,9 +9,11 @@ import numpy as np
 from tcgen.errors import ArgumentError
 from tcgen.notation import adjoints, build
 from tcgen.notation.nodes import Access, Assignment, Dimension, Expr, Program, Symbol, replaced, with_symbols
+from tcgen.notation.precision import with_wide_sums
 from tcgen.notation.results import result_format
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.types import Typer
+from tcgen.notation.zeros import Zeros
 from tcgen.storage.dtypes import FLOAT64, INT32, DType, Number, fill_value_of
 from tcgen.storage.format import Format, for_order, is_dense
 
@@ -41,7 +43,7 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
     symbols = {operand.name: _operand(operand, traits.get(operand.name, Traits())) for operand in program.operands}
     typer = Typer(symbols, frozenset(name for name, known in traits.items() if known.weak))
     assignments: list[Assignment] = []
-    models = dict(program.adjoints)
+    models, zeros = dict(program.adjoints), Zeros()
     adjoints.check_operands(program, symbols)
     scalars: dict[Expr, Expr] = {}  # temporaries, which have no levels to say that they may be unstored
     fusible: dict[str, Symbol] = {}  # each in the format that it would have as a result
@@ -57,7 +59,7 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
             value = adjoints.confined(value, target, model, fusible.get(model.name, model).format)
             if tensor in program.outputs:
                 known = Traits(known.format or model.format, model.dtype, 0)
-        value = _as_declared(value, known.dtype, name)
+        value = zeros.settled(tensor.name, _as_declared(value, known.dtype, name))
         format = for_order(known.format or result_format(target, with_symbols(value, fusible)), order, name)
         natural_fill = (
             target.is_whole and fill_of(replaced(value, scalars))
@@ -101,4 +103,4 @@ def _as_declared(value: Expr, dtype: DType | None, name: str) -> Expr:
         return value
     if not np.can_cast(value.type, dtype, "same_kind") and not (value.type.kind in "iu" and dtype.kind in "iu"):
         raise ArgumentError(f"the value assigned to {name} is {value.type}, which {name}, of type {dtype}, cannot hold")
-    return build.cast(value, dtype)
+    return build.cast(with_wide_sums(value, dtype), dtype)

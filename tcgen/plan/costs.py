@@ -68,7 +68,8 @@ def stage_cost(statistics: Statistics, stage: Stage, nest: Nest, computing: floa
         cost = computing + runs_of(nest) * (1 + meets) * access_cost(target, nest) / lanes(stage.value, nest, target)
     volume = statistics.volume(target.tensor.shape)
     entries = min(volume, writes / (1 + meets)) if target.tensor.sparse_depth else volume
-    return cost + entries * FRESH_MEMORY * (1 if stage.owns_its_slice else 2), entries
+    arrays = (1 if stage.owns_its_slice else 2) * (3 if stage.drifts else 1)
+    return cost + entries * FRESH_MEMORY * arrays, entries
 
 
 def access_cost(access: Access, nest: Nest) -> float:

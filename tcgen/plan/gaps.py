@@ -1,5 +1,7 @@
 """Rewrites reductions so that they skip their gaps, and account for all of them at once."""
 
+import numpy as np
+
 from tcgen.notation import build
 from tcgen.notation.nodes import Call, Expr, Index, Literal, Reduce, Size, substituted, transformed
 from tcgen.notation.operators import OPERATORS, REDUCERS, folded
@@ -8,6 +10,7 @@ from tcgen.plan.patterns import pattern_of
 from tcgen.plan.products import reduction
 from tcgen.storage.dtypes import BOOL, FLOAT64, INT64
 
+_NOWHERE = Literal(False, BOOL)
 _FAR_INSIDE = 10_000  # a depth for new reductions that no index around them has
 
 
@@ -43,13 +46,13 @@ def _skipping(node: Expr) -> Expr:
     reducer, dtype = REDUCERS[node.reducer], node.body.type
     identity = reducer.identity(dtype)
     body = _absorbing(node.body, node.reducer) if reducer.needs_elements else node.body
-    found = _gap(body, frozenset(node.indices))
-    if has_fill(body, identity) and (found is None or isinstance(found[1], Literal)):
+    pattern, gap = gap_of(body, frozenset(node.indices))
+    is_constant = gap.free.isdisjoint(node.indices)
+    if has_fill(body, identity) and (not is_constant or isinstance(gap, Literal)):
         skipping = Reduce(node.reducer, node.indices, body)
         return build.dense(skipping) if fill_of(node) is None else skipping
-    if found is None:
+    if not is_constant:
         return node
-    pattern, gap = found
     visited: Expr = build.literal(identity, dtype)
     count: Expr = build.literal(0, INT64)
     if not isinstance(pattern, Literal):  # or else nothing in the body depends on the indices
@@ -62,24 +65,45 @@ def _skipping(node: Expr) -> Expr:
     effect = build.call(reducer.repeated, gap, build.cast(gaps, dtype)) if reducer.repeated else gap
     any_gap = build.call("not_equal", gaps, build.literal(0, counted_as), dtype=BOOL)
     total = build.call(reducer.operator, visited, build.call("where", any_gap, effect, build.literal(identity, dtype)))
+    if not reducer.regroups(dtype):
+        total = build.fallback(_stays_in_range(visited, gap, build.cast(gaps, dtype)), total, node)
     if (fill := fill_of(node)) is None:
         return build.dense(total)
     return build.masked(build.pruned(count, 0) if isinstance(gap, Literal) else pattern_of(node), total, fill)
 
 
-def _gap(expr: Expr, indices: frozenset[Index]) -> tuple[Expr, Expr] | None:
-    """A pattern, and a value free of `indices` that `expr` has wherever the pattern is unstored."""
+def _stays_in_range(stored: Expr, gap: Expr, gaps: Expr) -> Expr:
+    """Whether `stored * gap ** gaps` overflows or underflows only where a product taken in order would."""
+    limits = np.finfo(gap.type)
+
+    def is_normal(value: Expr) -> Expr:
+        size, bounds = build.call("abs", value, dtype=limits.dtype), (limits.tiny, limits.max)
+        least, most = (build.literal(float(bound), limits.dtype) for bound in bounds)
+        within = (build.call("less_equal", *pair, dtype=BOOL) for pair in ((least, size), (size, most)))
+        return build.chain("logical_and", within)
+
+    # If even a quarter of the gaps leave the range, no normal number brings their product back.
+    size = build.cast(build.call("abs", gap, dtype=limits.dtype), gap.type)
+    quarter = build.call("power", size, build.call("multiply", gaps, build.literal(0.25, gap.type)))
+    is_decided = build.call("logical_not", is_normal(quarter))
+    effect_is_right = build.call("logical_or", is_normal(build.call("power", gap, gaps)), is_decided)
+    return build.call("logical_and", is_normal(stored), effect_is_right)
+
+
+def gap_of(expr: Expr, indices: frozenset[Index]) -> tuple[Expr, Expr]:
+    """A pattern that varies with `indices`, or false; and what `expr` is worth wherever that is unstored."""
     if expr.free.isdisjoint(indices):
-        return Literal(False, BOOL), expr
-    is_plain = isinstance(expr, Call) and not annihilates(expr) and expr.operator not in ("masked", "stored", "pruned")
-    if not is_plain or not isinstance(expr, Call):
-        return None if (fill := fill_of(expr)) is None else (pattern_of(expr), Literal(fill, expr.type))
-    parts = [part for argument in expr.arguments if (part := _gap(argument, indices))]
-    if len(parts) < len(expr.arguments):
-        return None
-    patterns = dict.fromkeys(pattern for pattern, _ in parts if not isinstance(pattern, Literal))
-    gap = build.call(expr.operator, *(value for _, value in parts), dtype=expr.type)
-    return (build.chain("logical_or", patterns), gap) if patterns else None
+        return _NOWHERE, expr
+    if not isinstance(expr, Call) or annihilates(expr) or expr.operator in ("masked", "stored", "pruned", "fallback"):
+        return (_NOWHERE, expr) if (fill := fill_of(expr)) is None else (pattern_of(expr), Literal(fill, expr.type))
+    patterns, gaps = zip(*(gap_of(argument, indices) for argument in expr.arguments))
+    if not (varying := dict.fromkeys(pattern for pattern in patterns if not isinstance(pattern, Literal))):
+        return _NOWHERE, expr
+    if expr.operator == "where" and isinstance(gaps[0], Literal):
+        gap = gaps[1] if gaps[0].value else gaps[2]
+    else:
+        gap = build.call(expr.operator, *gaps, dtype=expr.type)
+    return build.chain("logical_or", varying), gap
 
 
 def _absorbing(expr: Expr, reducer: str) -> Expr:

@@ -1,15 +1,16 @@
 """Every stage that the search has priced, by the tensor that it writes. A plan takes those that its outputs need."""
 
 import itertools
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from tcgen.notation import build
 from tcgen.notation.nodes import Access, Affine, Dimension, Expr, Index, Symbol, bare_access
 from tcgen.notation.operators import REDUCERS
+from tcgen.notation.precision import doubled
 from tcgen.notation.sparsity import fill_of
 from tcgen.plan.nodes import Stage, Writer
-from tcgen.plan.orders import OrderSearch, Schedule
+from tcgen.plan.orders import OrderSearch, Schedule, never_copied
 from tcgen.plan.products import reduction
 from tcgen.plan.statistics import Statistics
 from tcgen.storage.dtypes import INT32, INT64
@@ -25,7 +26,7 @@ class Ledger:
         self._schedules: dict[Symbol, Schedule] = {}
         self._serials = itertools.count(1)
         # A copy is not the user's loop nest, and is never itself worth a copy.
-        self._copy_orders = OrderSearch(statistics, lambda access, modes: (access, math.inf), (), portable)
+        self._copy_orders = OrderSearch(statistics, never_copied, (), portable)
         self._copies: dict[tuple[Symbol, tuple[int, ...]], Symbol] = {}
         self._originals: dict[Symbol, Symbol] = {}
         self._copy_costs: dict[Symbol, float] = {}
@@ -57,6 +58,8 @@ class Ledger:
         stage = schedule.stage
         if stage.writer is Writer.LIST:
             return self.record(self._through_list(schedule), is_output)
+        if stage.drifts:
+            return self.record(self._through_double(schedule), is_output)
         tensor = stage.target.tensor
         if tensor.sparse_depth:
             given = (stage.pattern.tensor if stage.pattern else tensor).format
@@ -88,6 +91,24 @@ class Ledger:
         entry = reduction(stage.reducer or "sum", repeats, bare_access(listed, indices + repeats))
         loops = tuple(indices[level.mode] for level in tensor.levels)
         return schedule._replace(stage=Stage(bare_access(tensor, indices), loops, entry, Writer.APPEND))
+
+    def _through_double(self, schedule: Schedule) -> Schedule:
+        """Adds the values up in a temporary of double precision, and gives the stage that rounds it into the target."""
+        stage, tensor = schedule.stage, schedule.stage.target.tensor
+        name, dtype, indices = (
+            self.new_name(f"{tensor.written_name} sums"),
+            doubled(tensor.dtype),
+            own_indices(stage.target),
+        )
+        wide = replace(stage.target, tensor=replace(tensor, name=name, dtype=dtype))
+        sums = self.record(
+            schedule._replace(cost=0, stage=replace(stage, target=wide, value=build.cast(stage.value, dtype)))
+        )
+        rounded = build.cast(bare_access(sums, indices), tensor.dtype)
+        rounding = self._copy_orders.schedule(
+            bare_access(tensor, indices), rounded, lambda _: stage.writer is Writer.SHARED
+        )
+        return schedule._replace(cost=schedule.cost + rounding.cost, stage=rounding.stage)
 
     def new_name(self, stem: str) -> str:
         """The number after # keeps temporaries apart, and is never shown."""

@@ -8,6 +8,8 @@ from itertools import chain, count
 from typing import NamedTuple, TypeAlias
 
 from tcgen.notation.nodes import Access, Dimension, Expr, Index, Program, Reduce, Symbol
+from tcgen.notation.operators import REDUCERS
+from tcgen.notation.precision import doubled
 
 
 class Count(NamedTuple):
@@ -71,7 +73,20 @@ class Stage:
     @property
     def is_total(self) -> bool:
         """Whether it reduces to a scalar, and so has loops that threads can share though the target has none."""
-        return not self.target.subscripts and isinstance(self.value, Reduce) and not self.value.locates
+        value = self.value
+        is_reduction = not self.target.subscripts and isinstance(value, Reduce) and not value.locates
+        return is_reduction and isinstance(value, Reduce) and REDUCERS[value.reducer].regroups(value.type)
+
+    @property
+    def is_serial(self) -> bool:
+        """Whether the values that meet in an element must do so in order, and come from all over the first loop."""
+        return bool(self.reducer and not REDUCERS[self.reducer].regroups(self.value.type) and not self.owns_its_slice)
+
+    @property
+    def drifts(self) -> bool:
+        """Whether it would add to the elements of its target, time after time, in single precision."""
+        adds_in_place = self.reducer == "sum" and self.writer in (Writer.DENSE, Writer.SHARED, Writer.APPEND)
+        return adds_in_place and doubled(self.target.type) != self.target.type
 
     @property
     def owns_its_slice(self) -> bool:

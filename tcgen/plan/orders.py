@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
+from tcgen.notation import build
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce, replaced
 from tcgen.notation.operators import OPERATORS, REDUCERS
 from tcgen.plan.costs import (
@@ -47,6 +49,10 @@ class Schedule(NamedTuple):
     entries: float  # of the target
 
 
+def never_copied(access: Access, modes: tuple[int, ...]) -> tuple[Access, float]:
+    return access, math.inf
+
+
 @dataclass
 class OrderSearch:
     statistics: Statistics
@@ -58,6 +64,11 @@ class OrderSearch:
 
     def __post_init__(self) -> None:
         self._priced: dict[tuple[Expr, Nest], Priced] = {}
+
+    @cached_property
+    def _seldom(self) -> OrderSearch:
+        """For what seldom runs, and so is never worth a copy."""
+        return OrderSearch(self.statistics, never_copied, self.order, self.portable)
 
     def schedule(self, target: Access, value: Expr, may_share: Callable[[Access], bool]) -> Schedule:
         """The cheapest stage that assigns `value` to `target`."""
@@ -73,7 +84,9 @@ class OrderSearch:
                 schedule = self._finished(target, rest, nest, cost, may_share)
                 found.extend([schedule] * (not found or schedule.cost < found[-1].cost))
                 return
-            for step_cost, inner, loop in self._steps(rest, nest, [*missing, *rest.indices * may_scatter], target):
+            for step_cost, inner, loop in self._steps(
+                rest, nest, [*missing, *(rest.ready if may_scatter else ())], target
+            ):
                 if missing == [loop.index] and (tiling := self._tiling(target, inner, nest, loop.index)):
                     tiled = replace(loop, runs=loop.runs / LANES, is_tiled=True)
                     search(tiling[1], (*nest, tiled), cost + step_cost + tiling[0])
@@ -165,6 +178,10 @@ class OrderSearch:
             return self._priced_access(expr, nest)
         if isinstance(expr, Reduce):
             return self._priced_reduction(Contraction.of(expr), nest)
+        if isinstance(expr, Call) and expr.operator == "fallback":
+            trusted, short = (self.priced(child, nest) for child in expr.arguments[:2])
+            long = self._seldom.priced(expr.arguments[2], nest)
+            return Priced(trusted.cost + short.cost, build.fallback(trusted.expr, short.expr, long.expr))
         parts = {child: self.priced(child, nest) for child in expr.children}
         own = OPERATORS[expr.operator].cost * runs_of(nest) / lanes(expr, nest) if isinstance(expr, Call) else 0
         return Priced(own + sum(part.cost for part in parts.values()), expr.rebuilt(lambda child: parts[child].expr))
@@ -175,7 +192,7 @@ class OrderSearch:
         if len(split.factors) > 1:
             return self.priced(split.body, nest)
         best = None
-        for cost, inner, loop in self._steps(whole, nest, whole.indices):
+        for cost, inner, loop in self._steps(whole, nest, whole.ready):
             if best is None or cost < best.cost:
                 if REDUCERS[whole.reducer].final is not None:
                     loop = replace(loop, runs=loop.runs / 2)  # it often ends early

@@ -28,6 +28,23 @@ def _is_modifier(factor: Expr) -> TypeGuard[Call]:
     return is_unary and factor.children[0] is build.literal(1, factor.type)
 
 
+def _scaled(expr: Expr) -> Expr | None:
+    """The factor that has every index of a product, if there is one. The others then only scale it."""
+    match expr:
+        case Call("multiply" | "divide" | "negative" as operator, arguments):
+            candidates = arguments if operator == "multiply" else arguments[:1]
+            return next((found for side in candidates if side.free == expr.free and (found := _scaled(side))), None)
+    return expr
+
+
+def _has_sum(expr: Expr) -> bool:
+    """Whether a factor of the product is a sum, into which the others could move."""
+    match expr:
+        case Call("multiply" | "divide" | "negative" as operator, arguments):
+            return any(map(_has_sum, arguments if operator == "multiply" else arguments[:1]))
+    return isinstance(expr, Reduce) and expr.reducer == "sum"
+
+
 @dataclass(frozen=True)
 class Contraction:
     """`reducer(indices, factors[0] * factors[1] * ...)`. A reducer without a product has one factor."""
@@ -37,43 +54,30 @@ class Contraction:
     factors: tuple[Expr, ...]
 
     @staticmethod
-    def of(expr: Expr) -> Contraction:
-        """Pulls together as many factors and nested reductions as can be."""
+    def of(expr: Expr, finely: bool = False) -> Contraction:
+        """Pulls together as many factors and nested reductions as can be.
+
+        A floating-point factor keeps its scales, unless it is taken `finely`. They may be what keeps a sum in range,
+        as in `sum(i, (x(i) / m) * (x(i) / m))`, and they add no index, so no order of contractions is lost.
+        """
         match expr:
             case Reduce(reducer, indices, body):
-                inner = Contraction._under(reducer, body)
+                inner = _Flattening(reducer, finely, is_inside=True).of(body)
                 return replace(inner, indices=indices + inner.indices)
             case Call(operator) if expr.reductions:
-                whole = Contraction._under(_REDUCER_OVER.get(operator, "sum"), expr)
+                whole = _Flattening(_REDUCER_OVER.get(operator, "sum"), finely, is_inside=False).of(expr)
                 if whole.indices:
                     return whole
         return Contraction("sum", (), (expr,))
 
-    @staticmethod
-    def _under(reducer: str, expr: Expr) -> Contraction:
-        alone = Contraction(reducer, (), (expr,))
-        match expr:
-            case Reduce() if expr.reducer == reducer and not expr.locates:
-                return Contraction.of(expr)
-            case Call(operator, (left, right)) if operator == REDUCERS[reducer].product:
-                sides = [Contraction._beside(reducer, *pair) for pair in ((left, right), (right, left))]
-                return Contraction(reducer, sides[0].indices + sides[1].indices, sides[0].factors + sides[1].factors)
-            case Call("divide" | "negative", (first, *rest)) if reducer == "sum" and not _is_modifier(expr):
-                inner = Contraction._beside(reducer, first, *rest)
-                modifier = replace(expr, arguments=(build.literal(1, expr.type), *rest))
-                return replace(inner, factors=(*inner.factors, modifier))
-        return alone
-
-    @staticmethod
-    def _beside(reducer: str, expr: Expr, *others: Expr) -> Contraction:
-        """`expr` taken apart, unless that would put `others` under a namesake of an index that they bind."""
-        inner = Contraction._under(reducer, expr)
-        taken = {index for other in others for nested in other.reductions for index in nested.indices}
-        return inner if taken.isdisjoint(inner.indices) else Contraction(reducer, (), (expr,))
-
     @cached_property
     def accesses(self) -> tuple[Access, ...]:
         return tuple(dict.fromkeys(access for factor in self.factors for access in factor.accesses))
+
+    @property
+    def ready(self) -> tuple[Index, ...]:
+        """The indices that the next loop may run over."""
+        return self.indices if REDUCERS[self.reducer].regroups(self.factors[0].type) else self.indices[:1]
 
     @cached_property
     def body(self) -> Expr:
@@ -123,3 +127,38 @@ class Contraction:
             return max((n for n, index in enumerate(loops) if index in factor.free), default=-1)
 
         return replace(self, factors=tuple(sorted(self.factors, key=known_at)))
+
+
+@dataclass(frozen=True)
+class _Flattening:
+    reducer: str
+    finely: bool
+    is_inside: bool  # of a reduction
+
+    def of(self, expr: Expr) -> Contraction:
+        reducer, alone = self.reducer, Contraction(self.reducer, (), (expr,))
+        keeps_scales = expr.type.kind in "fc" and not self.finely
+        match expr:
+            case Reduce() if expr.reducer == reducer and not expr.locates:
+                return Contraction.of(expr, self.finely) if REDUCERS[reducer].regroups(expr.type) else alone
+            case _ if keeps_scales and _scaled(expr) and not _has_sum(expr):
+                pass
+            case Call(operator, (left, right)) if operator == REDUCERS[reducer].product:
+                first, second = self._beside(left, right), self._beside(right, left)
+                return Contraction(reducer, first.indices + second.indices, first.factors + second.factors)
+            case Call("divide", (numerator, divisor)) if reducer == "sum" and keeps_scales and self.is_inside:
+                inner = self._beside(numerator, divisor)
+                if (at := next((n for n, f in enumerate(inner.factors) if divisor.free <= f.free), None)) is not None:
+                    scaled = replace(expr, arguments=(inner.factors[at], divisor))
+                    return replace(inner, factors=(*inner.factors[:at], scaled, *inner.factors[at + 1 :]))
+            case Call("divide" | "negative", (first, *rest)) if reducer == "sum" and not _is_modifier(expr):
+                inner = self._beside(first, *rest)
+                modifier = replace(expr, arguments=(build.literal(1, expr.type), *rest))
+                return replace(inner, factors=(*inner.factors, modifier))
+        return alone
+
+    def _beside(self, expr: Expr, *others: Expr) -> Contraction:
+        """`expr` taken apart, unless that would put `others` under a namesake of an index that they bind."""
+        inner = self.of(expr)
+        taken = {index for other in others for nested in other.reductions for index in nested.indices}
+        return inner if taken.isdisjoint(inner.indices) else Contraction(self.reducer, (), (expr,))

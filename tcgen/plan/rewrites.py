@@ -1,13 +1,12 @@
 """Other ways to compute an expression, for the planner to price: each sets one part aside in a temporary."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from tcgen.notation import build
-from tcgen.notation.nodes import Call, Expr, Index, Reduce, occurrences, replaced
+from tcgen.notation.nodes import Call, Expr, Index, Reduce, replaced, substituted
 from tcgen.notation.operators import OPERATORS, REDUCERS
-from tcgen.notation.sparsity import fill_of
+from tcgen.plan.expansions import likely_children, likely_nodes
 from tcgen.plan.products import Contraction
 
 SHORT_PRODUCT = 5  # factors
@@ -46,7 +45,7 @@ def splits(value: Expr, free: frozenset[Index]) -> Iterator[Split]:
             return
         if isinstance(node, Call) and OPERATORS[node.operator].cost >= COSTLY and node.free and node.free < around:
             yield whole_node(node)
-        for child in dict.fromkeys(node.children):
+        for child in dict.fromkeys(likely_children(node)):
             yield from visit(child, around)
 
     return visit(value, free)
@@ -54,7 +53,7 @@ def splits(value: Expr, free: frozenset[Index]) -> Iterator[Split]:
 
 def _groups(whole: Contraction) -> list[Contraction]:
     """The factors around each reduced index; and in a short product, all but one of them."""
-    if REDUCERS[whole.reducer].locates:
+    if REDUCERS[whole.reducer].locates or not REDUCERS[whole.reducer].regroups(whole.factors[0].type):
         return []
     index_sets = [[index] for index in whole.indices]
     if len(whole.factors) <= SHORT_PRODUCT:
@@ -64,21 +63,15 @@ def _groups(whole: Contraction) -> list[Contraction]:
 
 def scalar_reduction(value: Expr) -> Reduce | None:
     """An outermost reduction to a scalar, other than `value` itself. In a stage of its own it can use every thread."""
-    return next((node for node in value.reductions if not node.free and node is not value), None)
+    totals = (node for node in likely_nodes(value) if isinstance(node, Reduce) and not node.free)
+    return next((node for node in totals if node is not value), None)
 
 
-def distributed(value: Expr) -> Expr | None:
-    """`value` with one sum taken term by term, where the terms added up first would be dense.
-
-    This keeps `(A(i,j) + u(i) * v(j)) * x(j)` linear. A squared difference is left alone: expanded, it would cancel.
-    """
-    for node in value.nodes:
-        whole = Contraction.of(node)
-        for factor in whole.factors if whole.reducer == "sum" and whole.indices else ():
-            if not (isinstance(factor, Call) and factor.operator in ("add", "subtract") and len(factor.free) > 1):
-                continue
-            if fill_of(factor) is None and sum(other is factor for other in occurrences(node)) == 1:
-                others = tuple(other for other in whole.factors if other is not factor)
-                terms = [replace(whole, factors=(*others, term)).expr for term in factor.arguments]
-                return replaced(value, {node: build.call(factor.operator, *terms)})
-    return None
+def with_long_way_gated(node: Expr) -> Expr:
+    """The long way to a scalar as a sum that has no terms unless it is needed, and so can be a stage of its own."""
+    match node:
+        case Call("fallback", (trusted, short, long)) if not node.free and (whole := Contraction.of(long)).indices:
+            doubt = build.call("unlikely", build.pruned(build.call("logical_not", trusted), False))
+            terms = build.masked(doubt, whole.body, REDUCERS[whole.reducer].identity(node.type))
+            return build.call("where", trusted, short, substituted(Reduce(whole.reducer, whole.indices, terms), {}))
+    return node

@@ -18,20 +18,22 @@ from tcgen.notation.nodes import (
     bare_access,
     replaced,
     substituted,
+    transformed,
 )
 from tcgen.notation.results import natural_order, stays_sparse
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
+from tcgen.plan.expansions import expanded
 from tcgen.plan.gaps import with_false_skipped, with_gaps_skipped
 from tcgen.plan.ledger import Ledger, own_indices
 from tcgen.plan.orders import EFFORT, OrderSearch, Schedule
 from tcgen.plan.patterns import pattern_of, sole_pattern, without_idle_masks
 from tcgen.plan.products import Contraction
-from tcgen.plan.rewrites import Split, distributed, scalar_reduction, splits
+from tcgen.plan.rewrites import Split, scalar_reduction, splits, with_long_way_gated
 from tcgen.plan.statistics import Statistics
 from tcgen.storage.format import Format, letters_of
 
-WORTH_DISTRIBUTING = 30  # distributing changes the rounding, so it must save this factor
+WORTH_EXPANDING = 2  # an expansion makes more code, so it must save this factor
 FUSED_INDICES = 7  # with more, an assignment is first split further
 
 
@@ -70,6 +72,8 @@ class Search:
             value = apart.expr
         while scalar := scalar_reduction(value):
             value = replaced(value, {scalar: self._temporary(scalar)})
+        if (gated := transformed(value, with_long_way_gated)) is not value:
+            return self._best(target, substituted(gated, {}), is_split)
         value = without_idle_masks(value, self._masks, observed=bool(target.tensor.sparse_depth))
         if (target, value) not in self._solved:
             self._solved[target, value] = self._search(target, value, is_split)
@@ -92,9 +96,9 @@ class Search:
                 found = self._best(target, substituted(split.rest(kept), {}), is_split=True)
                 best = found if best is None or self.ledger.total(found) < self.ledger.total(best) else best
         assert best
-        if self._orders.steps < 4 * EFFORT and (termwise := distributed(value)):
-            found = self._best(target, with_gaps_skipped(termwise))
-            best = found if self.ledger.total(found) * WORTH_DISTRIBUTING < self.ledger.total(best) else best
+        if self._orders.steps < 4 * EFFORT and (termwise := expanded(value)):
+            found = self._best(target, substituted(termwise, {}))
+            best = found if self.ledger.total(found) * WORTH_EXPANDING < self.ledger.total(best) else best
         return best
 
     def _fused(self, target: Access, value: Expr) -> Schedule:

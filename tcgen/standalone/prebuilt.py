@@ -54,7 +54,8 @@ class _PinnedCaller(Caller):
     def _only_variant(self, traits: Mapping[str, Traits]) -> Variant:
         """Only `out=`, or a result that outgrows its index types, can ask for another."""
         for tensor in (*self._variant.program.operands, *self._variant.program.outputs):
-            if not _suits(tensor, traits[tensor.name]):
+            is_dense_result = tensor in self._variant.program.outputs and not tensor.sparse_depth
+            if not _suits(tensor, traits[tensor.name], is_dense_result):
                 wanted = ", ".join(repr(trait) for trait in traits[tensor.name][:3] if trait is not None)
                 raise ArgumentError(
                     f"this module was built for {tensor.written_name} as {tensor.format!r} of {tensor.dtype}, "
@@ -63,13 +64,14 @@ class _PinnedCaller(Caller):
         return self._variant
 
 
-def _suits(tensor: Symbol, traits: Traits) -> bool:
+def _suits(tensor: Symbol, traits: Traits, is_copied_out: bool) -> bool:
+    """A dense result is copied into an `out` of any type that holds it."""
     built, format = tensor.format, traits.format or tensor.format
     widths_agree = not tensor.sparse_depth or Format(built, format.positions, format.coordinates) == built
     return (
         str(format) == str(built)
         and widths_agree
-        and (traits.dtype is None or traits.dtype == tensor.dtype)
+        and (traits.dtype is None or traits.dtype == tensor.dtype or is_copied_out)
         and (traits.fill is None or not tensor.sparse_depth or same_number(traits.fill, tensor.fill))
     )
 

@@ -2,12 +2,12 @@
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.lower.arithmetic import accumulation, identity_of
-from tcgen.lower.frame import product
+from tcgen.lower.arithmetic import accumulation, accumulator_type, converted, identity_of
+from tcgen.lower.frame import pointer, product
 from tcgen.lower.passes import MOST_PARTS, PADDING, Passes
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.traversal import Loop
-from tcgen.lower.values import reduced, run_nest
+from tcgen.lower.values import accumulated, run_nest
 from tcgen.lower.writers.block import Block, filling
 from tcgen.notation import build
 from tcgen.notation.nodes import Reduce
@@ -21,7 +21,7 @@ def write_dense(passes: Passes) -> None:
     block, volume = Block(stage, values), frame.count(tensor, last)
     if stage.is_total:
         _write_total(passes, values)
-    elif stage.loops and not stage.owns_its_slice:
+    elif stage.loops and not stage.owns_its_slice and not stage.is_serial:
         _write_copies(passes, values, volume)
     else:
         passes.in_parallel("each writes elements of its own")
@@ -36,16 +36,18 @@ def _write_total(passes: Passes, result: cn.Var) -> None:
     value = passes.stage.value
     assert isinstance(value, Reduce)
     passes.in_parallel("their totals are joined in order")
-    totals, part = cn.Var("totals", result.type), passes.part
+    dtype = accumulator_type(value.reducer, value.type)
+    totals, part = pointer("totals", dtype), passes.part
+
+    def reduce_share(scope: Scope, span: Span | None) -> None:
+        scope.emit(cn.Assign(cn.Load(totals, part), accumulated(scope, value, span).total))
+
     passes.emit(cn.Declare(totals, length=MOST_PARTS))
-    passes.run(
-        "compute", lambda scope, span: scope.emit(cn.Assign(cn.Load(totals, part), reduced(scope, value, span).total))
-    )
-    scalar = cn.Load(result, c.ZERO)
-    joining = accumulation(value.reducer, value.type, scalar, cn.Load(totals, part))
-    passes.emit(
-        cn.Assign(scalar, identity_of(value.reducer, value.type)), cn.For(part, c.ZERO, passes.parts, (joining,))
-    )
+    passes.run("compute", reduce_share)
+    total = passes.declare("total", identity_of(value.reducer, dtype), totals.element)
+    joining = accumulation(value.reducer, dtype, total, cn.Load(totals, part))
+    passes.emit(cn.For(part, c.ZERO, passes.parts, (joining,)))
+    passes.emit(cn.Assign(cn.Load(result, c.ZERO), converted(total, dtype, value.type)))
 
 
 def _write_copies(passes: Passes, values: cn.Var, volume: cn.Expr) -> None:

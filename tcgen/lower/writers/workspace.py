@@ -5,7 +5,7 @@ from functools import partial
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.lower.arithmetic import accumulation, identity_of
+from tcgen.lower.arithmetic import accumulation, accumulator_type, converted, identity_of
 from tcgen.lower.passes import Passes
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.writers.append import Appender, assemble
@@ -17,8 +17,9 @@ def write_gathered(passes: Passes) -> None:
     last, reducer = len(tensor.shape) - 1, stage.reducer or "sum"
     if last:
         passes.in_parallel("each thread has a workspace of its own")
-    kind = f"tcgen_workspace_{c.type_suffix(tensor.dtype)}"
-    settings = (("name", kind), ("type", c.type_name(tensor.dtype)))
+    dtype = accumulator_type(reducer, tensor.dtype)
+    kind = f"tcgen_workspace_{c.type_suffix(dtype)}"
+    settings = (("name", kind), ("type", c.type_name(dtype)))
     is_portable = frame.plan.portable
     order = cn.Helper("order", (("portable", is_portable),), () if is_portable else (cn.Helper("vector_bytes"),))
     helper = cn.Helper("workspace", settings, (order,))
@@ -34,7 +35,8 @@ def write_gathered(passes: Passes) -> None:
                 inner.emit(cn.Evaluate(operation("count", coordinate, is_hashed)))
             else:
                 slot = inner.declare("slot", operation("list", coordinate, is_hashed))
-                inner.emit(accumulation(reducer, tensor.dtype, cn.Load(cn.Member(space, "values"), slot), value))
+                element = cn.Load(cn.Member(space, "values"), slot)
+                inner.emit(accumulation(reducer, dtype, element, converted(value, tensor.dtype, dtype)))
 
         def loops(is_hashed: cn.Expr, inner: Scope) -> None:
             for_each_value(inner, stage, last, span, partial(add, is_hashed))
@@ -50,7 +52,7 @@ def write_gathered(passes: Passes) -> None:
         else:
             at, inner = cn.Var("at"), scope.nested()
             coordinate = inner.declare("coordinate", cn.Load(cn.Member(space, "list"), at))
-            appender.append(inner, operation("take", coordinate), coordinate)
+            appender.append(inner, converted(operation("take", coordinate), dtype, tensor.dtype), coordinate)
             scope.emit(cn.For(at, c.ZERO, scope.declare("count", operation("sort")), tuple(inner.block)))
         scope.emit(cn.Evaluate(operation("clear")))
 
@@ -60,7 +62,7 @@ def write_gathered(passes: Passes) -> None:
         loops()
         scope.emit(cn.Assign(cn.Load(spaces, team.worker), space))
 
-    arguments = (team.size, frame.level_size(tensor, last), team.work, identity_of(reducer, tensor.dtype))
+    arguments = (team.size, frame.level_size(tensor, last), team.work, identity_of(reducer, dtype))
     frame.own(spaces, cn.Call(f"{kind}_free", (spaces,), helper))
     failure = frame.failure(cn.Call(f"{kind}_failed", (spaces,), helper))
     passes.emit(cn.Assign(spaces, cn.Call(f"{kind}_new", arguments, helper)), failure)

@@ -1,0 +1,173 @@
+"""Takes a sum apart where its terms are dense only on the surface, as in `(1 - A(i,j)) * x(j)`.
+
+A factor is its value in the gaps, plus a correction at the stored entries. A value in the gaps that is itself a sum,
+such as `u(i) - v(j)`, goes term by term. Multiplied out, these are contractions that follow the entries.
+
+That subtracts, where the line as written did not. So the kernel also adds up the size of what must cancel, and takes
+the long way for each element where that is too much, or is not finite.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+
+from tcgen.notation import build
+from tcgen.notation.nodes import Call, Expr, Index, Literal, Reduce, Size, replaced, substituted
+from tcgen.notation.precision import doubled, in_double
+from tcgen.notation.sparsity import fill_of, has_fill
+from tcgen.plan.gaps import gap_of
+from tcgen.plan.patterns import pattern_of
+from tcgen.plan.products import Contraction, reduction
+from tcgen.storage.dtypes import BOOL, FLOAT64
+
+MOST_TERMS = 8  # contractions that one sum may become
+# What cancels may be so many times as large as the terms as written. Single precision is expanded in double.
+CANCELLATION = {"float64": 32.0, "complex128": 32.0, "float32": 2.0**24, "complex64": 2.0**24}
+_FAR_INSIDE = 20_000  # a depth for the reductions in a factor that no index around them has
+
+
+def expanded(value: Expr) -> Expr | None:
+    """`value` with one of its sums taken apart, if it has one that can be."""
+    for node in likely_nodes(value):
+        whole = Contraction.of(node, finely=True)
+        if whole.reducer == "sum" and whole.indices and (short := _short_way(node, whole)):
+            fill = fill_of(node)
+            return replaced(value, {node: short if fill is None else build.masked(pattern_of(node), short, fill)})
+    return None
+
+
+def likely_nodes(expr: Expr) -> Iterator[Expr]:
+    """Parents first, and without the long ways, which are seldom taken."""
+    seen, pending = set(), [expr]
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            yield node
+            pending += reversed(likely_children(node))
+
+
+def likely_children(node: Expr) -> tuple[Expr, ...]:
+    match node:
+        case Call("fallback", (trusted, short, _)):
+            return trusted, short
+        case Call("masked", (Call("unlikely") as doubt, _, _)):
+            return (doubt,)
+    return node.children
+
+
+@dataclass(frozen=True)
+class _Factor:
+    written: Expr
+    pattern: Expr | None  # outside it, the factor is worth `gap`
+    gap: Expr
+    gap_terms: Sequence[Expr]
+
+    @staticmethod
+    def of(factor: Expr, indices: frozenset[Index]) -> _Factor:
+        pattern, gap = gap_of(factor, indices)
+        if isinstance(pattern, Literal) or has_fill(factor, 0):
+            wide = in_double(factor)
+            return _Factor(wide, None, wide, _terms(wide) if fill_of(factor) is None else [wide])
+        return _Factor(build.cast(factor, doubled(factor.type)), pattern, in_double(gap), _terms(in_double(gap)))
+
+    @property
+    def terms(self) -> list[Expr]:
+        return [*self._at_entries(self.written, self.gap), *self.gap_terms]
+
+    @property
+    def magnitudes(self) -> list[Expr]:
+        """Terms that add up to its absolute value, or to more."""
+        return [*self._at_entries(_abs(self.written), _abs(self.gap)), *map(_magnitude, self.gap_terms)]
+
+    def margins(self, allowed: Expr) -> list[Expr]:
+        """Terms that add up to what may cancel, less what does."""
+        at_entries = self._at_entries(build.call("multiply", allowed, _abs(self.written)), _abs(self.gap))
+        among_terms = [build.call("negative", _magnitude(term)) for term in self.gap_terms]
+        return [*at_entries, *(among_terms if len(among_terms) > 1 else ())]
+
+    def _at_entries(self, value: Expr, less: Expr) -> list[Expr]:
+        return [build.masked(self.pattern, build.call("subtract", value, less), 0)] if self.pattern else []
+
+
+def _short_way(node: Expr, whole: Contraction) -> Expr | None:
+    factors = [_Factor.of(factor, frozenset(whole.indices)) for factor in whole.factors]
+    if not 1 < math.prod(len(factor.terms) for factor in factors) <= MOST_TERMS:
+        return None
+    total = _multiplied_out(whole.indices, [factor.terms for factor in factors])
+    if node.type.kind not in "fc":  # integers wrap alike in any grouping
+        return build.dense(total)
+    allowed = Literal(CANCELLATION[node.type.name])
+    checks = [build.call("less", _abs(total), Literal(math.inf), dtype=BOOL)]
+    for factor in factors:
+        if margins := factor.margins(allowed):
+            others = (other.magnitudes for other in factors if other is not factor)
+            margin = _multiplied_out(whole.indices, [margins, *others])
+            slack = build.call("add", margin, build.call("multiply", allowed, _abs(total)))
+            checks.append(build.call("greater_equal", slack, Literal(0.0), dtype=BOOL))
+    return build.fallback(build.chain("logical_and", checks), build.cast(total, node.type), node)
+
+
+def _multiplied_out(indices: tuple[Index, ...], factors: Sequence[Sequence[Expr]]) -> Expr:
+    def summed(terms: Sequence[Expr]) -> Expr:
+        body = build.chain("multiply", _apart(terms))
+        for index in indices:
+            if index not in body.free:
+                body = build.call("multiply", body, build.cast(Size(index), body.type))
+        return Contraction.of(reduction("sum", tuple(index for index in indices if index in body.free), body)).expr
+
+    return build.chain("add", map(summed, product(*factors)))
+
+
+def _apart(factors: Sequence[Expr]) -> list[Expr]:
+    """With no index bound in two of them, so that their reductions can become one."""
+    depth, found = _FAR_INSIDE, []
+    for factor in factors:
+        found.append(substituted(factor, {}, depth))
+        depth += sum(len(node.indices) for node in factor.reductions)
+    return found
+
+
+def _terms(expr: Expr) -> list[Expr]:
+    """Products that add up to `expr`. What costs no more than reading one of its operands stays whole."""
+    if isinstance(expr, Literal):
+        return [expr]
+    is_cheap = not expr.reductions and (len(expr.free) < 2 or any(a.free == expr.free for a in expr.accesses))
+    match expr:
+        case _ if is_cheap:
+            found = [expr]
+        case Call("add" | "subtract" as operator, (left, right)):
+            lefts, rights = ([] if _is_zero(side) else _terms(side) for side in (left, right))
+            found = [*lefts, *(rights if operator == "add" else (build.call("negative", term) for term in rights))]
+        case Call("negative" | "divide", (first, *rest)):
+            found = [replace(expr, arguments=(term, *rest)) for term in _terms(first)]
+        case Call("multiply" | "square", arguments):
+            pairs = product(_terms(arguments[0]), _terms(arguments[-1]))
+            found = [build.chain("multiply", _apart(pair)) for pair in pairs]
+        case _:
+            found = [expr]
+    return found if len(found) <= MOST_TERMS else [expr]
+
+
+def _is_zero(expr: Expr) -> bool:
+    return isinstance(expr, Literal) and expr.value == 0
+
+
+def _abs(expr: Expr) -> Expr:
+    return build.call("abs", expr, dtype=np.finfo(expr.type).dtype)
+
+
+def _magnitude(term: Expr) -> Expr:
+    """The product of the absolute values of its factors, which is still a contraction."""
+    match term:
+        case Call("negative", (argument,)):
+            return _magnitude(argument)
+        case Call("multiply" | "divide" as operator, arguments):
+            return Call(operator, tuple(map(_magnitude, arguments)), FLOAT64)
+        case Reduce("sum"):
+            return term.rebuilt(_magnitude)
+    return _abs(term)
