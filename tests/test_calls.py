@@ -93,6 +93,47 @@ def test_another_format_than_the_declared_one_is_converted_with_a_warning():
     assert caught[0].filename == __file__
 
 
+@pytest.mark.parametrize("untidy", [lambda matrix: matrix[:, ::-1], sp.coo_array.transpose, sp.bsr_array])
+def test_a_large_operand_that_is_tidied_at_each_call_draws_a_warning(untidy, recwarn):
+    kernel, matrix = tcgen.compile(SPMV), sp.coo_array(np.ones((300, 300)))
+    matrix = untidy(matrix if untidy is sp.coo_array.transpose else matrix.tocsr())
+    kernel(A=tcgen.asarray(matrix), x=np.ones(300))
+    kernel(A=tcgen.asarray(matrix).to_scipy(), x=np.ones(300))
+    assert not recwarn
+    with pytest.warns(tcgen.PerformanceWarning, match=r"tcgen.asarray\(A\)"):
+        assert kernel(A=matrix, x=np.ones(300)).tolist() == [300] * 300
+
+
+@pytest.mark.parametrize("kind", [np.array, sp.csr_array, sp.csc_matrix, lambda line: tcgen.asarray(line, "coo")])
+def test_one_column_or_row_serves_as_a_vector(kind):
+    kernel = tcgen.compile(SPMV)
+    for line in [x[:, None], x[None]] * 2:
+        assert_array_equal(kernel(A=A, x=kind(line)), product)
+    with pytest.raises(tcgen.Error, match="x has 1 subscripts"):
+        kernel(A=A, x=kind(np.ones((5, 2))))
+
+
+@pytest.mark.parametrize("size", [2**24, 2**40])
+def test_a_dense_result_that_cannot_fit_names_a_format_that_does(size):
+    text, operands = "Y(i,a,j) = X(i,j,k) * W(k,a)", {"W": np.ones((2, 2))}
+    operands["X"] = tcgen.Tensor.from_coo([[0], [0], [0]], [1.0], (size, size, 2), "csf")
+    for _ in range(2):
+        with pytest.raises((MemoryError, tcgen.Error), match="'Y': 'ssd:0,2,1'"):
+            tcgen.evaluate(text, operands)
+    assert tcgen.compile(text, formats={"Y": "ssd:0,2,1"})(operands).nnz == 2
+
+
+def test_the_choice_of_a_kernel_does_not_depend_on_earlier_calls():
+    many = tcgen.asarray(np.ones((3000, 2, 12)), "dsd")
+    few = tcgen.Tensor.from_coo([[0], [0], [0]], [1.0], many.shape, "dsd")
+    fresh, used = (tcgen.compile("y(i) = E(i,j,f) * w(f)") for _ in range(2))
+    used(E=few, w=np.ones(12))
+    for_few = used.explain()
+    for kernel in fresh, used:
+        kernel(E=many, w=np.ones(12))
+    assert used.explain() == fresh.explain() != for_few
+
+
 def test_another_fill_value_than_the_declared_one_is_refused():
     with pytest.raises(tcgen.Error, match="fill value inf"):
         tcgen.compile(SPMV, {"A": "csr"}, fills={"A": np.inf})(A=A, x=x)

@@ -4,6 +4,7 @@ import copy
 import itertools
 import pickle
 import xml.etree.ElementTree as xml
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -260,6 +261,23 @@ class TestPickles:
         assert tensor.format == Format("dcsc", positions="uint8")
         assert_array_equal(tensor.to_numpy(), [[np.inf, np.inf, 1.5], [-2, np.inf, np.inf]])
 
+    def test_the_releases_pickles_of_every_kind_open(self):
+        tensors = pickle.loads((Path(__file__).parent / "pickles" / "tensors-1.pickle").read_bytes())
+        wanted = [DENSE, (DENSE * 1j).astype("c8"), DENSE.T, DENSE != 0, np.int8(3)]
+        assert [str(tensor.format) for tensor in tensors] == ["ds", "uq", "dd:1,0", "sd", ""]
+        assert tensors[3].fill_value is True
+        for tensor, array in zip(tensors, wanted, strict=True):
+            assert_array_equal(tensor.to_numpy(), array, strict=True)
+            assert tensor.values.flags.writeable
+
+    def test_protocol_5_passes_the_arrays_as_buffers(self):
+        tensor, buffers = Tensor.from_numpy(np.ones((100, 100)), "csr"), []
+        data = pickle.dumps(tensor, 5, buffer_callback=buffers.append)
+        again = pickle.loads(data, buffers=buffers)
+        assert len(data) < 1000 and [buffer.raw().readonly for buffer in buffers] == [True, True, False]
+        assert all(map(np.shares_memory, again._stored.arrays, tensor._stored.arrays))
+        assert pickle.loads(data, buffers=[bytes(buffer) for buffer in buffers]).values.flags.writeable
+
     @quick
     @given(cases(), st.integers(0, pickle.HIGHEST_PROTOCOL))
     def test_round_trip(self, case, protocol):
@@ -287,9 +305,10 @@ class TestPickles:
         tensor = pickle.loads(self.VERSION_1.replace(b"\x00\x01\x02\x94", b"\x00\x01\x01\x94"))
         assert_stores_just(tensor, [(1, 0)])
 
-    def test_a_deep_copy_is_independent(self):
+    def test_a_copy_is_independent(self):
         tensor = Tensor.from_numpy(DENSE, "csr")
         copy.deepcopy(tensor).values[:] = 0
+        copy.copy(tensor).values[:] = 0
         assert_array_equal(tensor.to_numpy(), DENSE)
 
 

@@ -67,11 +67,13 @@ class Caller:
             self._launches = {**(self._launches if len(self._launches) < LAUNCHES else {}), key: launch}
         for name, dtype in launch.variant.narrowed:
             number_array(given[name], dtype, name)
-        if shortcut := shortcut_for(recipe, launch, given, operands, out, sizes):
-            self.latest, self._shortcuts = shortcut, (shortcut, *self._shortcuts[: SHORTCUTS - 1])
+        shortcut = shortcut_for(recipe, launch, given, operands, out, sizes)
         pointers = [pointer for operand in operands for pointer in operand.pointers]
         threads = launch.threads if threads is None else checked_threads(threads)
-        return outputs.results_of(recipe, launch, operands, pointers, out, threads)
+        results = outputs.results_of(recipe, launch, operands, pointers, out, threads)
+        if shortcut:  # a call that failed comes here again, for the whole of its error
+            self.latest, self._shortcuts = shortcut, (shortcut, *self._shortcuts[: SHORTCUTS - 1])
+        return results
 
     def _prepared(
         self, operands: Sequence[Stored], weak: Sequence[bool], outs: Sequence[outputs.Out], sizes: Any

@@ -13,8 +13,10 @@ from tcgen.errors import ArgumentError, PerformanceWarning, ShapeError, quoted, 
 from tcgen.notation.nodes import Symbol
 from tcgen.notation.specialize import Traits
 from tcgen.notation.types import WEAK_TYPES
+from tcgen.storage.assemble import from_coordinates
 from tcgen.storage.dtypes import Array, DType, fill_value_of, same_number
-from tcgen.storage.format import is_dense
+from tcgen.storage.expand import to_coordinates
+from tcgen.storage.format import Format, is_dense
 from tcgen.storage.stored import Stored
 
 
@@ -41,12 +43,35 @@ def number_array(value: Any, dtype: DType, name: str) -> Array:
     raise ArgumentError(f"{name} is {quoted(value)}, which does not fit the type {dtype}")
 
 
+def imported(value: Any, name: str, dtype: DType | None) -> Stored:
+    """The arrays of another library's operand, for one call."""
+    stored = stored_of(value, name, dtype)
+    if stored.is_sparse and stored.is_large and not stored.pattern.is_borrowed:
+        message = (
+            f"{name} is sorted or converted at each call, since it is not CSR, CSC or COO with its entries in order "
+            f"and without repeats; do that once, with tcgen.asarray({name})"
+        )
+        warn(message, PerformanceWarning)
+    return stored
+
+
+def _as_vector(line: Stored, name: str) -> Stored:
+    """From one row or one column."""
+    mode = int(line.shape[0] == 1)
+    shape = (line.shape[mode],)
+    if not line.is_sparse:
+        return Stored.dense(shape, Format("d"), line.values, line.fill_value)
+    return from_coordinates([to_coordinates(line)[mode]], line.values, shape, Format("s"), line.fill_value, name)
+
+
 def conformed(value: Any, symbol: Symbol, declared: Traits) -> Stored:
     """The arrays of `value` in the declared format and type. What is already so is borrowed."""
     name = symbol.name
     if type(value) in WEAK_TYPES:
         value = number_array(value, WEAK_TYPES[type(value)] if declared.dtype is None else declared.dtype, name)
-    stored = value._stored if isinstance(value, Tensor) else stored_of(value, name, declared.dtype)
+    stored = value._stored if isinstance(value, Tensor) else imported(value, name, declared.dtype)
+    if len(symbol.shape) == 1 and len(stored.shape) == 2 and 1 in stored.shape:
+        stored = _as_vector(stored, name)
     if len(stored.shape) != len(symbol.shape):
         raise ShapeError(f"{name} has {len(symbol.shape)} subscripts, but its shape is {stored.shape}")
     if declared.dtype is not None and declared.dtype != stored.values.dtype:

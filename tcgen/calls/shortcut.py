@@ -78,7 +78,7 @@ def _passing(value: Any, stored: Stored) -> _Passing | None:
     if kind is Tensor and value._stored is stored:
         return _Passing("tensor", {"kind": stored.kind})
     if kind is np.ndarray and value.dtype == dtype and value.flags.num & PLAIN == PLAIN and not stored.is_sparse:
-        is_in_c_order = modes_of(stored.format) == tuple(range(value.ndim))
+        is_in_c_order = modes_of(stored.format) == tuple(range(len(stored.shape)))
         return _Passing("array", {"dtype": dtype, "shape": value.shape}) if is_in_c_order else None
     if kind in _NUMBERS and _NUMBERS[kind] == dtype:
         return _Passing("number", {"dtype": dtype})

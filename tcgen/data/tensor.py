@@ -23,7 +23,7 @@ from tcgen.storage.assemble import from_coordinates, from_dense
 from tcgen.storage.dtypes import Array, DType, Number, fill_value_of, same_number, value_type
 from tcgen.storage.expand import to_coordinate_matrix, to_dense
 from tcgen.storage.format import Format, for_order, is_dense
-from tcgen.storage.layout import shape_of
+from tcgen.storage.layout import read_only, shape_of
 from tcgen.storage.stored import Stored
 from tcgen.storage.validate import coordinates_of, numbers_of, values_of
 
@@ -147,9 +147,7 @@ class Tensor:
         if self._view is not None and self._view.theirs is not None:  # a view shows the arrays of its matrix
             theirs = getattr(self._view.theirs, role)[level]
             array = theirs if theirs.dtype == array.dtype else array
-        view = array.view()
-        view.flags.writeable = False
-        return view
+        return read_only(array)
 
     def with_values(self, values: Any) -> Tensor:
         """A tensor that shares this one's pattern, and borrows `values`: one for each stored entry."""
@@ -214,6 +212,9 @@ class Tensor:
 
     def _repr_html_(self) -> str:
         return f"<div><pre>{html.escape(repr(self))}</pre>{self._repr_svg_() or ''}</div>"
+
+    def __copy__(self) -> Tensor:
+        return Tensor._of(self._stored.copy())
 
     def __getstate__(self) -> dict[str, Any]:
         return state_of(self._stored)

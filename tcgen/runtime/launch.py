@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from tcgen.errors import FormatError, ShapeError
 from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits
 from tcgen.runtime.library import free
+from tcgen.runtime.memory import format_advice
 from tcgen.runtime.variant import Variants
 from tcgen.storage.buffers import array_at, ffi, pointer_to
 from tcgen.storage.dtypes import INT64, Array
@@ -42,9 +44,11 @@ class Launch:
         self.outputs = variant.program.outputs
         self.shapes = [tuple(found[dimension] for dimension in output.shape) for output in self.outputs]
         for output, shape in zip(self.outputs, self.shapes):
-            require_addressable(
-                [shape[level.mode] for level in output.levels[output.sparse_depth :]], output.written_name
-            )
+            block = [shape[level.mode] for level in output.levels[output.sparse_depth :]]
+            try:
+                require_addressable(block, output.written_name)
+            except FormatError as error:
+                raise FormatError(f"{error}{format_advice(variant.program, output)}") from None
         self._positions = {operand.name: n for n, operand in enumerate(variant.program.operands)}
         self._declared = [traits.get(output.name, Traits()).format for output in self.outputs]
         self._formats = [known or Format(str(o.format)) for known, o in zip(self._declared, self.outputs)]
@@ -55,10 +59,18 @@ class Launch:
 
     def blank(self, n: int) -> Array:
         """Memory for the nth output, which is dense, laid out as its format says."""
-        if self.are_in_c_order[n]:
-            return np.empty(self.shapes[n], self.outputs[n].dtype)
-        modes, shape = modes_of(self.outputs[n].format), self.shapes[n]
-        return np.empty([shape[mode] for mode in modes], self.outputs[n].dtype).transpose(np.argsort(modes))
+        output, shape = self.outputs[n], self.shapes[n]
+        try:
+            if self.are_in_c_order[n]:
+                return np.empty(shape, output.dtype)
+            modes = modes_of(output.format)
+            return np.empty([shape[mode] for mode in modes], output.dtype).transpose(np.argsort(modes))
+        except MemoryError:
+            raise MemoryError(
+                f"{output.written_name} is dense, of shape {shape}, and there are no "
+                f"{math.prod(shape) * output.dtype.itemsize / 2**30:,.1f} GiB for it"
+                + format_advice(self.variant.program, output)
+            ) from None
 
     def run(
         self, operands: Sequence[Operand], pointers: list[Any], threads: int, targets: Sequence[Array | None] = ()
@@ -85,7 +97,8 @@ class Launch:
         """The launch to try after a failure: one with wider index types, where those were left open."""
         names = " or ".join(output.written_name for output in self.outputs)
         if status == NO_MEMORY:
-            raise MemoryError(f"there is not enough memory to compute {names}")
+            advice = "".join(format_advice(self.variant.program, output) for output in self.outputs)
+            raise MemoryError(f"there is not enough memory to compute {names}{advice}")
         if status == BAD_SHAPE:
             raise ShapeError(f"the shapes do not fit the expression for {names}")
         if status not in self._wider:

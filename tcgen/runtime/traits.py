@@ -1,4 +1,7 @@
-"""What the compiler is told of an operand that is at hand."""
+"""What the compiler is told of an operand that is at hand.
+
+Launches are remembered under `Stored.kind`, so nothing here may depend on more than that does.
+"""
 
 from collections.abc import Sequence
 
@@ -9,7 +12,6 @@ from tcgen.storage.stored import Stored
 VAST = 1 << 22  # elements of a compressed mode
 # Each width that is fixed is one more kernel to compile, so there are few, and only for operands that repay it.
 FIXED_WIDTHS = frozenset([*range(1, 17), 32, 64, 128])
-WORTH_FIXING = 1 << 16  # elements
 
 
 def traits_of(stored: Stored) -> Traits:
@@ -27,7 +29,7 @@ def widths_of(operands: Sequence[Stored]) -> list[int | None]:
     """
 
     def width(stored: Stored) -> int | None:
-        if len(stored.shape) < 2 or len(stored.values) < WORTH_FIXING:
+        if len(stored.shape) < 2 or not stored.is_large:
             return None
         last = levels_of(stored.format)[-1]
         return stored.shape[last.mode] if last.is_dense and stored.shape[last.mode] in FIXED_WIDTHS else None

@@ -73,3 +73,9 @@ def plain(array: Array) -> Array:
     if not (flags.c_contiguous and flags.aligned and array.dtype.isnative):
         array = array.astype(array.dtype.newbyteorder("="), order="C")
     return array.ravel()
+
+
+def read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -13,6 +13,8 @@ from tcgen.storage.dtypes import Array, Number
 from tcgen.storage.format import Format, is_dense, modes_of
 from tcgen.storage.pattern import Pattern
 
+LARGE = 1 << 16  # values, from which a kernel made for the operand, or a word on its cost, is worth while
+
 
 @dataclass(frozen=True, eq=False)
 class Stored:
@@ -63,10 +65,15 @@ class Stored:
     def is_sparse(self) -> bool:
         return not is_dense(self.format)
 
+    @property
+    def is_large(self) -> bool:
+        return len(self.values) >= LARGE
+
     @cached_property
     def kind(self) -> str:
         """All that the choice and the checks of a kernel depend on, as one key. Equal ones are one object."""
-        return _kind(self.shape, self.format, tuple([array.dtype for array in self.arrays]), repr(self.fill_value))
+        types = tuple([array.dtype for array in self.arrays])
+        return _kind(self.shape, self.format, types, repr(self.fill_value), self.is_large)
 
     @cached_property
     def pointers(self) -> tuple[Any, ...]:
