@@ -21,8 +21,14 @@ enum {
                                     or a max or min would have no elements; nothing was computed */
   TCGEN_NO_MEMORY = 2,           /* an allocation failed */
   TCGEN_POSITIONS_OVERFLOW = 3,  /* a result has more entries than the type of its pos arrays can count */
-  TCGEN_COORDINATES_OVERFLOW = 4, /* a mode of a result is longer than the type of its crd arrays can number */
-  TCGEN_BAD_VALUE = 5            /* an operand holds a value that the expression cannot take; nothing was written */
+  TCGEN_COORDINATES_OVERFLOW = 4 /* a mode of a result is longer than the type of its crd arrays can number */
+};
+#endif
+#ifndef TCGEN_DATA_STATUS
+#define TCGEN_DATA_STATUS
+enum {
+  TCGEN_BAD_VALUE = 5,  /* an operand holds a value that the expression cannot take; nothing was written */
+  TCGEN_BAD_OPERAND = 6 /* the entries of a tensor are not sorted, unique and in range */
 };
 #endif
 
@@ -36,20 +42,25 @@ extern "C" {
  *   - a singleton level has the one position p, with its coordinate in crd.
  * Coordinates start at 0, and entries are sorted in the order of the levels, unique and in range. No position of
  * a compressed level is without entries. The kernel trusts all this of its operands.
- * The value of an entry is in vals, at its position in the last level. */
+ * The value of an entry is in vals, at its position in the last level. All kernels share these types. */
 
-/* L: level 0 is dense and stores mode 0; level 1 is compressed and stores mode 1.
- * What is not stored is worth False.
- * The caller owns it, and the kernel only reads it. */
+#ifndef TCGEN_DS_BOOL_I32_OPERAND
+#define TCGEN_DS_BOOL_I32_OPERAND
+/* Level 0 is dense and stores mode 0; level 1 is compressed and stores mode 1. */
 typedef struct {
-  int64_t shape[2]; /* the sizes of i, i */
+  int64_t shape[2];
   const int32_t *pos1; /* shape[0] + 1 elements */
   const int32_t *crd1; /* pos1[shape[0]] elements */
   const bool *vals; /* pos1[shape[0]] elements */
-} triangles_L;
+} tcgen_ds_bool_i32_operand;
+#endif
+
+/* L has the sizes of i, i. What is not stored is worth False. The kernel only reads it. */
+typedef tcgen_ds_bool_i32_operand triangles_L;
 
 /* Computes count, and returns one of the status codes above. After a failure nothing stays allocated.
- * No result may overlap another argument. `threads` is the most threads to use, or 0 for OpenMP's default.
+ * No result may overlap another argument.
+ * `threads` is the most threads to use, or 0 for OpenMP's default.
  * The same arguments and thread count give the same bits. Several threads may call it at once. */
 int triangles(int64_t *count, const triangles_L *L, int threads);
 

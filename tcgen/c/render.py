@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -79,7 +80,11 @@ def render(template: str, **values: Any) -> str:
 
 
 def render_helper(helper: Helper) -> str:
-    return render(f"support/{helper.template}.c.j2", **dict(helper.settings)).strip()
+    """Under a guard, so that kernels can share a translation unit. Code of another release has another guard."""
+    template, settings = f"support/{helper.template}.c.j2", dict(helper.settings)
+    usual = render(template, **settings | {"portable": False})  # either version serves any kernel
+    guard = f"TCGEN_{helper.template.upper()}_{zlib.crc32(usual.encode()):08X}"
+    return f"#ifndef {guard}\n#define {guard}\n{render(template, **settings).strip()}\n#endif"
 
 
 def helpers_of(functions: Iterable[Function]) -> list[Helper]:
@@ -122,8 +127,9 @@ class Printer:
             for part in statement.children if not statement.blocks else ():
                 self._changing.update(n.operand for n in part.walk() if isinstance(n, Unary) and n.operator == "&")
 
-    def text(self, is_static: bool = True) -> str:
-        parameters = [self.declaration(parameter, restrict=is_static) for parameter in self.function.parameters]
+    def text(self, is_static: bool = True, aliased: Collection[Var] = ()) -> str:
+        """The arrays of a static function do not overlap, unless they are among the `aliased`."""
+        parameters = [self.declaration(p, restrict=is_static and p not in aliased) for p in self.function.parameters]
         lines = self._macros.Function(self.function, parameters, is_static, self).splitlines()
         return "\n".join(
             part for line in lines if line.strip() for part in _wrapped(line.replace(BLANK, "").rstrip())

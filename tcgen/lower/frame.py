@@ -8,7 +8,7 @@ from functools import reduce
 
 from tcgen.c import build as c
 from tcgen.c.fusing import fused
-from tcgen.c.names import unique
+from tcgen.c.names import prefixed
 from tcgen.c.nodes import (
     Assign,
     Call,
@@ -82,8 +82,8 @@ def pointer(name: str, dtype: DType | None, is_const: bool = False) -> Var:
 
 
 class Frame:
-    def __init__(self, plan: Plan, global_names: Iterable[str]) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, name: str, global_names: Iterable[str]) -> None:
+        self.plan, self.name = plan, name
         self.threads, self.status = Var("threads", "int"), Var("status", "int")
         self.global_names = list(global_names)
         self.functions: list[Function] = []
@@ -164,7 +164,7 @@ class Frame:
         arrays = [array for tensor in self.plan.names for array in self.arrays(tensor).members.values()]
         ranks = {variable: n for n, variable in enumerate(dict.fromkeys([*self._sizes.values(), *arrays]))}
         parameters = tuple(sorted(used, key=lambda v: (v.type != "int", ranks.get(v, len(ranks)))))
-        function = Function(unique(name, self.global_names), returns, parameters, body, comment)
+        function = Function(prefixed(self.name, name, self.global_names), returns, parameters, body, comment)
         self.global_names.append(function.name)
         self.functions.append(function)
         self.notes[-1].functions.append(function)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
@@ -16,7 +17,6 @@ from tcgen.plan.nodes import Plan
 class Member:
     name: str  # pos1, crd1 or vals
     element: str  # its C type
-    is_const: bool
     level: int | None = None
 
 
@@ -48,21 +48,28 @@ class Parameter:
         return f"const {self.struct} *" if self.struct else self.element
 
     @property
+    def layout(self) -> str:
+        """What its struct depends on. All kernels share `<layout>_operand` and `<layout>_result`."""
+        format = self.tensor.format
+        widths = [format.positions, format.coordinates] if self.tensor.sparse_depth else []
+        types = [self.tensor.dtype, *dict.fromkeys(width for width in widths if width is not None)]
+        return "_".join(["tcgen", *re.findall(r"\w+", str(format)), *map(c.type_suffix, types)])
+
+    @property
     def members(self) -> list[Member]:
         found, format = [], self.tensor.format
-        is_const = not self.is_written or bool(self.lender)
         for n, level in enumerate(self.tensor.levels):
             for name, dtype, exists in [
                 ("pos", format.positions, level.has_positions),
                 ("crd", format.coordinates, level.has_coordinates),
             ]:
                 if exists and dtype is not None:
-                    found.append(Member(f"{name}{n}", c.type_name(dtype), is_const, n))
-        return [*found, Member("vals", self.element, not self.is_written)]
+                    found.append(Member(f"{name}{n}", c.type_name(dtype), n))
+        return [*found, Member("vals", self.element)]
 
     @property
     def owned(self) -> list[Member]:
-        return [member for member in self.members if self.is_allocated and not member.is_const]
+        return [member for member in self.members if self.is_allocated and (member.level is None or not self.lender)]
 
 
 @dataclass(frozen=True)

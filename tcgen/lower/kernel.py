@@ -1,6 +1,6 @@
 """Lowers a whole plan to the kernel's function: checks of the arguments, the stages, and the clean-up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from tcgen.c import build as c
@@ -23,11 +23,12 @@ class Lowered:
     functions: tuple[cn.Function, ...]  # the kernel is the last; the others are static
     global_names: tuple[str, ...]
     notes: tuple[StageNotes, ...]
+    values: Mapping[Symbol, cn.Var]  # of each parameter, as the functions know them
 
 
 def lower(plan: Plan, name: str) -> Lowered:
     interface = Interface.of(plan, name)
-    frame = Frame(plan, interface.global_names)
+    frame = Frame(plan, name, interface.global_names)
     fault = cn.Var("fault", "int64_t *")
     stages = list(_stages(frame, fault))
     arguments = {parameter: _argument(frame, parameter) for parameter in interface.parameters}
@@ -55,7 +56,7 @@ def lower(plan: Plan, name: str) -> Lowered:
         spent = [a for a in frame.owned if a not in kept and a not in later and any(a in s.variables for s in stage)]
         body += stage
         body += [s for array in spent if later for s in (frame.owned[array], cn.Assign(array, c.NULL))]
-    body += [cn.Assign(member, array) for member, array in returned]
+    body += [cn.Assign(member, _writable(array)) for member, array in returned]
     can_fail = any(isinstance(statement, cn.Fail) for statement in cn.statements_of(body))
     unwanted = tuple(release for array, release in frame.owned.items() if array in kept)
     body += [cn.CleanUp()] * can_fail + [release for array, release in frame.owned.items() if array not in kept]
@@ -66,7 +67,8 @@ def lower(plan: Plan, name: str) -> Lowered:
     unused = [p for p in parameters if not any(p in statement.variables for statement in block)]
     kernel = cn.Function(name, "int", parameters, (*(cn.Evaluate(cn.Cast("void", p)) for p in unused), *block))
     functions = _with_fault(kernel, fault) if plan.program.requirements else (kernel,)
-    return Lowered(interface, (*frame.functions, *functions), tuple(frame.global_names), tuple(frame.notes))
+    values = {parameter.tensor: frame.arrays(parameter.tensor).values for parameter in interface.parameters}
+    return Lowered(interface, (*frame.functions, *functions), tuple(frame.global_names), tuple(frame.notes), values)
 
 
 def _with_fault(kernel: cn.Function, fault: cn.Var) -> tuple[cn.Function, cn.Function]:
@@ -99,6 +101,11 @@ def _refusing(
         cn.Assign(cn.Load(fault, c.ONE), cn.Cast("int64_t", value)),
     )
     return [cn.If(broken, (*search, *report)), frame.failure(broken, BAD_VALUE)]
+
+
+def _writable(array: cn.Var) -> cn.Expr:
+    """All results of a format have one type, even one that only points to an operand's index arrays."""
+    return cn.Cast(f"{array.element} *", array) if array.type.startswith("const ") else array
 
 
 def _argument(frame: Frame, parameter: Parameter) -> cn.Var:
