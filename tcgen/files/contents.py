@@ -6,17 +6,11 @@ from typing import IO, Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
-from tcgen.files.casts import held
 from tcgen.files.paths import File
-from tcgen.files.places import Places
-from tcgen.files.symmetry import Symmetry, with_mirror_image
+from tcgen.files.symmetry import Symmetry
 from tcgen.storage.blocks import blocks
 from tcgen.storage.dtypes import FLOAT64, Array, DType, Number
-from tcgen.storage.expand import to_coordinates
 from tcgen.storage.format import Format
-from tcgen.storage.layout import index_type
-from tcgen.storage.stored import Stored
-from tcgen.storage.validate import numbers_of
 
 Field = Literal["real", "integer", "unsigned-integer", "complex", "pattern", "untyped"]
 
@@ -31,11 +25,6 @@ class Source:
     shape: tuple[int, ...] | None
     base: int
     name: str | None
-
-    def cast(self, values: Array) -> Array:
-        """Values from a binary file in the wanted type. That comes first, so that repeats are summed in it."""
-        values = numbers_of(values.astype(np.float32) if values.dtype.name == "float16" else values, self.file.path)
-        return values if self.dtype is None else held(Places(self.file), values, self.dtype)
 
     def chosen(self, names: Sequence[str], thing: str) -> str:
         """The one of `names` that the caller named, or else the only one."""
@@ -103,25 +92,3 @@ class Contents(NamedTuple):
         for block in blocks(self.body.size):
             coords = np.unravel_index(np.arange(block.start, block.stop), self.body.shape) if self.body.ndim else ()
             yield Block(list(coords), self.body.flat[block], block.stop - block.start)
-
-
-def array_contents(source: Source, array: Array) -> Contents:
-    array = source.cast(array)
-    return Contents(Header(array.ndim, array.shape, array.size, array.dtype, dense=True), array)
-
-
-def stored_contents(
-    source: Source, stored: Stored, symmetry: Symmetry = "general", format: Format | None = None
-) -> Contents:
-    """`stored` has been through the checks of `storage.validate`, after `Source.cast`."""
-
-    def entries() -> Iterator[Block]:
-        coords = to_coordinates(stored)
-        for block in blocks(len(stored.values)):
-            keys = [key[block].astype(index_type(size - 1)) for key, size in zip(coords, stored.shape)]
-            places = Places(source.file, lambda row, start=block.start: f"entry {start + row}")  # type: ignore[misc]
-            yield Block(*with_mirror_image(places, keys, stored.values[block], symmetry), block.stop - block.start)
-
-    header = Header(len(stored.shape), stored.shape, len(stored.values), stored.values.dtype, symmetry=symmetry)
-    header.format, header.fill_value = format, stored.fill_value
-    return Contents(header, entries())

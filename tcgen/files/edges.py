@@ -44,8 +44,8 @@ def _next_row(lines: Lines) -> Line | None:
 
 
 def _is_heading(lines: Lines, line: Line) -> bool:
-    names = [name.strip('" ').lower() for name in re.split("[,;\t]", line.text)]
-    names = names if len(names) > 1 else line.text.lower().split()
+    separator = next((mark for mark in ",;\t" if mark in line.text), None)  # a name may have spaces
+    names = [name.strip('" \t').lower() for name in line.text.split(separator)]
     if any(_NUMBER.fullmatch(name) for name in names):
         return False
     if len(names) > 2 and (not names[0] or names[1] in ("source", "src", "from")):

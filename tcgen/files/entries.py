@@ -9,8 +9,8 @@ import numpy as np
 
 from tcgen.files.casts import EXACT_IN_FLOAT64, UINT64, Untyped, held
 from tcgen.files.contents import Block, Header, Source
+from tcgen.files.indices import coordinates
 from tcgen.files.lines import Lines
-from tcgen.files.places import Places
 from tcgen.files.symmetry import with_mirror_image
 from tcgen.files.table import Table
 from tcgen.storage.dtypes import FLOAT64, INT64, Array
@@ -76,22 +76,6 @@ class ColumnReader:
             values = self._untyped.exact(table.places, values, {row: table.last_word(row) for row in large})
             self._header.dtype = values.dtype
         return columns, values
-
-
-def coordinates(places: Places, indices: Array, size: int, base: int, where: str = "") -> Array:
-    """Indices from `base` as coordinates from 0."""
-    largest = int(indices.max(initial=base))
-
-    def cause(row: int) -> str:
-        index = f"the index {indices[row]}{where}"
-        if indices[row] >= base:
-            return f"{index} is beyond the size {size}"
-        return f"{index} is below {base}" + ("" if indices[row] else "; for a file that counts from 0, give base=0")
-
-    if indices.min(initial=base) < base or largest - base >= size:
-        places.refuse((indices < base) | (indices >= size + base), cause)
-    checked: Array = (indices - base).astype(index_type(largest - base))
-    return checked
 
 
 def _implied(header: Header, start: int, count: int) -> list[Array]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import IO, Any
 
 from tcgen.errors import ArgumentError, FileError, quoted
-from tcgen.files import edges, frostt, matrix_market
+from tcgen.files import binsparse, edges, frostt, matlab, matrix_market, metis, numpy_files, rutherford_boeing, smtx
 from tcgen.files.contents import Contents, Source, Target
 from tcgen.files.paths import File, PathLike
 from tcgen.storage.stored import Stored
@@ -36,7 +36,26 @@ KINDS = {
     "mtx": Kind("Matrix Market", ".mtx .mm", matrix_market.read, matrix_market.write, base=1),
     "ttx": Kind("Matrix Market of any order", ".ttx", matrix_market.read, matrix_market.write, base=1),
     "tns": Kind("FROSTT and Tensor Toolbox", ".tns", frostt.read, frostt.write, base=1),
+    "rb": Kind(
+        "Rutherford-Boeing and Harwell-Boeing",
+        ".rb .hb .rua ...",
+        rutherford_boeing.read,
+        base=1,
+        more_suffixes=rutherford_boeing.TYPE_CODE,
+    ),
+    "npy": Kind("NumPy's array", ".npy", numpy_files.read_npy, numpy_files.write_npy),
+    "npz": Kind(
+        "SciPy's, pydata/sparse's or NumPy's archive",
+        ".npz",
+        numpy_files.read_npz,
+        numpy_files.write_npz,
+        has_names=True,
+    ),
+    "mat": Kind("MATLAB 5 and 7.3", ".mat", matlab.read, has_names=True),
+    "binsparse": Kind("Binsparse in HDF5", ".h5 .hdf5", binsparse.read, binsparse.write, has_names=True),
     "edges": Kind("a list of edges", ".edges .el", edges.read, base=0),
+    "graph": Kind("METIS", ".graph", metis.read, base=1),
+    "smtx": Kind("the Deep Learning Matrix Collection's pattern", ".smtx", smtx.read, base=0),
 }
 _COMPRESSIONS = ("gz", "bz2", "xz")
 
@@ -44,7 +63,7 @@ _COMPRESSIONS = ("gz", "bz2", "xz")
 def kinds_text() -> str:
     """The table, for help."""
     rows = [
-        f"  {name:<11}{kind.suffixes:<16}{kind.title}{'' if kind.write else ', read only'}"
+        f"  {name:<11}{kind.suffixes:<18}{kind.title}{'' if kind.write else ', read only'}"
         for name, kind in KINDS.items()
     ]
     return "\n".join(["Kinds of file, and the names that imply them (text may also be .gz, .bz2 or .xz):", *rows])
