@@ -36,7 +36,7 @@ def first_results() -> list[float]:
 def planning_seconds() -> float:
     """For a chain of nine CSR matrices times a vector, whose contraction order matters more than any."""
     text = "y(i0) = " + " * ".join(f"A{n}(i{n},i{n + 1})" for n in range(9)) + " * x(i9)"
-    typed = specialize(read_program(text)[0], {f"A{n}": Traits(tcgen.Format("csr")) for n in range(9)})
+    typed = specialize(read_program(text), {f"A{n}": Traits(tcgen.Format("csr")) for n in range(9)})
     return timeit.timeit(partial(make_plan, typed), number=1)
 
 

@@ -8,11 +8,12 @@ import warnings
 import numpy as np
 
 import tcgen
+from tcgen.notation.parser import parse
+from tcgen.notation.sums import other_reading
 from tests import reference
 from tests.checks import Case, Sparse, numbers
 
-DTYPES = ["bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))]
-DTYPES += ["float32", "float64", "complex64", "complex128"]
+DTYPES = reference.CASTS
 INDEX_TYPES = DTYPES[1:9]
 WIDTHS = [7, 8, 9, 15, 16, 17, 31, 33, 64, 67]
 # Sizes at which the work passes the threshold for threads, while a dense grid of all indices still fits.
@@ -24,15 +25,20 @@ def random_case(seed):
 
 
 def draw_case(chance):
-    """Draws again until NumPy gives the program a meaning."""
+    """Draws again until NumPy gives the program a meaning, and each implicit sum has one reading."""
     while True:
         try:
             with warnings.catch_warnings(action="error"):
                 case = _Drawing(chance).case()
                 case.expected()
-            return case
         except (TypeError, ValueError, ArithmeticError, Warning):
             continue
+        if has_one_reading(case.text):
+            return case
+
+
+def has_one_reading(text):
+    return not any(other_reading(s.value, s.value.free - s.target.free) for s in parse(text))
 
 
 class _Drawing:
@@ -73,7 +79,7 @@ class _Drawing:
         dtype = case.expected()["R"].value.numbers.dtype.name
         if self.maybe(0.12):
             head, _, value = case.text.rpartition(" = ")
-            case.text, case.out = f"{head} += {value}", "R"
+            case.text, case.out = f"{head} {self.pick(['+=', '+=', '-='])} {value}", "R"
             self.operands["R"] = self.tensor(shape, dtype) if shape else numbers(self.rng, (), dtype)
         elif shape and self.maybe(0.65):
             options["formats"]["R"] = self.format(shape)
@@ -110,13 +116,15 @@ class _Drawing:
         if depth <= 0:
             access = self.access(indices)
             return f"stored({access})" if not self.is_algebra and self.maybe(0.06) else access
-        kind = self.pick("***+" if self.is_algebra else "***++/pcuubwrrr")
+        kind = self.pick("***+" if self.is_algebra else "***++/pcuubwrrr%t")
         if kind == "r":
             name = self.pick([*reference.REDUCTIONS, "sum", "sum", "max", "min"])
             bound = self.chance.sample(indices, 1 if name.startswith("arg") else self.pick([1, 1, 2]))
             return f"{name}({', '.join(bound)}, {self.expression(depth - 1, indices, values + bound)})"
         if kind == "u":
             return f"{self.pick([*reference.UNARY, '-', '-'])}({inner()})"
+        if kind == "t":
+            return f"{self.pick(DTYPES)}({inner()})"
         if kind == "w":
             return f"where({inner()}, {side()}, {side()})"
         if kind == "p":
@@ -124,13 +132,16 @@ class _Drawing:
         left, right = self.chance.sample([inner(), side()], 2)
         if kind == "b":
             return f"{self.pick(reference.BINARY)}({left}, {right})"
-        symbol = self.pick({"+": "++-", "c": ["<", "<=", ">", ">=", "==", "!="]}.get(kind, kind))
+        symbols = {"+": "++-", "c": ["<", "<=", ">", ">=", "==", "!="], "%": ["//", *"%&|^"]}
+        symbol = self.pick(symbols.get(kind, kind))
         return f"({left} {symbol} {right})"
 
     def constant(self, values):
         if self.maybe(0.25):
             self.operands[name := next(self.names)] = self.pick([2, 0, 1.5, -0.5, 3])
             return name
+        if values and self.maybe(0.1):
+            return f"{self.pick(values)}.size"
         return self.pick(["0", "1", "2", "3", "0.5", "(-1.5)", *values, *["inf", "nan"] * self.has_extremes])
 
     def access(self, indices):

@@ -17,21 +17,26 @@ from scipy.special import erf
 OPERATORS = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power",
     ast.USub: "negative", ast.Lt: "less", ast.LtE: "less_equal", ast.Gt: "greater", ast.GtE: "greater_equal",
-    ast.Eq: "equal", ast.NotEq: "not_equal",
+    ast.Eq: "equal", ast.NotEq: "not_equal", ast.FloorDiv: "floor_divide", ast.Mod: "remainder",
+    ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor",
 }  # fmt: skip
 UNARY = ["abs", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "floor", "ceil", "sign"]
 UNARY += ["conj", "real", "imag", "isnan", "logical_not"]
 BINARY = ["copysign", "maximum", "minimum", "logical_and", "logical_or", "logical_xor"]
 REDUCTIONS = ["sum", "prod", "max", "min", "any", "all", "argmin", "argmax"]
+CASTS = ["bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))]
+CASTS += ["float32", "float64", "complex64", "complex128"]
 CONSTANTS = {"inf": np.inf, "nan": np.nan}
 
 _ON_NUMBERS = {
     "add": operator.add, "subtract": operator.sub, "multiply": operator.mul, "divide": operator.truediv,
-    "power": operator.pow, "negative": operator.neg,
+    "power": operator.pow, "negative": operator.neg, "floor_divide": operator.floordiv, "remainder": operator.mod,
+    "bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor,
 }  # fmt: skip
 _ROUNDING = {*_ON_NUMBERS, "abs", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"} - {"negative"}
 # The arguments whose gaps decide the outcome alone, and the fill value with which they do.
 _DECIDING = {"multiply": (2, 0), "divide": (1, 0), "logical_and": (2, False), "logical_or": (2, True)}
+_DECIDING |= {"floor_divide": (1, 0), "remainder": (1, 0), "bitwise_and": (2, 0)}
 _IDENTITIES = {"sum": 0, "prod": 1, "any": False, "all": True}
 
 
@@ -97,7 +102,7 @@ def _callee(node):
 
 
 def _is_access(node):
-    return _callee(node) not in (None, *UNARY, *BINARY, *REDUCTIONS, "where", "stored")
+    return _callee(node) not in (None, *UNARY, *BINARY, *REDUCTIONS, *CASTS, "where", "stored")
 
 
 def _parts(node):
@@ -129,6 +134,10 @@ def _applied(name, arguments):
     """NumPy's function, but for the differences that tcgen states."""
     if name in _ON_NUMBERS and not any(isinstance(x, np.ndarray | np.generic) for x in arguments):
         return _ON_NUMBERS[name](*arguments)
+    if name in CASTS:
+        if np.iscomplexobj(arguments[0]) and np.dtype(name).kind not in "bc":
+            raise TypeError("tcgen does not drop an imaginary part")
+        return np.asarray(arguments[0]).astype(name)
     if name == "sign":
         return np.where(np.equal(arguments[0], 0), arguments[0], np.sign(arguments[0]))
     if name == "erf" and np.iscomplexobj(arguments[0]):
@@ -159,8 +168,8 @@ class _Run:
             tree = ast.parse(right.strip(), mode="eval").body
             self.lay_out_grid(tree)
             value = self.placed(self.visit(tree, set(self.grid) - set(kept)), kept)
-            if left.endswith("+"):
-                value = self.call("add", [self.tensors[name], value])
+            if left.endswith(("+", "-")):
+                value = self.call("add" if left.endswith("+") else "subtract", [self.tensors[name], value])
             if name in formats:
                 value = self.held(value, formats[name], fills.get(name))
             results[name] = self.tensors[name] = value
@@ -219,6 +228,8 @@ class _Run:
     def leaf(self, node):
         if isinstance(node, ast.Name) and node.id in self.grid:
             return Value(self.grid[node.id])
+        if isinstance(node, ast.Attribute):
+            return Value(self.sizes[node.value.id])
         if isinstance(node, ast.Constant) or getattr(node, "id", None) in CONSTANTS:
             number = node.value if isinstance(node, ast.Constant) else CONSTANTS[node.id]
             return Value(number, False, number, is_literal=True)
@@ -242,6 +253,8 @@ class _Run:
         stored, fill = self.pattern(name, arguments)
         open = reduce(np.logical_or, [argument.open for argument in arguments])
         has_sum = any(argument.has_sum for argument in arguments)
+        if name in CASTS and "int" in name and np.asarray(x := arguments[0].numbers).dtype.kind == "f":
+            open = open | ~((x > np.iinfo(name).min - 1.0) & (x < np.iinfo(name).max + 1.0))  # NumPy promises nothing
         if isinstance(numbers, np.ndarray | np.generic):
             if fill is not None:
                 fill = np.asarray(fill).astype(numbers.dtype)[()]

@@ -118,8 +118,8 @@ class TestRun:
         assert np.array_equal(printed('run "r = x(j) * x(j)" --vjp x -i x:x.tns -i dr:1.0'), 2 * X)
 
     def test_a_warning_is_one_plain_line(self):
-        result = invoke('generate "r = exp(x(j) * z(j))"')
-        assert result.exit_code == 0 and result.stderr.startswith("Warning: j is summed outside")
+        result = invoke('"r = x(j)" -time=3')
+        assert result.exit_code == 0 and result.stderr.startswith("Warning: -time=3 has no effect")
 
 
 class TestGenerate:

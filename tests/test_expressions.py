@@ -1,9 +1,14 @@
 """Lowering is total: the kinds of expression that trouble sparse compilers, each beside the dense reference."""
 
 import re
+import subprocess
+import sys
 
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 
+import tcgen
 from tests.checks import check, dense, sparse
 
 SIZES = {"i": 6, "j": 6, "k": 6, "l": 3, "m": 4}
@@ -55,7 +60,7 @@ def test_sparse_results_from_any_storage_order(text, formats):
         ("R(i) = max(j, A(i,j) * min(k, A(j,k) + x(k)))", "A=ds"),
         ("R(i) = sum(j, A(i,j) * sum(j, A(j,i)))", "A=ds"),
         ("R = A(i,j) * A(j,k) * A(k,i) * (j < i)", "A=ds"),
-        ("R(i,j) = x(i) / A(j,k) + 3 / B(l,m)", "x=s"),
+        ("R(i,j) = sum(k, x(i) / A(j,k)) + sum(l, m, 3 / B(l,m))", "x=s"),
         ("R(i,i) = x(i) * z(i)", "R=ds x=s"),
         ("R(i) = 1 / (2 + abs(A(i,i)))", "A=ss"),
         ("R(i,l) = T(i,l,i)", "R=uq T=ucq"),
@@ -85,6 +90,61 @@ def test_affine_subscripts(text, shape, format, sizes):
     check(text, sizes=sizes, A=sparse(shape, format))
 
 
+@pytest.mark.parametrize(
+    "text, short",
+    [
+        ("y(i) = (x(i+1) - x(i)) * w(i)", "w"),
+        ("y(i) = (x(i+1) - x(i)) * w(i+1)", "w"),
+        ("y(i) = (x(i+1) - x(i)) / (w(i+1) - w(i))", "w"),
+        ("d(i) = x(i+1) - x(i); y(i) = d(i) * w(i)", "w"),
+        ("y(i) = x(i+1) - x(i) + sum(j, w(j))", "out"),
+    ],
+)
+def test_a_difference_of_neighbours_is_not_cut_short_unless_asked(text, short):
+    x, w = np.arange(10.0), np.arange(1.0, 6)
+    arguments = {"x": x, "w": w, "out": np.zeros(4) if short == "out" else None}
+    with pytest.raises(tcgen.Error, match=rf"size 9 to run through x, but mode 0 of {short} .* sizes="):
+        tcgen.evaluate(text, **arguments)
+    size = 5 if "* w(i)" in text else 4
+    assert len(tcgen.evaluate(text, **arguments, sizes={"i": size})) == size
+
+
+def test_the_widest_difference_sets_the_size():
+    x = np.arange(10.0) ** 2
+    found = tcgen.evaluate("y(i) = x(i+1) - x(i) + z(i+2) - z(i)", x=x, z=x)
+    assert_array_equal(found, np.diff(x)[:8] + x[2:] - x[:8])
+
+
+@pytest.mark.parametrize(
+    "value, subscripts",
+    [
+        ("A(i,j) * U(i,a) * M(a,b) * U(j,b)", "ij,ia,ab,jb->ij"),
+        ("U(i,a) * A(i,j) * M(a,b) * M(b,c) * U(j,c)", "ia,ij,ab,bc,jc->ij"),
+        ("A(i,k) * U(i,a) * M(a,b) * A(k,j) * U(j,b)", "ik,ia,ab,kj,jb->ij"),
+        ("A(i,j) * U(i,a) * M(a,h) * U(j,a)", "ij,ia,ah,ja->ijh"),
+    ],
+)
+def test_a_sparse_matrix_times_anything_elementwise_is_sparse(value, subscripts):
+    operands = {"A": tcgen.asarray(np.eye(6, k=1), "csr"), "U": dense(6, 3), "M": dense(3, 3)}
+    result = tcgen.evaluate(f"P({','.join(subscripts.partition('>')[2])}) = {value}", **operands)
+    wanted = np.einsum(subscripts, *(np.asarray(operands[factor[0]]) for factor in value.split(" * ")))
+    assert_allclose(result.to_numpy(), wanted)
+    assert result.nnz <= 5 * result.to_numpy()[0, 0].size
+
+
+@pytest.mark.parametrize("text", ["P(i,k) = A(i,j) * U(j,a) * U(k,a)", "P(i,b) = A(i,j) * U(i,a) * U(j,a) * U(j,b)"])
+def test_a_sparse_matrix_that_is_summed_into_dense_factors_gives_an_array(text):
+    assert type(tcgen.evaluate(text, A=tcgen.asarray(np.eye(6), "csr"), U=dense(6, 3))) is np.ndarray
+
+
+@pytest.mark.parametrize("text", ["R(i,j) -= A(i,k) * A(k,j) - 1", "R(i,i) -= A(i,k)"])
+def test_subtracting_from_a_result(text):
+    A, before = sparse((6, 6), "csr").tensor(), dense(6, 6)
+    M = A.to_numpy()
+    wanted = before - (M @ M - 1 if "j" in text else np.diag(M.sum(1)))
+    assert_array_equal(tcgen.evaluate(text, A=A, out=before), wanted)
+
+
 def test_a_strided_convolution_of_a_sparse_image():
     check("R(i,j) = A(i+p,2*j+q) * W(p,q)", sizes={"i": 5, "j": 4}, A=sparse((7, 9), "csr"), W=dense(3, 2))
 
@@ -111,3 +171,11 @@ def test_programs(text, outputs):
         A=sparse((6, 6), "csr"),
         x=dense(6),
     )
+
+
+def test_standalone_c_agrees_with_its_dense_loops_on_integer_operators_and_casts(tmp_path):
+    text = "y(i) -= (a(i) // b(i) ^ a(i) % b(i) | int32(1e9 * x(i)) & i.size) + x(i) // 0.3 * (x(i) % b(i))"
+    arguments = [text, "-t", "a:int32", "-t", "b:int8", "-f", "a:s", "--name", "job", "--dir", tmp_path, "--project"]
+    subprocess.run([sys.executable, "-m", "tcgen", "generate", *arguments], check=True)
+    flags = "CFLAGS=-fsanitize=undefined,float-cast-overflow -fno-sanitize-recover=all"
+    subprocess.run(["make", "-s", "-C", tmp_path, "test", flags], check=True)

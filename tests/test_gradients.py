@@ -2,18 +2,18 @@
 
 import pickle
 import re
-import warnings
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcgen
 from tcgen.notation.operators import OPERATORS
+from tests.programs import has_one_reading
 
 N = 4
 ORDERS = {"A": 2, "S": 2, "B": 3, "U": 2, "V": 2, "x": 1, "z": 1}
@@ -88,6 +88,7 @@ def test_every_function_has_its_derivative():
     arguments = {1: "x(i) * z(i)", 2: "x(i), 2 - z(i)", 3: "x(i) > 1, z(i), x(i)"}
     terms = [f"{name}({arguments[f.arity]})" for name, f in functions.items() if name != "stored"]
     terms += ["abs(1 - x(i))", "copysign(1 - x(i), 1 - z(i))", "x(i) ** z(i)", "x(i) ** -1.5", "x(i) ** 3", "-z(i)"]
+    terms += ["(5 * x(i)) % z(i)", "(5 * x(i)) // z(i) * x(i)", "float64(x(i)) * int8(3 * z(i)) / i.size"]
     text = "y(i) = " + " + ".join(f"{n + 1.0} * {term}" for n, term in enumerate(terms))
     check(tcgen.compile(text), operands_of(text))
 
@@ -107,8 +108,8 @@ EXPRESSIONS = _combined(st.recursive(st.sampled_from(LEAVES), _combined, max_lea
 @given(EXPRESSIONS, st.sampled_from(["", "i", "j,i"]), st.sampled_from(["csf", "coo"]), st.integers(0, 99))
 def test_random_expressions_agree_with_finite_differences(expression, subscripts, format, seed):
     text = f"y({subscripts}) = z(0) * {expression}"
-    with warnings.catch_warnings(action="ignore"):  # of sums outside functions
-        kernel = tcgen.compile(text)
+    assume(has_one_reading(text))
+    kernel = tcgen.compile(text)
     sizes = dict.fromkeys(re.findall(r"\b[ijk]\b", text), N)
     operands = operands_of(text, format, seed)
 
@@ -247,7 +248,7 @@ def test_what_has_no_gradient_is_refused(text, dtypes, names, message):
 @pytest.mark.parametrize(("x", "z", "message"), [(np.arange(2), np.ones(2), "x is int"), ([1.0], [1j], "z is complex")])
 def test_arguments_without_a_gradient_are_refused(x, z, message):
     with pytest.raises(tcgen.Error, match=message):
-        tcgen.compile("y = abs(x(i) * z(i) * 0.5 + 1) * x(i)").vjp("x")(x=x, z=z, dy=1.0)
+        tcgen.compile("y = sum(i, abs(x(i) * z(i) * 0.5 + 1) * x(i))").vjp("x")(x=x, z=z, dy=1.0)
 
 
 def trained(*shape):

@@ -1,7 +1,6 @@
 """How text is read, and how mistakes in it are reported."""
 
 import contextlib
-import warnings
 
 import numpy as np
 import pytest
@@ -16,7 +15,7 @@ from tests.checks import check, dense, sparse
 
 
 def meaning(text):
-    return show(read_program(text)[0].assignments[-1].value)
+    return show(read_program(text).assignments[-1].value)
 
 
 @pytest.mark.parametrize(
@@ -36,6 +35,10 @@ def test_operators_bind_as_in_python():
     a, b, c = 2.0, 3.0, 0.5
     text = "-a ** b ** c + a / b / c - a - b * -c + a ** -c + (a - b < c) + 1e-1 + .5 + 2."
     assert tcgen.evaluate(f"r() = {text}", a=a, b=b, c=c) == pytest.approx(eval(text))
+    a, b, c = np.int64(45), np.int64(-7), np.int64(3)
+    text = "(a | b ^ c & a + b) * 1000 + a // b * c % 8 - -a // c + (a & 7 == 5) + (a ^ b | c) * 100"
+    assert tcgen.evaluate(f"r = {text}", a=a, b=b, c=c) == eval(text)
+    assert eval(meaning(f"r = {text}")) == eval(text)
 
 
 @pytest.mark.parametrize(
@@ -45,7 +48,10 @@ def test_operators_bind_as_in_python():
         ("y(i) = A(i,j) - x(j)", "sum(j, A(i,j)) - sum(j, x(j))"),
         ("y(i) = z(i) * -A(i,j)", "z(i) * -sum(j, A(i,j))"),
         ("y(i) = A(i,j) / z(i)", "sum(j, A(i,j)) / z(i)"),
-        ("y(i) = z(i) / A(i,j)", "sum(j, z(i) / A(i,j))"),
+        ("y(i) = x(j) / A(i,j)", "sum(j, x(j) / A(i,j))"),
+        ("y(i) = A(i,j) / j.size", "sum(j, A(i,j)) / j.size"),
+        ("r = b(i) % 2", "sum(i, b(i) % 2)"),
+        ("r = float32(b(i))", "sum(i, float32(b(i)))"),
         ("y(i) = (A(i,j) + z(i)) * x(j)", "sum(j, (A(i,j) + z(i)) * x(j))"),
         ("r = exp(b(i))", "sum(i, exp(b(i)))"),
         ("r = b(i) ** 2", "sum(i, b(i) ** 2)"),
@@ -57,19 +63,59 @@ def test_where_an_implicit_sum_stands(implicit, explicit):
     assert meaning(implicit) == explicit
 
 
-def test_only_a_contraction_inside_a_function_draws_a_warning():
-    with pytest.warns(UserWarning, match=r"sum\(k"):
-        tcgen.compile("Y(i,j) = tanh(U(i,k) * V(j,k))")
-    with warnings.catch_warnings(action="error"):
-        tcgen.compile("r = exp(b(i))")
-        tcgen.compile("Y(i,j) = sum(k, tanh(U(i,k) * V(j,k)))")
+@pytest.mark.parametrize(
+    "text, inside",
+    [
+        ("Y(i,j) = tanh(U(i,k) * V(j,k))", "tanh(sum(k, U(i,k) * V(j,k)))"),
+        ("r = sum(i, (b(i) - A(i,j) * x(j)) ** 2)", "sum(i, (b(i) - sum(j, A(i,j) * x(j))) ** 2)"),
+        ("a = r(i) * r(i) / (p(i) * q(i))", "sum(i, r(i) * r(i)) / sum(i, p(i) * q(i))"),
+        ("y(i) = A(i,j) * x(j) > 0", "sum(j, A(i,j) * x(j)) > 0"),
+        ("y(i) = A(i,j) * x(j) % 7", "sum(j, A(i,j) * x(j)) % 7"),
+        ("P(i,j) = exp(S(i,j)) / exp(S(i,k))", "exp(S(i,j)) / sum(k, exp(S(i,k)))"),
+        ("y(i) = A(i,j) + z(i) / A(i,j)", "sum(j, A(i,j)) + z(i) / sum(j, A(i,j))"),
+        ("y(i) = log(x(i) / x(j))", "log(x(i) / sum(j, x(j)))"),
+        ("d(i) = A(i,j) ** -0.5", "sum(j, A(i,j)) ** (-0.5)"),
+        ("d(i) = A(i,j) ** (-1 / 2)", "sum(j, A(i,j)) ** (-1 / 2)"),
+        ("r = sqrt(x(i) ** 2)", "sqrt(sum(i, x(i) ** 2))"),
+        ("y(i) = x(i) / sqrt(x(j) ** 2 / n + e)", "x(i) / sqrt(sum(j, x(j) ** 2) / n + e)"),
+        ("r = (abs(x(i)) ** p) ** (1 / p)", "sum(i, abs(x(i)) ** p) ** (1 / p)"),
+        ("r = m + log(exp(x(i) - m))", "m + log(sum(i, exp(x(i) - m)))"),
+    ],
+)
+def test_a_sum_with_two_readings_is_refused_with_both(text, inside):
+    with pytest.raises(tcgen.Error, match="two places") as caught:
+        tcgen.compile(text)
+    _, first, _, second, *_ = (line.strip() for line in str(caught.value).splitlines())
+    assert first == inside != second
+    for spelling in (first, second):
+        assert meaning(f"{text.partition('=')[0]} = {spelling}") == spelling
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "(x(i) - m) ** 2",
+        "p(i) * log(p(i) / q(i))",
+        "w(i) * sqrt(x(i) ** 2)",
+        "log(1 + exp(x(i)))",
+        "sqrt(x(i) ** 2 + y(i) ** 2)",
+        "where(x(i) > 0, 1 / x(i), 0)",
+        "sqrt(x(i))",
+        "2 ** -x(i)",
+    ],
+)
+def test_a_sum_with_one_reading_stands_outside(value):
+    assert meaning(f"r = {value}") == meaning(f"r = sum(i, {value})")
 
 
 @pytest.mark.parametrize(
     "text, place, cause",
     [
         ("y(i) = A(i,j) x(j)", "x(j)", "expected an operator"),
-        ("y(i) = x(i) ^ 2", "^", r"written \*\*"),
+        ("y(i) = x(i) / x.size", "x.size", "x is no index"),
+        ("y(i) = x(i) / i.len", "len", "'size'"),
+        ("y(i) = x(i) / A(i,k)", "k", "two places"),
+        ("y(i) = exp[x(i)]", "x(i)", "round brackets"),
         ("y(i) = x(i) @ z(i)", "@", "no meaning"),
         ("y(i) = x(i]", "]", r"',' or '\)'"),
         ("y(i) = * x(i)", "*", "a tensor, a number"),
@@ -82,9 +128,9 @@ def test_only_a_contraction_inside_a_function_draws_a_warning():
         ("y(i) = max(x(i), 0)", "max", "use maximum"),
         ("r = argmin(i, j, A(i,j))", "argmin", "one index"),
         ("r = sum(i, i, x(i))", "sum", "distinct"),
-        ("log(i) = x(i)", "log", "built-in"),
+        ("log(i) = x(i)", "log", r"built-in.*log\[i\]"),
         ("y(i) = 0 < x(i) <= 1", "<=", "do not chain"),
-        ("y(i) == x(i)", "==", "'=' or"),
+        ("y(i) == x(i)", "==", "'=', '\\+=' or"),
     ],
 )
 def test_a_mistake_is_named_and_pointed_at(text, place, cause):
@@ -101,13 +147,32 @@ def test_what_is_no_assignment_is_refused(text):
         tcgen.compile(text)
 
 
-TOKENS = ["A", "x", "i", "j", "A(i,j)", "x(i)", "sum(", "max(", "stored(", "exp(", "1", "0.5", "inf", "é", "\0", "\n"]
+TOKENS = [
+    "A",
+    "x",
+    "i",
+    "j",
+    "A(i,j)",
+    "x(i)",
+    "sum(",
+    "max(",
+    "stored(",
+    "exp(",
+    "1",
+    "0.5",
+    "inf",
+    "size",
+    "int8(",
+    "é",
+    "\0",
+    "\n",
+]
 
 
 @settings(max_examples=300)
-@given(st.sampled_from(["", "r = ", "y(i) += "]), st.lists(st.sampled_from([*TOKENS, *"()[],;=+-*/<#"]), max_size=9))
+@given(st.sampled_from(["", "r = ", "y(i) += "]), st.lists(st.sampled_from([*TOKENS, *"()[],;=+-*/<#%&."]), max_size=9))
 def test_any_text_gives_a_kernel_or_an_error(start, tokens):
-    with contextlib.suppress(tcgen.Error), warnings.catch_warnings(action="ignore"):
+    with contextlib.suppress(tcgen.Error):
         assert "kernel(" in tcgen.compile(start + " ".join(tokens)).source
 
 
@@ -156,7 +221,7 @@ def test_the_deepest_nesting_and_the_longest_chain():
     [
         "int main lambda for double while",
         "I NAN errno complex NULL INT64_MAX",
-        "linux unix bool EOF HUGE_VAL size_t",
+        "linux unix EOF bool HUGE_VAL size_t",
         "α β Σ 行 列 é",
         "A A_vals A_pos1 i i_size A_p1",
         "kernel status threads part parts work",
@@ -176,6 +241,20 @@ def test_any_identifier_names_a_tensor_or_an_index(names, monkeypatch):
     a, b = sparse((4, 5), "csr", "complex128").tensor(), sparse((5, 6), "csr").tensor()
     result = tcgen.compile(f"{C}({i},{j}) = {A}({i},{k}) * {B}({k},{j})")({A: a, B: b})
     assert_allclose(result.to_numpy(), a.to_numpy() @ b.to_numpy())
+
+
+def test_a_built_in_name_is_taken_only_before_a_round_bracket():
+    x = np.array([1.0, 2])
+    found = tcgen.evaluate("exp[max] = log[max] * sum + inf[max] + exp(int8[]) + max", log=x, sum=3, inf=x, int8=0.0)
+    assert_array_equal(found, 4 * x + 1 + [0, 1])
+    assert meaning("y(i) = log(log[i] + sum)") == "log(log[i] + sum[])"
+
+
+def test_a_tensor_that_is_read_as_a_function_is_shown_its_brackets():
+    with pytest.raises(tcgen.Error, match=r"float32\[i\]"):
+        tcgen.evaluate("y(i) = v(i) * float32(j)", v=np.ones(2), float32=np.ones(2))
+    with pytest.raises(tcgen.Error, match=r"sin\[i\]"):
+        tcgen.compile("y(i) = v(i) * sin(i)", formats={"sin": "s"})
 
 
 def test_a_name_that_python_normalises_can_be_passed_as_a_keyword():

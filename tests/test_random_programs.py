@@ -10,8 +10,6 @@ from tests import sanitize
 from tests.checks import Case, dense, sparse
 from tests.programs import draw_case, random_case
 
-pytestmark = pytest.mark.filterwarnings("ignore:.* is summed outside")
-
 
 @settings(max_examples=40)
 @given(st.randoms(use_true_random=True))

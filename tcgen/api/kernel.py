@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import sys
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
+from tcgen.calls.arithmetic import Arithmetic
 from tcgen.calls.caller import Caller
 from tcgen.calls.recipe import Recipe, make_recipe
 from tcgen.compiler import Compiled, compile_program
@@ -35,6 +35,8 @@ class Kernel:
     def _prepare(self, recipe: Recipe, variants: Variants | None = None) -> None:
         self._recipe = recipe
         self._caller = Caller(recipe, variants)
+        self._arithmetic: Arithmetic[Kernel] | None = Arithmetic(recipe, Kernel._of)
+        self._rest: Kernel | None = None  # what the latest new kind of call left to do after Python's arithmetic
         self._gradients: dict[tuple[str, ...], Kernel] = {}
 
     def __call__(
@@ -56,6 +58,11 @@ class Kernel:
     def _unusual(self, operands: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
         if (result := self._caller.quickly(operands, out, sizes, threads)) is not None:
             return result
+        if self._arithmetic and (done := self._arithmetic.done(operands)):
+            self._rest, operands = done
+            result = done[0]._caller.latest(operands, out, sizes, threads)
+            return done[0]._unusual(operands, out, sizes, threads) if result is None else result
+        self._rest = None
         if any(type(operand).__module__.startswith("dask.array") for operand in operands.values()):
             from tcgen.chunked import lazy_call  # Dask is optional
 
@@ -99,6 +106,8 @@ class Kernel:
 
     def explain(self, *, graphviz: bool = False) -> str:
         """How the kernel works, and what it costs: for the operands of its latest new kind of call, or as declared."""
+        if self._rest:
+            return self._rest.explain(graphviz=graphviz)
         traits = self._caller.latest_traits
         compiled = compile_program(self._recipe.program, traits, self._recipe.options) if traits else self._compiled
         return as_graphviz(compiled) if graphviz else as_text(compiled)
@@ -136,10 +145,7 @@ def compile(
     name: str | None = None,
 ) -> Kernel:
     """The kernel for `text`. What is not declared here is taken from the arguments of each call."""
-    recipe = make_recipe(text, formats, dtypes, fills, outputs, prune, order, portable, name)
-    for doubt in recipe.doubts:
-        warnings.warn(doubt, stacklevel=2)
-    return Kernel._of(recipe)
+    return Kernel._of(make_recipe(text, formats, dtypes, fills, outputs, prune, order, portable, name))
 
 
 def evaluate(text: str, mapping: Mapping[str, Any] | None = None, /, **operands: Any) -> Any:

@@ -11,6 +11,7 @@ from tcgen.data.foreign import stored_of
 from tcgen.data.tensor import Tensor, asarray
 from tcgen.errors import ArgumentError, PerformanceWarning, ShapeError, quoted, warn
 from tcgen.notation.nodes import Symbol
+from tcgen.notation.parser import square_brackets_for
 from tcgen.notation.specialize import Traits
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.storage.assemble import from_coordinates
@@ -27,6 +28,8 @@ def with_written_names(given: Mapping[Any, Any], wanted: Sequence[str]) -> dict[
 
 
 def check_names(given: Mapping[Any, Any], wanted: Sequence[str]) -> None:
+    if taken := [name for name in given if name not in wanted and square_brackets_for(name)]:
+        raise ArgumentError(f"{taken[0]} is not an operand{square_brackets_for(taken[0])}")
     if missing := [name for name in wanted if name not in given]:
         raise ArgumentError(f"the operand {missing[0]} is missing; the kernel takes {quoted(list(wanted), 300)}")
     if surplus := [name for name in given if name not in wanted]:

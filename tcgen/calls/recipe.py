@@ -13,13 +13,15 @@ import numpy as np
 from tcgen.c.names import is_taken_globally
 from tcgen.compiler import Options, exclusively
 from tcgen.errors import ArgumentError, quoted
+from tcgen.notation.migration import from_version_1
 from tcgen.notation.nodes import Program
+from tcgen.notation.parser import square_brackets_for
 from tcgen.notation.program import read_program
 from tcgen.notation.specialize import Traits
 from tcgen.storage.dtypes import DType, Number, fill_value_of, value_type
 from tcgen.storage.format import Format, for_order
 
-VERSION = 1  # of the state in pickles
+VERSION = 2  # of the state in pickles
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,6 @@ class Recipe:
     fills: Mapping[str, Number]
     outputs: tuple[str, ...] | None  # None if a call returns one result, not a tuple
     options: Options
-    doubts: tuple[str, ...] = ()  # warnings about the text
     assumed: Mapping[str, Traits] = field(default_factory=dict)  # of undeclared operands, until a call shows them
     forward: Recipe | None = None  # what this is the gradient of
     variables: tuple[str, ...] = ()  # and with respect to what
@@ -72,6 +73,9 @@ class Recipe:
 
 def written_recipe(state: Mapping[str, Any]) -> Recipe:
     """The recipe for the text in a `Recipe.state`, before any gradient was taken."""
+    if state.get("version") == 1:
+        with exclusively():
+            state = {**state, "version": 2, "text": from_version_1(state["text"])}
     if state.get("version") != VERSION:
         raise ArgumentError(f"this kernel was stored by a newer tcgen (as version {quoted(state.get('version'))})")
     arguments = {key: value for key, value in state.items() if key not in ("version", "vjp")}
@@ -92,7 +96,7 @@ def make_recipe(
 ) -> Recipe:
     wanted = None if outputs is None else _names(outputs, "outputs")
     with exclusively():
-        program, doubts = read_program(text, wanted)
+        program = read_program(text, wanted)
     tensors = [*program.operands, *(assignment.target.tensor for assignment in program.assignments)]
     orders = {tensor.written_name: len(tensor.shape) for tensor in tensors}
     formats, dtypes, fills = (
@@ -112,7 +116,6 @@ def make_recipe(
         {tensor: _fill(fill, dtypes.get(tensor), tensor) for tensor, fill in fills.items()},
         None if isinstance(outputs, str) and len(wanted or ()) == 1 else wanted,
         Options(_function_name("kernel" if name is None else name), bool(prune), loops, bool(portable)),
-        tuple(doubts),
     )
 
 
@@ -129,7 +132,8 @@ def _by_tensor(given: Any, role: str, tensors: Mapping[str, int]) -> dict[str, A
     for name in given or ():
         if name not in tensors:
             known = quoted([tensor for tensor in tensors if tensor.isidentifier()], 300)
-            raise ArgumentError(f"{role} names {quoted(name)}, which is not in the expression; its tensors are {known}")
+            advice = square_brackets_for(name) or f"; its tensors are {known}"
+            raise ArgumentError(f"{role} names {quoted(name)}, which is not in the expression{advice}")
     return {name: value for name, value in (given or {}).items() if value is not None}
 
 

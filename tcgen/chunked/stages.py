@@ -79,7 +79,7 @@ class Workshop:
             case Coordinate(form):
                 return np.int64(sum(times * here[index].start for index, times in form.terms))
             case Size(index):
-                return np.int64(self.sizes[index.dimension])
+                return self.sizes[index.dimension]
         raise TypeError(node)
 
     def _placed(self, tensor: Symbol, box: Box, block: Node) -> Grid:

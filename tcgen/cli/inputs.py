@@ -13,6 +13,7 @@ from tcgen.files.kinds import file_at
 from tcgen.files.reading import assembled, default_format, open_contents
 from tcgen.files.spelling import number_in
 from tcgen.notation.nodes import Dimension, Symbol
+from tcgen.notation.parser import square_brackets_for
 from tcgen.notation.specialize import Traits
 from tcgen.storage.assemble import from_coordinates, from_dense
 from tcgen.storage.dtypes import FLOAT64, fill_value_of, same_number
@@ -47,7 +48,8 @@ class _File(NamedTuple):
 def read_operands(recipe: Recipe, inputs: Mapping[str, Input], sizes: Mapping[Dimension, int]) -> dict[str, Any]:
     operands = {operand.name: operand for operand in recipe.program.operands}
     if surplus := [name for name in inputs if name not in operands]:
-        raise ArgumentError(f"-i names {quoted(surplus[0])}, but the operands are {quoted(list(operands), 300)}")
+        takes = f"the operands are {quoted(list(operands), 300)}{square_brackets_for(surplus[0])}"
+        raise ArgumentError(f"-i names {quoted(surplus[0])}, but {takes}")
     if missing := [name for name in operands if name not in inputs]:
         raise ArgumentError(f"the operand {missing[0]} has no input; give -i {missing[0]}:FILE")
 

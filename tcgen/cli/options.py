@@ -1,6 +1,5 @@
 """The options that describe a kernel, which `run`, `generate` and `explain` share."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -114,8 +113,6 @@ def recipe_from(
             raise ArgumentError(f"--index-type names {quoted(tensor)}, which has no format; give it one with -f")
         formats = {**formats, tensor: Format(formats[tensor], width.positions, width.coordinates)}
     recipe = make_recipe(expression, formats, dtypes, fills, results, prune, order, portable, name)
-    for doubt in recipe.doubts:
-        warnings.warn(doubt, stacklevel=2)
     return recipe if vjp is None else gradient_recipe(recipe, [operand.strip() for operand in vjp.split(",")])
 
 

@@ -110,6 +110,9 @@ class _Sweep:
                     self._visit(body, inner)
             case Call("masked", (pattern, value, _)):
                 self._visit(value, replace(adjoint, value=apply("masked", pattern, adjoint.value, _ZERO)))
+            case Call("cast", (value,), dtype):
+                if dtype.kind == "f":
+                    self._visit(value, adjoint)
             case Call(operator, arguments):
                 varying = [n for n, argument in enumerate(arguments) if self._varying_reads(argument)]
                 if len(varying) > 1 and operator in ("add", "subtract"):

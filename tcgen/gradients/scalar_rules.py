@@ -20,6 +20,16 @@ _BY_SYMBOL = {operator.symbol: name for name, operator in OPERATORS.items() if o
 _TRUTH_VALUED = {_BY_SYMBOL[symbol] for symbol in ("<", "<=", ">", ">=", "==", "!=")} | {"stored", "logical_not"}
 
 
+class _Steps(sympy.Function):  # type: ignore[misc]
+    """A function that is constant between its jumps."""
+
+    def fdiff(self, argindex: int = 1) -> Any:
+        return sympy.S.Zero
+
+
+_LOCALS = {**dict(zip(_NAMES, _PLACEHOLDERS)), "floor_divide": type("floor_divide", (_Steps,), {})}
+
+
 def through_call(call: Call, n: int, adjoint: Adjoint) -> Iterator[Adjoint]:
     """The adjoint of the nth argument: a term for each case in which the derivative is not zero."""
     rule = _derivative(call.operator, n)
@@ -36,7 +46,7 @@ def through_call(call: Call, n: int, adjoint: Adjoint) -> Iterator[Adjoint]:
 @cache
 def _derivative(operator: str, n: int) -> Any:
     forms = OPERATORS[operator].sympy or ("0",)
-    function = sympy.sympify(forms[n % len(forms)], dict(zip(_NAMES, _PLACEHOLDERS)))
+    function = sympy.sympify(forms[n % len(forms)], _LOCALS)
     return sympy.powsimp(function.diff(_PLACEHOLDERS[n]))  # y * x**(y - 1) is finite at 0; y * x**y / x is not
 
 

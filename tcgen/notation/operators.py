@@ -87,6 +87,20 @@ def _structural(function: Callable[..., Any], arity: int, public: bool = False) 
     return Operator(function, arity, {}, cost=0, public=public)
 
 
+def _bitwise(function: Callable[..., Any], symbol: str, on_bool: str, annihilators: Any = ()) -> Operator:
+    return Operator(function, 2, {"b": on_bool, "iu": f"({{T}})(x {symbol} y)"}, symbol, annihilators)
+
+
+def _truncation(name: str, least: int, end: int) -> Operator:
+    """A float as an integer. C leaves the outcome undefined unless it fits; here it is then `least`, as on x86."""
+
+    def function(x: Any) -> Any:
+        return np.where((x >= float(least)) & (x < float(end)), x, least).astype(name)
+
+    spelling = f"x >= {least}.0 && x < {end}.0 ? ({name}_t)x : {'INT' + name[3:] + '_MIN' if least else 0}"
+    return Operator(function, 1, {"f": spelling}, public=False)
+
+
 _COMPLEX_PRODUCT = (  # as NumPy's; C's own calls a slow routine that recovers infinities
     "{make}(creal{f}(x) * creal{f}(y) - cimag{f}(x) * cimag{f}(y), "
     "creal{f}(x) * cimag{f}(y) + cimag{f}(x) * creal{f}(y))"
@@ -99,6 +113,23 @@ _COMPLEX_EXPM1 = (
     "{make}(expm1{f}(creal{f}(x)) * cos{f}(cimag{f}(x)) - 2 * pow{f}(sin{f}(cimag{f}(x) / 2), 2), "
     "exp{f}(creal{f}(x)) * sin{f}(cimag{f}(x)))"
 )
+# C rounds a quotient toward zero, and traps on a divisor of zero and on the least integer over -1.
+_FLOORED_QUOTIENT = {
+    "i": "if (y == 0 || y == -1) return y ? ({T})(0 - ({U})x) : 0;\n"
+    "return ({T})(x / y - (x % y != 0 && (x < 0) != (y < 0)));",
+    "u": "y ? ({T})(x / y) : 0",
+    "f": """if (y == 0) return x / y;
+const {T} rest = fmod{f}(x, y);
+const {T} nearly = (x - rest) / y - (rest != 0 && (rest < 0) != (y < 0)), below = floor{f}(nearly);
+return nearly == 0 ? copysign{f}(0, x / y) : nearly - below > 0.5{f} ? below + 1 : below;""",
+}
+_FLOORED_REMAINDER = {
+    "i": "const {T} rest = y == 0 || y == -1 ? 0 : ({T})(x % y);\n"
+    "return rest != 0 && (rest < 0) != (y < 0) ? ({T})(rest + y) : rest;",
+    "u": "y ? ({T})(x % y) : 0",
+    "f": "const {T} rest = fmod{f}(x, y);\n"
+    "return rest == 0 ? copysign{f}(0, y) : (rest < 0) != (y < 0) ? rest + y : rest;",
+}
 _ZERO_ON_EITHER_SIDE = ((0, 0), (1, 0))
 
 OPERATORS: dict[str, Operator] = {
@@ -113,12 +144,18 @@ OPERATORS: dict[str, Operator] = {
         sympy=("x * y",),
     ),
     "divide": Operator(np.divide, 2, {"fc": "/"}, "/", ((0, 0),), cost=4, sympy=("x / y",)),
+    "floor_divide": Operator(np.floor_divide, 2, _FLOORED_QUOTIENT, "//", ((0, 0),), cost=10),
+    "remainder": Operator(
+        np.remainder, 2, _FLOORED_REMAINDER, "%", ((0, 0),), cost=10, sympy=("x - y * floor_divide(x, y)",)
+    ),
+    "bitwise_and": _bitwise(np.bitwise_and, "&", "&&", _ZERO_ON_EITHER_SIDE),
+    "bitwise_or": _bitwise(np.bitwise_or, "|", "||"),
+    "bitwise_xor": _bitwise(np.bitwise_xor, "^", "x != y"),
     "power": Operator(
         np.power,
         2,
         {
-            "i": "if (y < 0) return x == 1 ? 1 : x != -1 ? 0 : y % 2 ? -1 : 1;\n" + _BY_SQUARING,
-            "u": _BY_SQUARING,
+            "iu": _BY_SQUARING,
             "f": "pow",
             "c": "y == 0 ? 1 : x == 0 && creal(y) > 0 ? 0 : cpow{f}(x, y)",
         },
@@ -182,8 +219,13 @@ OPERATORS: dict[str, Operator] = {
     ),
     # wins(j, argmax(j, x)): whether j takes the gradient of a max or a min. `adjoints` knows it by name.
     "wins": Operator(np.equal, 2, {"i": "x == y"}, public=False),
-    # Converts its argument to the type of the call.
+    # Converts its argument to the type of the call. From a float to an integer, one of the next three comes first.
     "cast": Operator(np.asarray, 1, {}, public=False),
+    "to_int32": _truncation("int32", -(2**31), 2**31),
+    "to_int64": _truncation("int64", -(2**63), 2**63),
+    "to_uint64": _truncation("uint64", 0, 2**64),
+    # huge(x): a Python integer beyond int64, which the operand x holds as uint64 or float64. Typing removes it.
+    "huge": _structural(lambda x: x, 1),
     # stored(x): true where x is stored, and an unstored false elsewhere.
     "stored": _structural(lambda x: False, 1, public=True),
     # dense(x): x, stored everywhere.

@@ -4,12 +4,26 @@ from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
 
 from tcgen.errors import NotationError, quoted
-from tcgen.notation.nodes import Access, Affine, Call, Coordinate, Expr, Index, Literal, Reduce, Symbol, transformed
+from tcgen.notation.nodes import (
+    Access,
+    Affine,
+    Call,
+    Coordinate,
+    Expr,
+    Index,
+    Literal,
+    Reduce,
+    Size,
+    Symbol,
+    transformed,
+)
 from tcgen.notation.operators import OPERATORS, REDUCERS
+from tcgen.storage.dtypes import VALUE_TYPES
 from tcgen.storage.format import MAX_ORDER
 from tcgen.storage.layout import MAX_SIZE
 
@@ -19,8 +33,10 @@ MAX_OPERATIONS = 1000
 MAX_ACCESSES = 256
 MAX_INDICES = 48  # in one assignment
 
-PRECEDENCE = {"<": 1, "<=": 1, ">": 1, ">=": 1, "==": 1, "!=": 1, "+": 2, "-": 2, "*": 3, "/": 3, "**": 5}
-SIGN_PRECEDENCE = 4
+_WEAKEST_FIRST = ["< <= > >= == !=", "|", "^", "&", "+ -", "* / // %", "", "**"]  # a sign binds at the blank
+PRECEDENCE = {symbol: n for n, symbols in enumerate(_WEAKEST_FIRST, 1) for symbol in symbols.split()}
+SIGN_PRECEDENCE = PRECEDENCE["**"] - 1
+UPDATES = {"+=": "add", "-=": "subtract"}
 _INFIX = {operator.symbol: name for name, operator in OPERATORS.items() if operator.symbol and operator.arity == 2}
 _CONSTANTS = ("inf", "nan")
 _CLOSING = {"(": ")", "[": "]"}
@@ -28,12 +44,12 @@ _TOKEN = re.compile(
     r"(?P<space>[^\S\n]+|\#[^\n]*|\ufeff)"
     r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?:j(?!\w))?)"
     r"|(?P<name>(?:\w|[^\x00-\x7f\s])+)"
-    r"|(?P<mark>\*\*|[<>=!+]=|[-+*/<>=()\[\],;\n])"
+    r"|(?P<mark>\*\*|//|[-<>=!+]=|[-+*/%&|^<>=()\[\],;.\n])"
     r"|(?P<stray>.)"
 )
 
 
-class _Token(NamedTuple):
+class Token(NamedTuple):
     kind: str
     text: str
     at: int
@@ -43,7 +59,8 @@ class _Token(NamedTuple):
 class Statement:
     target: Access
     value: Expr
-    accumulates: bool
+    update: str | None  # the operator of `+=` or `-=`
+    places: Mapping[str, int]  # where in the text each name first stands bare, as an index does
 
 
 def parse(text: str) -> list[Statement]:
@@ -55,8 +72,36 @@ def parse(text: str) -> list[Statement]:
     return _Parser(text).statements()
 
 
+def tokens_of(text: str) -> Iterator[Token]:
+    """All but spaces and comments."""
+    found = (Token(match.lastgroup or "", match[0], match.start()) for match in _TOKEN.finditer(text))
+    return (token for token in found if token.kind != "space")
+
+
+def is_built_in(name: str) -> bool:
+    """Whether the name is taken before a round bracket."""
+    return _is_callable(name) or name in _CONSTANTS
+
+
+def square_brackets_for(name: object) -> str:
+    """What to add to a message about a name that the user took for a tensor's."""
+    if not isinstance(name, str) or not is_built_in(name):
+        return ""
+    return f"; {name} is a built-in name, so a tensor of that name takes square brackets, as in {name}[i]"
+
+
+def pointed(text: str, at: int) -> str:
+    """The part of `text` around a place, with a caret under it."""
+    start = max(text.rfind("\n", 0, at) + 1, at - 70)
+    line = text[start : at + 40].partition("\n")[0]
+    shown = "".join(character if character.isprintable() else " " for character in line)
+    width = sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in shown[: at - start])
+    return f"    {shown}\n    {' ' * width}^"
+
+
 def _is_callable(name: str) -> bool:
-    return name in REDUCERS or (name in OPERATORS and OPERATORS[name].public and not OPERATORS[name].symbol)
+    is_function = name in OPERATORS and OPERATORS[name].public and not OPERATORS[name].symbol
+    return is_function or name in REDUCERS or name in VALUE_TYPES
 
 
 class _Parser:
@@ -65,33 +110,32 @@ class _Parser:
         self.tokens = self.scan()[::-1]
         self.orders: dict[str, int] = {}
         self.indices: set[str] = set()  # of the current statement
-        self.bare_names: dict[str, _Token] = {}  # scalars, or indices used as values: the statement's end will tell
+        self.bare_names: dict[str, Token] = {}  # scalars, or indices used as values: the statement's end will tell
+        self.sized_names: dict[str, Token] = {}  # those before `.size`
         self.nesting = self.operations = self.accesses = 0
 
-    def scan(self) -> list[_Token]:
-        tokens: list[_Token] = []
+    def scan(self) -> list[Token]:
+        tokens: list[Token] = []
         open_brackets = 0
-        for match in _TOKEN.finditer(self.text):
-            token = _Token(match.lastgroup or "", match[0], match.start())
+        for token in tokens_of(self.text):
             if token.kind == "stray" or (token.kind == "name" and not token.text.isidentifier()):
-                advice = "; a power is written **" if token.text == "^" else ""
-                self.fail(f"{quoted(token.text)} has no meaning here{advice}", token)
+                self.fail(f"{quoted(token.text)} has no meaning here", token)
             open_brackets += (token.text in _CLOSING) - (token.text in _CLOSING.values())
-            unfinished = open_brackets > 0 or bool(tokens and tokens[-1].text in (*PRECEDENCE, "=", "+="))
-            if token.kind != "space" and not (token.text == "\n" and unfinished):
+            unfinished = open_brackets > 0 or bool(tokens and tokens[-1].text in (*PRECEDENCE, "=", *UPDATES))
+            if not (token.text == "\n" and unfinished):
                 tokens.append(token)
-        return [*tokens, _Token("end", "", len(self.text.rstrip()))]
+        return [*tokens, Token("end", "", len(self.text.rstrip()))]
 
-    def fail(self, problem: str, token: _Token) -> NoReturn:
-        start = max(self.text.rfind("\n", 0, token.at) + 1, token.at - 70)
-        line = self.text[start : token.at + 40].partition("\n")[0]
-        shown = "".join(character if character.isprintable() else " " for character in line)
-        width = sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in shown[: token.at - start])
-        raise NotationError(f"{problem}\n    {shown}\n    {' ' * width}^")
+    def fail(self, problem: str, token: Token) -> NoReturn:
+        raise NotationError(f"{problem}\n{pointed(self.text, token.at)}")
 
     @property
-    def next(self) -> _Token:
+    def next(self) -> Token:
         return self.tokens[-1]
+
+    @property
+    def after_next(self) -> str:
+        return self.tokens[-2].text if len(self.tokens) > 1 else ""
 
     def take(self, *marks: str) -> str:
         return self.tokens.pop().text if self.next.text in marks else ""
@@ -110,30 +154,34 @@ class _Parser:
         return statements or self.expected("an assignment, such as 'y(i) = A(i,j) * x(j)'")
 
     def statement(self) -> Statement:
-        self.indices, self.bare_names = set(), {}
+        self.indices, self.bare_names, self.sized_names = set(), {}, {}
         name = self.name("the name of a result")
         target = self.access(name)
         if not all(subscript.bare for subscript in target.subscripts):
             self.fail(f"the subscripts of the result {name.text} must be plain indices", name)
-        sign = self.take("=", "+=") or self.expected("'=' or '+='")
+        sign = self.take("=", *UPDATES) or self.expected("'=', '+=' or '-='")
         value = transformed(self.expression(), self.resolved)
         if len(self.indices) > MAX_INDICES:
             self.fail(f"this assignment has {len(self.indices)} indices; the limit is {MAX_INDICES}", name)
-        return Statement(target, value, sign == "+=")
+        places = {name: token.at for name, token in self.bare_names.items()}
+        return Statement(target, value, UPDATES.get(sign), places)
 
     def resolved(self, node: Expr) -> Expr:
         """Turns a bare name that is not an index of the statement into a scalar."""
         if isinstance(node, Coordinate) and (name := node.form.indices[0].name) not in self.indices:
             return self.tensor(self.bare_names[name], ())
+        if isinstance(node, Size) and (name := node.index.name) not in self.indices:
+            self.fail(f"only an index has a size, and {name} is no index of this assignment", self.sized_names[name])
         if isinstance(node, Call) and node.operator == "stored" and not isinstance(node.arguments[0], Access):
             self.fail("stored takes one tensor, as in stored(A(i,j))", self.next)
         return node
 
-    def name(self, what: str) -> _Token:
+    def name(self, what: str) -> Token:
         if self.next.kind != "name":
             self.expected(what)
-        if _is_callable(self.next.text) or self.next.text in _CONSTANTS:
-            self.fail(f"{self.next.text} is a built-in name, so it cannot be {what}", self.next)
+        name = self.next.text
+        if (is_built_in(name) and self.after_next == "(") or (name in _CONSTANTS and self.after_next != "["):
+            self.fail(f"expected {what}{square_brackets_for(name)}", self.next)
         return self.tokens.pop()
 
     def counted(self, node: Expr) -> Expr:
@@ -170,20 +218,23 @@ class _Parser:
         if self.take("("):
             inner = self.expression()
             return inner if self.take(")") else self.expected("an operator or ')'")
-        if self.take(*_CONSTANTS):
+        if self.after_next not in _CLOSING and self.take(*_CONSTANTS):
             return Literal(float(token.text))
-        if _is_callable(token.text):
+        if _is_callable(token.text) and self.after_next == "(":
             return self.counted(self.call(self.tokens.pop()))
         name = self.name("a tensor, a number or '('")
         if self.next.text in _CLOSING:
             return self.access(name)
+        if self.take("."):
+            self.sized_names.setdefault(name.text, name)
+            return Size(Index(name.text, 0)) if self.take("size") else self.expected(f"'size', as in {name.text}.size")
         self.bare_names.setdefault(name.text, name)
         return Coordinate(Affine.of(Index(name.text, 0)))
 
-    def listed(self) -> list[tuple[Expr, _Token]]:
+    def listed(self) -> list[tuple[Expr, Token]]:
         """The expressions between brackets, each with its first token."""
         closing = _CLOSING[self.take(*_CLOSING) or self.expected("'('")]
-        items: list[tuple[Expr, _Token]] = []
+        items: list[tuple[Expr, Token]] = []
         while not self.take(closing):
             if items and not self.take(","):
                 self.expected(f"',' or '{closing}'")
@@ -191,27 +242,31 @@ class _Parser:
             items.append((self.expression(), start))
         return items
 
-    def call(self, name: _Token) -> Expr:
+    def call(self, name: Token) -> Expr:
         arguments = [argument for argument, _ in self.listed()]
         if name.text not in REDUCERS:
-            if len(arguments) != (arity := OPERATORS[name.text].arity):
-                self.fail(f"{name.text} takes {arity} argument{'s' * (arity > 1)}, not {len(arguments)}", name)
-            return Call(name.text, tuple(arguments))
+            is_cast = name.text in VALUE_TYPES
+            if len(arguments) != (arity := 1 if is_cast else OPERATORS[name.text].arity):
+                takes = f"{arity} arguments" if arity > 1 else "1 argument"
+                self.fail(f"{name.text} takes {takes}, not {len(arguments)}{square_brackets_for(name.text)}", name)
+            return (
+                Call("cast", tuple(arguments), VALUE_TYPES[name.text]) if is_cast else Call(name.text, tuple(arguments))
+            )
         indices = tuple(a.form.indices[0] for a in arguments[:-1] if isinstance(a, Coordinate))
         if not indices or len(set(indices)) < len(arguments) - 1 or (REDUCERS[name.text].locates and indices[1:]):
             takes = "one index" if REDUCERS[name.text].locates else "distinct indices"
-            advice = f"; for the greater or lesser of two values use {name.text}imum" * (name.text in ("max", "min"))
+            advice = f"; for two values use {name.text}imum" if name.text in ("max", "min") else ""
             self.fail(f"{name.text} takes {takes} and then a value, as in {name.text}(j, A(i,j)){advice}", name)
         self.indices.update(index.name for index in indices)
         return Reduce(name.text, indices, arguments[-1])
 
-    def access(self, name: _Token) -> Access:
+    def access(self, name: Token) -> Access:
         items = self.listed() if self.next.text in _CLOSING else []
         subscripts = tuple(self.affine(item, start, name) for item, start in items)
         self.indices.update(index.name for subscript in subscripts for index in subscript.indices)
         return self.tensor(name, subscripts)
 
-    def tensor(self, name: _Token, subscripts: tuple[Affine, ...]) -> Access:
+    def tensor(self, name: Token, subscripts: tuple[Affine, ...]) -> Access:
         self.accesses += 1
         order = len(subscripts)
         if self.accesses > MAX_ACCESSES:
@@ -222,7 +277,7 @@ class _Parser:
             self.fail(f"{name.text} has {order} subscripts here, but {self.orders[name.text]} elsewhere", name)
         return Access(Symbol(name.text, (0,) * order), subscripts)
 
-    def affine(self, node: Expr, start: _Token, tensor: _Token) -> Affine:
+    def affine(self, node: Expr, start: Token, tensor: Token) -> Affine:
         form = None
         match node:
             case Coordinate():
@@ -238,7 +293,11 @@ class _Parser:
         if form is None:
             self.fail(
                 f"a subscript of {tensor.text} must be an index, an integer or an affine form such as 2*i+1 "
-                f"(if you meant a function, there is none named {tensor.text})",
+                + (
+                    f"(the function {tensor.text} takes round brackets)"
+                    if is_built_in(tensor.text)
+                    else f"(if you meant a function, there is none named {tensor.text})"
+                ),
                 start,
             )
         if any(abs(number) > MAX_SIZE for number in (form.offset, *dict(form.terms).values())):

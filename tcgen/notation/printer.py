@@ -2,12 +2,13 @@
 
 from tcgen.notation.nodes import Access, Affine, Assignment, Call, Coordinate, Expr, Literal, Reduce, Size
 from tcgen.notation.operators import OPERATORS
-from tcgen.notation.parser import PRECEDENCE, SIGN_PRECEDENCE
+from tcgen.notation.parser import PRECEDENCE, SIGN_PRECEDENCE, is_built_in
 
 
 def show_subscript(form: Affine) -> str:
     terms = [{1: "+", -1: "-"}.get(times, f"{times:+}*") + index.name for index, times in form.terms]
-    return "".join([*terms, f"{form.offset:+}" * bool(form.offset or not terms)]).removeprefix("+")
+    offset = f"{form.offset:+}" if form.offset or not terms else ""
+    return "".join([*terms, offset]).removeprefix("+")
 
 
 def show(expr: Expr, context: int = 0) -> str:
@@ -19,9 +20,12 @@ def show(expr: Expr, context: int = 0) -> str:
         case Coordinate(form):
             return show_subscript(form) if form.bare or not context else f"({show_subscript(form)})"
         case Size(index):
-            return f"size({index.name})"
+            return f"{index.name}.size"
         case Access(tensor, subscripts):
-            return tensor.name + (f"({','.join(map(show_subscript, subscripts))})" if subscripts else "")
+            listed = ",".join(map(show_subscript, subscripts))
+            if is_built_in(tensor.name):
+                return f"{tensor.name}[{listed}]"
+            return f"{tensor.name}({listed})" if subscripts else tensor.name
         case Reduce(reducer, indices, body):
             return f"{reducer}({', '.join([*(index.name for index in indices), show(body)])})"
         case Call("negative", (argument,)):
@@ -29,7 +33,7 @@ def show(expr: Expr, context: int = 0) -> str:
             return f"({text})" if context > SIGN_PRECEDENCE else text
         case Call(name, (left, right)) if symbol := OPERATORS[name].symbol:
             binding = PRECEDENCE[symbol]
-            text = f"{show(left, binding + (binding in (1, 5)))} {symbol} {show(right, binding + 1)}"
+            text = f"{show(left, binding + (binding in (1, PRECEDENCE['**'])))} {symbol} {show(right, binding + 1)}"
             return f"({text})" if context > binding else text
         case Call(name, arguments, dtype):
             return f"{dtype.name if name == 'cast' else name}({', '.join(map(show, arguments))})"

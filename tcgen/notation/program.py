@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
-from tcgen.errors import ArgumentError, quoted
+from tcgen.errors import ArgumentError, NotationError, quoted
 from tcgen.notation.nodes import (
     Access,
     Affine,
@@ -16,6 +16,7 @@ from tcgen.notation.nodes import (
     Index,
     Program,
     Reduce,
+    Size,
     Symbol,
     bare_access,
     substituted,
@@ -23,26 +24,25 @@ from tcgen.notation.nodes import (
     with_symbols,
 )
 from tcgen.notation.operators import REDUCERS
-from tcgen.notation.parser import parse
-from tcgen.notation.sums import doubtful_sums, with_sums
+from tcgen.notation.parser import Statement, parse, pointed
+from tcgen.notation.printer import show
+from tcgen.notation.sums import other_reading, with_sums
 
 
-def read_program(text: str, outputs: Sequence[str] | None = None) -> tuple[Program, list[str]]:
-    """The untyped program that `text` stands for, and warnings about it."""
+def read_program(text: str, outputs: Sequence[str] | None = None) -> Program:
+    """The untyped program that `text` stands for."""
     assignments: list[Assignment] = []
     operands: dict[str, Symbol] = {}
     latest: dict[str, Symbol] = {}
     updated: list[str] = []
-    doubts: list[str] = []
     for statement in parse(text):
-        summed = statement.value.free - statement.target.free
-        value = with_sums(statement.value, summed)
-        doubts += doubtful_sums(value, summed)
+        value = _with_implicit_sums(statement, text)
         steps = [Assignment(statement.target, value)]
-        if statement.accumulates:
-            steps = _accumulation(statement.target, value)
+        if statement.update:
+            steps = _accumulation(statement.target, statement.update, value)
             name = statement.target.tensor.name
-            updated += [name] * (latest.get(name) is operands.get(name))
+            if latest.get(name) is operands.get(name):
+                updated.append(name)
         for step in steps:
             for access in step.value.accesses:
                 if access.tensor.name not in latest:
@@ -61,19 +61,36 @@ def read_program(text: str, outputs: Sequence[str] | None = None) -> tuple[Progr
         raise ArgumentError(f"outputs must name at least one result, and each only once, not {quoted(outputs)}")
     results = [assigned[name] for name in outputs] if outputs else [assignments[-1].target.tensor]
     program = Program(text, tuple(operands.values()), tuple(assignments), tuple(results), (), updated=tuple(updated))
-    return _with_dimensions(program), doubts
+    return _with_dimensions(program)
 
 
-def _accumulation(target: Access, value: Expr) -> list[Assignment]:
-    """`target += value` as plain assignments. An addition to a diagonal must keep the rest of the tensor."""
+def _with_implicit_sums(statement: Statement, text: str) -> Expr:
+    summed = statement.value.free - statement.target.free
+    outside = with_sums(statement.value, summed)
+    if doubt := other_reading(statement.value, summed):
+        index, inside = doubt
+        raise NotationError(
+            f"the sum over {index.name} could stand in two places; write it out, as\n"
+            f"    {_shortened(show(inside))}\nor\n    {_shortened(show(outside))}\n"
+            f"in\n{pointed(text, statement.places[index.name])}"
+        )
+    return outside
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 400 else f"{text[:400]}..."
+
+
+def _accumulation(target: Access, operator: str, value: Expr) -> list[Assignment]:
+    """`target += value`, or `-=`, as plain assignments. An addition to a diagonal must keep the rest of the tensor."""
     if len(target.free) == len(target.subscripts):
-        return [Assignment(target, Call("add", (target, value)))]
+        return [Assignment(target, Call(operator, (target, value)))]
     diagonal = replace(target.tensor, name=f"{target.tensor.name} diagonal")
     indices = tuple(Index(f"{subscript.indices[0].name}{n}", 0) for n, subscript in enumerate(target.subscripts))
     whole = bare_access(target.tensor, indices)
     return [
         Assignment(replace(target, tensor=diagonal), value),
-        Assignment(whole, Call("add", (whole, bare_access(diagonal, indices)))),
+        Assignment(whole, Call(operator, (whole, bare_access(diagonal, indices)))),
     ]
 
 
@@ -134,6 +151,8 @@ def _with_dimensions(program: Program) -> Program:
                 return replace(node, indices=tuple(sized_index(n, index) for index in node.indices))
             if isinstance(node, Coordinate):
                 return Coordinate(sized_form(n, node.form))
+            if isinstance(node, Size):
+                return Size(sized_index(n, node.index))
             return sized_access(n, node) if isinstance(node, Access) else node
 
         return Assignment(sized_access(n, assignment.target), transformed(assignment.value, change))

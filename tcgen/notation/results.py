@@ -1,6 +1,6 @@
 """The format of a result that was not declared: sparse where a SciPy user expects it, and dense otherwise."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Literal, Reduce
 from tcgen.notation.sparsity import is_sparse, sparsity
@@ -43,17 +43,30 @@ def _rank(index: Index, value: Expr) -> float:
     return min(levels, default=float("inf"))
 
 
-def stays_sparse(expr: Expr) -> bool:
+def stays_sparse(expr: Expr, reduced: frozenset[Index] = frozenset()) -> bool:
+    """`reduced` has the indices that reductions around `expr` bind. No result has them, so they may be dense."""
     if not is_sparse(expr):
         return False
     match expr:
-        case Reduce(_, _, body):
+        case Reduce(_, indices, body):
             operands = _sparse_accesses(body)
-            covered = all(any(index in access.free for access in operands) for index in expr.free)
+            covered = {index for index in expr.free if any(index in access.free for access in operands)}
             # A matrix reduced to a vector is dense, unless a sparse vector takes part.
-            several = len(expr.free) > 1 or any(len(access.subscripts) == 1 for access in operands)
-            return covered and several and bool(expr.free) and stays_sparse(body)
+            several = len(covered) > 1 or (bool(covered) and any(len(access.subscripts) == 1 for access in operands))
+            is_contraction = several and expr.free <= covered | reduced and stays_sparse(body, reduced.union(indices))
+            return is_contraction or _is_masked(body, frozenset(indices), reduced)
         case Call():
-            clauses = sparsity(expr).clauses
-            return any(all(isinstance(c, Literal) or stays_sparse(c) for c in clause) for clause in clauses)
+            return _in_some_clause(expr, lambda child: stays_sparse(child, reduced))
     return bool(expr.free)
+
+
+def _is_masked(expr: Expr, indices: frozenset[Index], reduced: frozenset[Index]) -> bool:
+    """Whether a sparse factor of `expr` has none of `indices`, and so might as well stand before their reduction."""
+    if expr.free.isdisjoint(indices):
+        return stays_sparse(expr, reduced)
+    inner = indices.union(expr.indices) if isinstance(expr, Reduce) else indices
+    return is_sparse(expr) and _in_some_clause(expr, lambda child: _is_masked(child, inner, reduced))
+
+
+def _in_some_clause(expr: Expr, holds: Callable[[Expr], bool]) -> bool:
+    return any(all(isinstance(c, Literal) or holds(c) for c in clause) for clause in sparsity(expr).clauses)

@@ -1,11 +1,11 @@
 """Finds the size of every dimension for one call, and shows that no subscript can leave its tensor."""
 
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tcgen.errors import ShapeError, quoted
-from tcgen.notation.nodes import Affine, Bound, Dimension, Program
+from tcgen.notation.nodes import Affine, Bound, Dimension, Index, Program
 from tcgen.notation.printer import show_subscript
 from tcgen.storage.layout import MAX_SIZE
 
@@ -30,18 +30,22 @@ def infer_sizes(
                 raise ShapeError(f"{name} has {len(tensor.shape)} subscripts, but its shape is {shape}")
             for mode, (dimension, size) in enumerate(zip(tensor.shape, shape)):
                 fix(dimension, size, f"mode {mode} of {name}")
-    for name, size in checked_sizes(program, given).items():
+    named = checked_sizes(program, given)
+    for name, size in named.items():
         for index in program.indices:
             if index.name == name:
                 fix(index.dimension, size, "sizes")
 
-    while found := _largest_open_sizes(program, sizes):
+    while found := _largest_open_sizes(program.bounds, sizes):
         sizes |= found
     for index in program.indices:
         if index.dimension not in sizes:
             raise ShapeError(f"no operand fixes the size of {index.name}; give it, as in sizes={{{index.name!r}: 10}}")
     for bound in program.bounds:
         _check(bound, sizes)
+    for index in program.indices:
+        if not any(other.name in named and other.dimension == index.dimension for other in program.indices):
+            _check_nothing_is_left_over(program, index, sizes, sources.get(index.dimension))
     for index in program.nonempty:
         if not sizes[index.dimension]:
             raise ShapeError(f"{index.name} has size 0, and there is no max or min of no elements")
@@ -66,10 +70,10 @@ def _extremes(form: Affine, sizes: Mapping[Dimension, int]) -> tuple[int, int]:
     return form.offset + sum(r for r in reaches if r < 0), form.offset + sum(r for r in reaches if r > 0)
 
 
-def _largest_open_sizes(program: Program, sizes: Mapping[Dimension, int]) -> dict[Dimension, int]:
+def _largest_open_sizes(bounds: Iterable[Bound], sizes: Mapping[Dimension, int]) -> dict[Dimension, int]:
     """For each dimension that is the only unknown of some subscripts, the largest size that keeps them in bounds."""
     found: dict[Dimension, int] = {}
-    for tensor, mode, subscript in program.bounds:
+    for tensor, mode, subscript in bounds:
         unknown = [term for term in subscript.terms if term[0].dimension not in sizes]
         if len(unknown) == 1 and tensor.shape[mode] in sizes:
             (index, times), (least, greatest) = unknown[0], _extremes(subscript, sizes)
@@ -77,6 +81,28 @@ def _largest_open_sizes(program: Program, sizes: Mapping[Dimension, int]) -> dic
             size = max(room // abs(times) + 1, 0)
             found[index.dimension] = min(found.get(index.dimension, size), size)
     return found
+
+
+def _check_nothing_is_left_over(
+    program: Program, index: Index, sizes: Mapping[Dimension, int], source: str | None
+) -> None:
+    """`x(i+1) - x(i)` is about all of x, as `np.diff` is. Only other subscripts may cut it short, not other lengths."""
+    size, others = sizes[index.dimension], {d: n for d, n in sizes.items() if d != index.dimension}
+    bounds = [b for b in program.bounds if any(i.dimension == index.dimension for i in b.subscript.indices)]
+    allowed = {bound: _largest_open_sizes([bound], others).get(index.dimension, size) for bound in bounds}
+
+    def length(bound: Bound) -> int:
+        return sizes[bound.tensor.shape[bound.mode]]
+
+    for whole in (bound for bound in bounds if bound.subscript.bare == index):
+        wanted = min(largest for bound, largest in allowed.items() if bound.tensor is whole.tensor)
+        tightest = max((bound for bound in bounds if allowed[bound] == size), key=length, default=None)
+        if size < wanted and (source or not tightest or length(tightest) < length(whole)):
+            cause = source or (f"mode {tightest.mode} of {tightest.tensor.written_name}" if tightest else "the program")
+            raise ShapeError(
+                f"{index.name} needs the size {wanted} to run through {whole.tensor.written_name}, but {cause} allows "
+                f"only {size}; to use only that part, give sizes={{{index.name!r}: {size}}}"
+            )
 
 
 def _check(bound: Bound, sizes: Mapping[Dimension, int]) -> None:

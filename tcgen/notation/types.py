@@ -1,7 +1,7 @@
 """Gives every node its dtype, as NumPy 2 would, and makes every conversion an explicit cast."""
 
-import operator as python
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -10,27 +10,22 @@ import numpy as np
 from tcgen.errors import ArgumentError
 from tcgen.notation import build
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Literal, Reduce, Requirement, Size, Symbol
+from tcgen.notation.numbers import ARITHMETIC, LARGEST, TOO_LARGE, computed
 from tcgen.notation.operators import OPERATORS
 from tcgen.notation.printer import show
-from tcgen.storage.dtypes import BOOL, FLOAT64, INT64, DType, Number
+from tcgen.storage.dtypes import BOOL, FLOAT64, INT32, INT64, DType, Number
 
+UINT64 = np.dtype("uint64")
 WEAK_TYPES: dict[type, DType] = {int: INT64, float: FLOAT64, complex: np.dtype(complex)}
 _PYTHON_TYPES = {dtype: kind for kind, dtype in WEAK_TYPES.items()}
-_ON_PYTHON_NUMBERS = {
-    "add": python.add,
-    "subtract": python.sub,
-    "multiply": python.mul,
-    "negative": python.neg,
-    "divide": python.truediv,
-    "power": lambda x, y: float(x) ** y if isinstance(y, int) and abs(y) > 64 else x**y,
-}
-_TOO_LARGE = "an integer in the expression is too large for any type"
+_WRAPPING = ("add", "subtract", "negative", "multiply", "power")  # right in the low 64 bits, whatever was lost
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 
 
 class _Typed(NamedTuple):
     expr: Expr
     weak: bool = False  # a Python number, which takes the type of what it meets
+    rough: Expr | None = None  # a weak integer that may outgrow int64, such as a cubed size, computed in floats
 
 
 @dataclass
@@ -55,6 +50,12 @@ class Typer:
                 return _weak_literal(value)
             case Access(tensor, subscripts):
                 return _Typed(Access(self.symbols[tensor.name], subscripts), tensor.name in self.weak_names)
+            case Size():
+                return _Typed(expr, weak=True)
+            case Call("huge", (argument,)):
+                return _Typed(Call("huge", (self._visit(argument).expr,), INT64), weak=True)
+            case Call("cast", (argument,)):
+                return _Typed(self._cast(self._visit(argument), expr))
             case Reduce(reducer, indices, body):
                 body = self.typed(body)
                 return _Typed(Reduce(reducer, indices, build.cast(body, _reduced_type(reducer, body.type))))
@@ -70,9 +71,13 @@ class Typer:
 
     def _call(self, call: Call, arguments: list[_Typed]) -> _Typed:
         name = call.operator
-        weak = name in _ON_PYTHON_NUMBERS and all(argument.weak for argument in arguments)
-        if weak and (constant := _python_value(name, [argument.expr for argument in arguments])) is not None:
-            return _weak_literal(constant)
+        weak = name in ARITHMETIC and all(argument.weak for argument in arguments)
+        constants = [argument.expr.value for argument in arguments if isinstance(argument.expr, Literal)]
+        if weak and len(constants) == len(arguments):
+            with suppress(TypeError):  # the signature will say what is wrong
+                return _weak_literal(computed(name, *constants))
+        if weak and name in _WRAPPING and all(argument.expr.type == INT64 for argument in arguments):
+            return self._on_weak_integers(call, arguments)
         if name in _COMPARISONS and all(argument.expr.type.kind in "iu" for argument in arguments):
             return _Typed(_integer_comparison(name, *(self._strong(argument) for argument in arguments)))
         try:
@@ -80,8 +85,7 @@ class Typer:
         except TypeError:
             inputs = []
         if not inputs or OPERATORS[name].spelling(inputs[-1]) is None:
-            types = " and ".join(argument.expr.type.name for argument in arguments)
-            raise ArgumentError(f"{OPERATORS[name].symbol or name} is not defined for {types}, in {show(call)[:200]}")
+            raise ArgumentError(not_defined(call, [argument.expr.type for argument in arguments]))
         converted = [self._converted(argument, dtype) for argument, dtype in zip(arguments, inputs)]
         if name == "power" and output.kind == "i":
             self._forbid_negative(converted[1], call)
@@ -89,6 +93,18 @@ class Typer:
             exact = "square" if exponent.value == 2 else "sqrt"  # as in NumPy
             return _Typed(build.call(exact, converted[0]), weak)
         return _Typed(build.call(name, *converted, dtype=output), weak)
+
+    def _on_weak_integers(self, call: Call, arguments: list[_Typed]) -> _Typed:
+        """Arithmetic on sizes, which only the kernel can do. It comes as near to Python's as two types allow."""
+        name = call.operator
+        rough = build.call(name, *(self._converted(argument, FLOAT64) for argument in arguments))
+        if name == "power" and _is_negative(arguments[1].expr):
+            return _Typed(rough, weak=True)
+        wrapped = [a.expr if a.rough else self._converted(a, INT64) for a in arguments]
+        if name == "power":
+            self._forbid_negative(wrapped[1], call)
+        may_outgrow = name in ("multiply", "power") or any(argument.rough for argument in arguments)
+        return _Typed(build.call(name, *wrapped), True, rough if may_outgrow else None)
 
     def _forbid_negative(self, exponent: Expr, power: Call) -> None:
         message = (
@@ -101,19 +117,76 @@ class Typer:
             holds = build.call("greater_equal", exponent, build.literal(0, exponent.type), dtype=BOOL)
             self._requirements.append(Requirement(holds, exponent, message))
 
+    def _cast(self, argument: _Typed, call: Call) -> Expr:
+        dtype, source = call.dtype, argument.expr.type
+        if source.kind == "c" and dtype.kind not in "bc":
+            raise ArgumentError(f"{show(call)[:200]} would drop an imaginary part; write real(...) inside it")
+        if source.kind != "f" or dtype.kind not in "iu":
+            return self._converted(argument, dtype)
+        value = self._converted(argument, source)
+        via = INT32 if np.can_cast(dtype, INT32) else INT64
+        whole = build.cast(build.call(f"to_{via}", value, dtype=via), dtype)
+        if dtype != UINT64:
+            return whole
+        is_negative = build.call("less", value, build.literal(0, source), dtype=BOOL)
+        return build.call("where", is_negative, whole, build.call("to_uint64", value, dtype=dtype))
+
     def _strong(self, argument: _Typed) -> Expr:
-        huge = isinstance(argument.expr, Literal) and argument.expr.value.real >= 2**63
-        return self._converted(argument, np.dtype("uint64") if huge else argument.expr.type)
+        expr = argument.expr
+        is_huge = _huge(expr) or (isinstance(expr, Literal) and expr.value.real >= 2**63)
+        return self._converted(argument, UINT64 if is_huge else expr.type)
 
     def _converted(self, argument: _Typed, dtype: DType) -> Expr:
         expr = argument.expr
-        if argument.weak and isinstance(expr, Literal):
-            if dtype.kind in "iu" and not np.iinfo(dtype).min <= expr.value.real <= np.iinfo(dtype).max:
-                raise ArgumentError(f"the integer {str(expr.value)[:40]} does not fit {dtype}, the type that it meets")
+        if not argument.weak:
+            return build.cast(expr, dtype)
+        if dtype.kind in "iu":
+            self._make_sure_it_fits(argument, dtype)
+        if isinstance(expr, Literal):
             return build.literal(expr.value, dtype)
-        if argument.weak and isinstance(expr, Access) and dtype.kind in "iu":
-            self.narrowed[expr.tensor.name, dtype] = None
-        return build.cast(expr, dtype)
+        return build.cast(_huge(expr) or (argument.rough if dtype.kind not in "iu" else None) or expr, dtype)
+
+    def _make_sure_it_fits(self, integer: _Typed, dtype: DType) -> None:
+        """Now, if its value is known; or else when the operands are passed; or else in the kernel."""
+        expr, limits = integer.expr, np.iinfo(dtype)
+        problem = f"does not fit {dtype}, the type that it meets"
+        if isinstance(expr, Literal):
+            if not limits.min <= expr.value.real <= limits.max:
+                raise ArgumentError(f"the integer {str(expr.value)[:40]} {problem}")
+        elif held := _huge(expr):
+            if held.type != dtype:
+                raise ArgumentError(f"the integer {show(held)[:200]} {problem}")
+        elif isinstance(expr, Access):
+            if dtype != INT64:
+                self.narrowed[expr.tensor.name, dtype] = None
+        else:
+            if integer.rough:
+                holds = build.call("less", build.call("abs", integer.rough), build.literal(2**63, FLOAT64), dtype=BOOL)
+                self._requirements.append(Requirement(holds, build.literal(0, INT64), f"{show(expr)[:200]} {problem}"))
+            if dtype != INT64:
+                least, most = (build.literal(min(limit, 2**63 - 1), INT64) for limit in (limits.min, limits.max))
+                sides = (build.call("less_equal", *pair, dtype=BOOL) for pair in [(least, expr), (expr, most)])
+                message = f"{show(expr)[:200]} is {{value}}, which {problem}"
+                self._requirements.append(Requirement(build.chain("logical_and", sides), expr, message))
+
+
+def not_defined(call: Call, types: Sequence[DType]) -> str:
+    names, symbol = " and ".join(dtype.name for dtype in types), OPERATORS[call.operator].symbol
+    advice = "; a power is written **" if symbol == "^" else ""
+    return f"{symbol or call.operator} is not defined for {names}, in {show(call)[:200]}{advice}"
+
+
+def _huge(expr: Expr) -> Expr | None:
+    """The operand that holds a Python integer beyond int64."""
+    return expr.arguments[0] if isinstance(expr, Call) and expr.operator == "huge" else None
+
+
+def _is_negative(exponent: Expr) -> bool:
+    """Of a weak integer: a negative literal, or a sign before a size."""
+    match exponent:
+        case Call("negative", (Size(),)):
+            return True
+    return isinstance(exponent, Literal) and exponent.value.real < 0
 
 
 def _may_be_negative(integer: Expr) -> bool:
@@ -130,20 +203,9 @@ def _may_be_negative(integer: Expr) -> bool:
 def _weak_literal(value: Number) -> _Typed:
     if isinstance(value, bool):
         return _Typed(Literal(value, BOOL))
-    if isinstance(value, int) and abs(value) > 1e308:
-        raise ArgumentError(_TOO_LARGE)
+    if isinstance(value, int) and abs(value) > LARGEST:
+        raise ArgumentError(TOO_LARGE)
     return _Typed(Literal(value, WEAK_TYPES[type(value)]), weak=True)
-
-
-def _python_value(name: str, arguments: Sequence[Expr]) -> Number | None:
-    values = [argument.value for argument in arguments if isinstance(argument, Literal)]
-    function: Any = _ON_PYTHON_NUMBERS[name]
-    try:
-        return function(*values) if len(values) == len(arguments) else None
-    except ArithmeticError as error:  # 1/0 and 1e300**2 are left to IEEE 754
-        if isinstance(error, OverflowError) and all(isinstance(value, int) for value in values):
-            raise ArgumentError(_TOO_LARGE) from None
-        return None
 
 
 def _signature(name: str, arguments: Sequence[_Typed]) -> list[DType]:
@@ -167,7 +229,7 @@ def _signature(name: str, arguments: Sequence[_Typed]) -> list[DType]:
 
 def _reduced_type(reducer: str, dtype: DType) -> DType:
     if reducer in ("sum", "prod"):
-        return {"b": INT64, "i": INT64, "u": np.dtype("uint64")}.get(dtype.kind, dtype)
+        return {"b": INT64, "i": INT64, "u": UINT64}.get(dtype.kind, dtype)
     return BOOL if reducer in ("any", "all") else dtype
 
 

@@ -26,4 +26,4 @@ def converted(stored: Stored, format: Format, *, prune: bool = False) -> Stored:
 @lru_cache(maxsize=128)
 def _copying(order: int, prune: bool) -> Variants:
     indices = ",".join(f"i{mode}" for mode in range(order))
-    return variants_of(read_program(f"tensor({indices}) = source({indices})")[0], Options(prune=prune))
+    return variants_of(read_program(f"tensor({indices}) = source({indices})"), Options(prune=prune))

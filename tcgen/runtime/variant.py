@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from tcgen.c.render import render
@@ -11,7 +12,7 @@ from tcgen.compiler import Compiled, Options, compile_program, exclusively
 from tcgen.notation.nodes import Program
 from tcgen.notation.specialize import Traits
 from tcgen.runtime.library import load
-from tcgen.runtime.requirements import checked, errors_of
+from tcgen.runtime.requirements import Entry, checked, errors_of
 from tcgen.storage.dtypes import DType
 
 
@@ -23,17 +24,21 @@ class Variant:
     lenders: Mapping[str, str]  # for an output, the operand whose index arrays it shares
     in_place: Mapping[str, str]  # for an output, the operand whose values it must hold at the start
     narrowed: tuple[tuple[str, DType], ...]
-    entry: Any
+    errors: Sequence[tuple[str, bool]]  # of the program's requirements
+    function: Any
+
+    @cached_property
+    def entry(self) -> Entry:
+        """The function, with the one more argument that it takes if it has requirements."""
+        return checked(self.function, self.errors)
 
     @staticmethod
-    def of(compiled: Compiled, entry: Any) -> Variant:
+    def of(compiled: Compiled, function: Any = None) -> Variant:
         plan = compiled.plan
         outputs = plan.program.outputs
         lenders = {output.name: output.lender.name for output in outputs if output.lender}
         in_place = {output.name: before.name for output in outputs if (before := plan.overwritten(output))}
-        return Variant(
-            plan.program, lenders, in_place, compiled.typed.narrowed, checked(entry, errors_of(plan.program))
-        )
+        return Variant(plan.program, lenders, in_place, compiled.typed.narrowed, errors_of(plan.program), function)
 
 
 def callable_source(compiled: Compiled) -> str:
@@ -56,9 +61,9 @@ def variants_of(program: Program, options: Options) -> Variants:
             with exclusively():
                 if key not in planned:
                     compiled = compile_program(program, traits, options)
-                    planned[key] = Variant.of(compiled, entry=None), callable_source(compiled)
+                    planned[key] = Variant.of(compiled), callable_source(compiled)
             unbuilt, source = planned[key]
-            built.setdefault(key, replace(unbuilt, entry=load(source)))  # other threads may plan while cc runs
+            built.setdefault(key, replace(unbuilt, function=load(source)))  # other threads may plan while cc runs
         return built[key]
 
     return variant

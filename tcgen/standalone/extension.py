@@ -22,7 +22,7 @@ _NEEDED_MODULES = "tcgen cffi click jinja2 markupsafe mpmath numpy platformdirs 
 
 def module_files(recipe: Recipe, compiled: Compiled) -> Files:
     name = _module_name(recipe.options.name)
-    manifest = manifest_of(recipe, Variant.of(compiled, entry=None))
+    manifest = manifest_of(recipe, Variant.of(compiled))
     source = callable_source(compiled) + render("module/extension.c.j2", manifest=list(manifest.encode()))
     with scratch_folder() as scratch:
         built = _built(f"_tcgen_{name}", source, recipe.options.portable, scratch)

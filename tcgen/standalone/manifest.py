@@ -10,7 +10,6 @@ from tcgen.calls.recipe import Recipe
 from tcgen.errors import ArgumentError, quoted
 from tcgen.gradients.recipes import from_state
 from tcgen.notation.nodes import Affine, Bound, Index, Program, Symbol
-from tcgen.runtime.requirements import checked, errors_of
 from tcgen.runtime.variant import Variant
 from tcgen.storage.dtypes import VALUE_TYPES
 from tcgen.storage.format import Format
@@ -30,7 +29,7 @@ def manifest_of(recipe: Recipe, variant: Variant) -> str:
         "bounds": [_bound_state(bound) for bound in program.bounds],
         "lenders": dict(variant.lenders),
         "in_place": dict(variant.in_place),
-        "errors": errors_of(program),
+        "errors": variant.errors,
     }
     return json.dumps(manifest, default=lambda number: {"#complex": [number.real, number.imag]})
 
@@ -52,8 +51,7 @@ def from_manifest(text: str | bytes, entry: Any) -> tuple[Recipe, Variant]:
         bounds=tuple(map(_bound, manifest["bounds"])),
         nonempty=tuple(Index(*index) for index in manifest["nonempty"]),
     )
-    entry = checked(entry, manifest.get("errors", ()))
-    return recipe, Variant(program, manifest["lenders"], manifest["in_place"], (), entry)
+    return recipe, Variant(program, manifest["lenders"], manifest["in_place"], (), manifest.get("errors", ()), entry)
 
 
 def _tensor_state(tensor: Symbol) -> dict[str, Any]:
