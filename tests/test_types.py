@@ -144,6 +144,19 @@ def test_what_python_computes_must_fit_the_type_that_it_meets():
         kernel(n=1)
 
 
+def test_pythons_arithmetic_reaches_through_temporaries_which_stay_strong():
+    kernel = tcgen.compile("m = n * n; c = m * n; q = -p; y(i) = x(i) * 10 ** q / (m * n) + 1 / c")
+    for n in (3, 3_000_000):
+        assert_allclose(kernel(x=np.float32([1]), n=n, p=1), np.float64([1.1 / n**3]), strict=True)
+        assert tcgen.evaluate("m = n * n; y(i) = x(i) / (m * n)", x=np.float32([1]), n=n).dtype == np.float64
+
+
+def test_a_python_integer_of_any_size_compares_exactly():
+    kernel = tcgen.compile("y(i) = x(i) < n + 1")
+    for n in (2**64 - 1, 2**64 - 2, -(2**70)):
+        assert kernel(x=np.uint64([0, 2**64 - 1]), n=n).tolist() == [n + 1 > 0, n + 1 > 2**64 - 1]
+
+
 def test_where_python_would_raise_the_value_is_numpys():
     kernel = tcgen.compile("q = a / b; f = a // b; p = a ** 400.0", outputs=["q", "f", "p"])
     assert kernel(a=-10, b=0) == (-np.inf, 0, np.inf)

@@ -18,7 +18,7 @@ from tcgen.calls.operands import with_written_names
 from tcgen.calls.recipe import Recipe
 from tcgen.compiler import exclusively
 from tcgen.errors import ArgumentError
-from tcgen.notation.nodes import Access, Call, Expr, Literal, Program, Symbol, replaced
+from tcgen.notation.nodes import Access, Assignment, Call, Expr, Literal, Symbol, replaced
 from tcgen.notation.numbers import ARITHMETIC, computed
 from tcgen.notation.printer import show
 from tcgen.notation.types import WEAK_TYPES, not_defined
@@ -35,8 +35,8 @@ class Arithmetic(Generic[K]):
         self._allowed, self._required = set(self._names), set(self._names) - recipe.accumulators.keys()
         weak = self._required - recipe.dtypes.keys() - dict(program.seeds).keys()
         with exclusively():
-            parts = _parts(program, {o.name for o in program.operands if o.name in weak and not o.shape})
-            self._scalars = sorted({access.tensor.name for part in parts for access in part.accesses})
+            parts = _parts(recipe, {o.name for o in program.operands if o.name in weak and not o.shape})
+            self._scalars = sorted({access.tensor.name for part in parts.values() for access in part.accesses})
         self._splits: dict[tuple[type, ...], _Split[K] | None] = {}
 
     def done(self, given: dict[str, Any]) -> tuple[K, dict[str, Any]] | None:
@@ -50,7 +50,7 @@ class Arithmetic(Generic[K]):
         types = tuple([type(given[name]) for name in self._scalars])
         if types not in self._splits:
             with exclusively():
-                parts = _parts(self._recipe.program, {n for n, kind in zip(self._scalars, types) if kind in WEAK_TYPES})
+                parts = _parts(self._recipe, {n for n, kind in zip(self._scalars, types) if kind in WEAK_TYPES})
                 self._splits[types] = _Split(self._recipe, parts, self._kernel_of) if parts else None
         split = self._splits[types]
         return split.done(given) if split else None
@@ -59,20 +59,24 @@ class Arithmetic(Generic[K]):
 class _Split(Generic[K]):
     """For one choice of which operands are Python numbers."""
 
-    def __init__(self, recipe: Recipe, parts: list[Expr], kernel_of: Callable[[Recipe], K]) -> None:
+    def __init__(self, recipe: Recipe, parts: Mapping[Expr, Expr], kernel_of: Callable[[Recipe], K]) -> None:
         self._recipe = recipe
         self._names = {part: f"({show(part).replace(' ', '')})" for part in parts}
-        self._steps = [(name, _steps(part)) for part, name in self._names.items()]
+        # A temporary is a tensor, so what is computed from one is not weak.
+        self._work = [(self._names[part], _steps(meaning), meaning is part) for part, meaning in parts.items()]
         self._spent = {o.name for o in recipe.program.operands} - {o.name for o in self._rest(()).program.operands}
         self._kernel = cache(lambda huge: kernel_of(self._rest(huge)))
 
     def done(self, given: dict[str, Any]) -> tuple[K, dict[str, Any]]:
         operands = given.copy()
         huge: tuple[str, ...] = ()
-        for name, steps in self._steps:
+        for name, steps, is_weak in self._work:
             value: Any = _outcome(steps, given)
             if type(value) is int and not -(2**63) <= value < 2**63:
-                value, huge = np.uint64(value) if 0 < value < 2**64 else np.float64(value), (*huge, name)
+                value = np.uint64(value) if 0 < value < 2**64 else np.float64(value)
+                huge = (*huge, name) if is_weak else huge
+            elif not is_weak:
+                value = WEAK_TYPES[type(value)].type(value)
             operands[name] = value
         for name in self._spent:
             del operands[name]
@@ -80,12 +84,16 @@ class _Split(Generic[K]):
 
     def _rest(self, huge: tuple[str, ...]) -> Recipe:
         program, symbols = self._recipe.program, {part: Symbol(name, ()) for part, name in self._names.items()}
-        reads: dict[Expr, Expr] = {
-            part: Call("huge", (Access(symbol, ()),)) if symbol.name in huge else Access(symbol, ())
-            for part, symbol in symbols.items()
-        }
+        plain: dict[Expr, Expr] = {part: Access(symbol, ()) for part, symbol in symbols.items()}
+        reads = {part: Call("huge", (read,)) if self._names[part] in huge else read for part, read in plain.items()}
+
+        def rest_of(step: Assignment) -> Assignment:
+            """A temporary takes any type that holds its value."""
+            is_free = step.value in plain and step.target.tensor not in program.outputs
+            return replace(step, value=replaced(step.value, plain if is_free else reads))
+
         with exclusively():
-            assignments = tuple(replace(step, value=replaced(step.value, reads)) for step in program.assignments)
+            assignments = tuple(map(rest_of, program.assignments))
             values = [*(step.value for step in assignments), *(e for r in program.requirements for e in r[:2])]
             used = {access.tensor.name for value in values for access in value.accesses}
             used.update(dict(program.adjoints).values())
@@ -94,18 +102,26 @@ class _Split(Generic[K]):
         return replace(self._recipe, program=replace(program, operands=operands, assignments=assignments))
 
 
-def _parts(program: Program, numbers: set[str]) -> list[Expr]:
-    """The largest subtrees that are arithmetic on `numbers`, with or without literals."""
+def _parts(recipe: Recipe, numbers: set[str]) -> dict[Expr, Expr]:
+    """The largest subtrees that are arithmetic on `numbers`, and each with its temporaries written out."""
+    meanings: dict[Expr, Expr] = {}
 
     @cache
     def is_number(node: Expr) -> bool:
         if isinstance(node, Call):
             return node.operator in ARITHMETIC and all(map(is_number, node.arguments))
-        return isinstance(node, Literal) or (isinstance(node, Access) and node.tensor.name in numbers)
+        return (
+            isinstance(node, Literal) or node in meanings or (isinstance(node, Access) and node.tensor.name in numbers)
+        )
 
-    values = [assignment.value for assignment in program.assignments] if numbers else []
-    below = [child for value in values for node in value.nodes if not is_number(node) for child in node.children]
-    return [node for node in dict.fromkeys([*values, *below]) if node.children and node.accesses and is_number(node)]
+    found: list[Expr] = []
+    for assignment in recipe.program.assignments if numbers else ():
+        target, value = assignment.target, assignment.value
+        found += [value, *(child for node in value.nodes if not is_number(node) for child in node.children)]
+        if is_number(value) and not target.subscripts and target.tensor.written_name not in recipe.dtypes:
+            meanings[target] = replaced(value, meanings)
+    parts = {node: replaced(node, meanings) for node in found if node.children and is_number(node)}
+    return {part: meaning for part, meaning in parts.items() if meaning.accesses}
 
 
 # A node, what it starts from (the operands, or the values so far), and for an operation its name.

@@ -79,7 +79,7 @@ class Typer:
         if weak and name in _WRAPPING and all(argument.expr.type == INT64 for argument in arguments):
             return self._on_weak_integers(call, arguments)
         if name in _COMPARISONS and all(argument.expr.type.kind in "iu" for argument in arguments):
-            return _Typed(_integer_comparison(name, *(self._strong(argument) for argument in arguments)))
+            return _Typed(self._compared(name, arguments))
         try:
             *inputs, output = _signature(name, arguments)
         except TypeError:
@@ -130,6 +130,17 @@ class Typer:
             return whole
         is_negative = build.call("less", value, build.literal(0, source), dtype=BOOL)
         return build.call("where", is_negative, whole, build.call("to_uint64", value, dtype=dtype))
+
+    def _compared(self, name: str, integers: list[_Typed]) -> Expr:
+        beyond = [held if (held := _huge(side.expr)) and held.type == FLOAT64 else None for side in integers]
+        if beyond.count(None) != 1:
+            return _integer_comparison(name, *map(self._strong, integers))
+        # One side lies beyond every integer type. Doubled, it still does once the other side is rounded.
+        sides = (
+            build.call("add", far, far) if far else self._converted(side, FLOAT64)
+            for far, side in zip(beyond, integers)
+        )
+        return build.call(name, *sides, dtype=BOOL)
 
     def _strong(self, argument: _Typed) -> Expr:
         expr = argument.expr
