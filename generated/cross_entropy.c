@@ -212,10 +212,11 @@ int cross_entropy(double *loss, const cross_entropy_P *P, const cross_entropy_Q 
       for (int part = 0; part < parts; part++)
         cross_entropy_compute_temp(part, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
     }
-    temp[0] = 0.0;
+    double total = 0.0;
     for (int part = 0; part < parts; part++) {
-      temp[0] += totals[part];
+      total += totals[part];
     }
+    temp[0] = total;
   }
 
   /* loss = -temp */

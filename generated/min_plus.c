@@ -435,10 +435,11 @@ int min_plus(min_plus_e *e, const min_plus_A *A, const min_plus_d *d, int thread
       for (int part = 0; part < parts; part++)
         min_plus_compute_temp(part, parts, j_size, d_vals, totals);
     }
-    temp[0] = (double)INFINITY;
+    double total = (double)INFINITY;
     for (int part = 0; part < parts; part++) {
-      temp[0] = tcgen_minimum_f64(temp[0], totals[part]);
+      total = tcgen_minimum_f64(total, totals[part]);
     }
+    temp[0] = total;
   }
 
   /* for i: e(i) = min(j, masked(logical_or(stored(A(i,j)), unlikely(pruned(temp != inf, 0))), A(i,j) + d(j), inf)) */

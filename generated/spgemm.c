@@ -399,6 +399,7 @@ static void spgemm_count_C(int part, int parts, int worker, int64_t i_size, cons
   tcgen_workspace_f64 workspace = workspaces[worker];
   for (int64_t i = i_begin; i < i_end; i++) {
     if (workspace.keys) {
+      /* Into a hashed workspace. */
       const int64_t A_end1 = A_pos1[i + 1];
       for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
         const int64_t k = A_crd1[A_p1];
@@ -415,6 +416,7 @@ static void spgemm_count_C(int part, int parts, int worker, int64_t i_size, cons
         }
       }
     } else {
+      /* Into a dense workspace. */
       const int64_t A_end1 = A_pos1[i + 1];
       for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
         const int64_t k = A_crd1[A_p1];
@@ -449,6 +451,7 @@ static void spgemm_fill_C(int part, int parts, int worker, int64_t i_size, const
   tcgen_workspace_f64 workspace = workspaces[worker];
   for (int64_t i = i_begin; i < i_end; i++) {
     if (workspace.keys) {
+      /* Into a hashed workspace. */
       const int64_t A_end1 = A_pos1[i + 1];
       for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
         const int64_t k = A_crd1[A_p1];
@@ -467,6 +470,7 @@ static void spgemm_fill_C(int part, int parts, int worker, int64_t i_size, const
         }
       }
     } else {
+      /* Into a dense workspace. */
       const int64_t A_end1 = A_pos1[i + 1];
       for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
         const int64_t k = A_crd1[A_p1];

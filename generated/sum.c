@@ -142,6 +142,8 @@ static void sum_count_D(int part, int parts, int64_t i_size, const int32_t *rest
     const int64_t B_end1 = B_pos1[i + 1];
     int64_t C_p1 = C_pos1[i];
     const int64_t C_end1 = C_pos1[i + 1];
+
+    /* For as long as the fibers have the same coordinates, they go in step. */
     while (A_p1 < A_end1 && B_p1 < B_end1 && C_p1 < C_end1 && A_crd1[A_p1] == B_crd1[B_p1] &&
         B_crd1[B_p1] == C_crd1[C_p1]) {
       D_p1++;
@@ -149,6 +151,8 @@ static void sum_count_D(int part, int parts, int64_t i_size, const int32_t *rest
       B_p1++;
       C_p1++;
     }
+
+    /* While A and B and C have entries left. */
     while (A_p1 < A_end1 && B_p1 < B_end1 && C_p1 < C_end1) {
       const int64_t A_j = A_crd1[A_p1];
       const int64_t B_j = B_crd1[B_p1];
@@ -161,6 +165,8 @@ static void sum_count_D(int part, int parts, int64_t i_size, const int32_t *rest
       B_p1 += in_B;
       C_p1 += in_C;
     }
+
+    /* While A and B have entries left. */
     while (A_p1 < A_end1 && B_p1 < B_end1) {
       const int64_t A_j = A_crd1[A_p1];
       const int64_t B_j = B_crd1[B_p1];
@@ -170,6 +176,8 @@ static void sum_count_D(int part, int parts, int64_t i_size, const int32_t *rest
       A_p1 += in_A;
       B_p1 += in_B;
     }
+
+    /* While A and C have entries left. */
     while (A_p1 < A_end1 && C_p1 < C_end1) {
       const int64_t A_j = A_crd1[A_p1];
       const int64_t C_j = C_crd1[C_p1];
@@ -179,6 +187,8 @@ static void sum_count_D(int part, int parts, int64_t i_size, const int32_t *rest
       A_p1 += in_A;
       C_p1 += in_C;
     }
+
+    /* While B and C have entries left. */
     while (B_p1 < B_end1 && C_p1 < C_end1) {
       const int64_t B_j = B_crd1[B_p1];
       const int64_t C_j = C_crd1[C_p1];
@@ -188,14 +198,20 @@ static void sum_count_D(int part, int parts, int64_t i_size, const int32_t *rest
       B_p1 += in_B;
       C_p1 += in_C;
     }
+
+    /* While A has entries left. */
     while (A_p1 < A_end1) {
       D_p1++;
       A_p1++;
     }
+
+    /* While B has entries left. */
     while (B_p1 < B_end1) {
       D_p1++;
       B_p1++;
     }
+
+    /* While C has entries left. */
     while (C_p1 < C_end1) {
       D_p1++;
       C_p1++;
@@ -219,6 +235,8 @@ static void sum_fill_D(int part, int parts, int64_t i_size, const int32_t *restr
     const int64_t B_end1 = B_pos1[i + 1];
     int64_t C_p1 = C_pos1[i];
     const int64_t C_end1 = C_pos1[i + 1];
+
+    /* For as long as the fibers have the same coordinates, they go in step. */
     while (A_p1 < A_end1 && B_p1 < B_end1 && C_p1 < C_end1 && A_crd1[A_p1] == B_crd1[B_p1] &&
         B_crd1[B_p1] == C_crd1[C_p1]) {
       const int64_t j = A_crd1[A_p1];
@@ -229,6 +247,8 @@ static void sum_fill_D(int part, int parts, int64_t i_size, const int32_t *restr
       B_p1++;
       C_p1++;
     }
+
+    /* While A and B and C have entries left. */
     while (A_p1 < A_end1 && B_p1 < B_end1 && C_p1 < C_end1) {
       const int64_t A_j = A_crd1[A_p1];
       const int64_t B_j = B_crd1[B_p1];
@@ -245,6 +265,8 @@ static void sum_fill_D(int part, int parts, int64_t i_size, const int32_t *restr
       B_p1 += in_B;
       C_p1 += in_C;
     }
+
+    /* While A and B have entries left. */
     while (A_p1 < A_end1 && B_p1 < B_end1) {
       const int64_t A_j = A_crd1[A_p1];
       const int64_t B_j = B_crd1[B_p1];
@@ -257,6 +279,8 @@ static void sum_fill_D(int part, int parts, int64_t i_size, const int32_t *restr
       A_p1 += in_A;
       B_p1 += in_B;
     }
+
+    /* While A and C have entries left. */
     while (A_p1 < A_end1 && C_p1 < C_end1) {
       const int64_t A_j = A_crd1[A_p1];
       const int64_t C_j = C_crd1[C_p1];
@@ -269,6 +293,8 @@ static void sum_fill_D(int part, int parts, int64_t i_size, const int32_t *restr
       A_p1 += in_A;
       C_p1 += in_C;
     }
+
+    /* While B and C have entries left. */
     while (B_p1 < B_end1 && C_p1 < C_end1) {
       const int64_t B_j = B_crd1[B_p1];
       const int64_t C_j = C_crd1[C_p1];
@@ -281,6 +307,8 @@ static void sum_fill_D(int part, int parts, int64_t i_size, const int32_t *restr
       B_p1 += in_B;
       C_p1 += in_C;
     }
+
+    /* While A has entries left. */
     while (A_p1 < A_end1) {
       const int64_t j = A_crd1[A_p1];
       D_vals[D_p1] = A_vals[A_p1];
@@ -288,6 +316,8 @@ static void sum_fill_D(int part, int parts, int64_t i_size, const int32_t *restr
       D_p1++;
       A_p1++;
     }
+
+    /* While B has entries left. */
     while (B_p1 < B_end1) {
       const int64_t j = B_crd1[B_p1];
       D_vals[D_p1] = B_vals[B_p1];
@@ -295,6 +325,8 @@ static void sum_fill_D(int part, int parts, int64_t i_size, const int32_t *restr
       D_p1++;
       B_p1++;
     }
+
+    /* While C has entries left. */
     while (C_p1 < C_end1) {
       const int64_t j = C_crd1[C_p1];
       D_vals[D_p1] = C_vals[C_p1];

@@ -38,8 +38,7 @@ extern "C" {
 
 /* A tensor is stored level by level, from a root at position 0. Under the position p of the level above,
  *   - a dense level of size n has coordinate c at position p * n + c;
- *   - a compressed level has the positions from pos[p] to before pos[p + 1], with their coordinates in crd;
- *   - a singleton level has the one position p, with its coordinate in crd.
+ *   - a compressed level has the positions from pos[p] to before pos[p + 1], with their coordinates in crd.
  * Coordinates start at 0, and entries are sorted in the order of the levels, unique and in range. No position of
  * a compressed level is without entries. The kernel trusts all this of its operands.
  * The value of an entry is in vals, at its position in the last level. All kernels share these types. */

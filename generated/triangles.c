@@ -220,6 +220,7 @@ static void triangles_compute_count(int part, int parts, int worker, int64_t i_s
       }
       int64_t sum_k = 0;
       if ((int64_t)(L_pos1[j + 1] - L_pos1[j]) < 16 * ((int64_t)(L_pos1[i + 1] - L_pos1[i]) + 2)) {
+        /* Fibers of like lengths are walked in full. */
         const int64_t L_end1_v2 = L_pos1[j + 1];
         for (int64_t L_p1_v2 = L_pos1[j]; L_p1_v2 < L_end1_v2; L_p1_v2++) {
           const int64_t k = L_crd1[L_p1_v2];
@@ -229,6 +230,7 @@ static void triangles_compute_count(int part, int parts, int worker, int64_t i_s
               tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_v3]), (int64_t)L_vals[L_p1_v2]));
         }
       } else {
+        /* One fiber is far longer, so gallop through it. */
         int64_t L_p1_v2 = L_pos1[i];
         const int64_t L_end1_v2 = L_pos1[i + 1];
         int64_t L_p1_v3 = L_pos1[j];
@@ -289,10 +291,11 @@ int triangles(int64_t *count, const triangles_L *L, int threads) {
       triangles_compute_count(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1,
           L_last1, totals);
   }
-  count[0] = 0;
+  int64_t total = 0;
   for (int part = 0; part < parts; part++) {
-    count[0] = tcgen_add_i64(count[0], totals[part]);
+    total = tcgen_add_i64(total, totals[part]);
   }
+  count[0] = total;
   free(L_tables1);
   return TCGEN_OK;
 }

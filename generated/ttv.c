@@ -231,14 +231,14 @@ static void ttv_compute_Y(int part, int parts, int64_t i_size, const int32_t *re
         for (; B_p2 + 4 * TCGEN_F64X2_LANES <= B_end2; B_p2 += 4 * TCGEN_F64X2_LANES) {
           tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
           tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
-          sum_k_part0 = tcgen_f64x2_fma(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2]],
-              x_vals[(int64_t)B_crd2[B_p2 + 1]]), *(const tcgen_f64x2 *)&B_vals[B_p2], sum_k_part0);
-          sum_k_part1 = tcgen_f64x2_fma(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 2]],
-              x_vals[(int64_t)B_crd2[B_p2 + 3]]), *(const tcgen_f64x2 *)&B_vals[B_p2 + 2], sum_k_part1);
-          sum_k_part0 = tcgen_f64x2_fma(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 4]],
-              x_vals[(int64_t)B_crd2[B_p2 + 5]]), *(const tcgen_f64x2 *)&B_vals[B_p2 + 4], sum_k_part0);
-          sum_k_part1 = tcgen_f64x2_fma(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 6]],
-              x_vals[(int64_t)B_crd2[B_p2 + 7]]), *(const tcgen_f64x2 *)&B_vals[B_p2 + 6], sum_k_part1);
+          sum_k_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2],
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2]], x_vals[(int64_t)B_crd2[B_p2 + 1]]), sum_k_part0);
+          sum_k_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 2],
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 2]], x_vals[(int64_t)B_crd2[B_p2 + 3]]), sum_k_part1);
+          sum_k_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 4],
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 4]], x_vals[(int64_t)B_crd2[B_p2 + 5]]), sum_k_part0);
+          sum_k_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 6],
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 6]], x_vals[(int64_t)B_crd2[B_p2 + 7]]), sum_k_part1);
         }
 
         /* The tail of B_p2: one more step, with the lanes beyond the fiber masked off. */
@@ -246,18 +246,18 @@ static void ttv_compute_Y(int part, int parts, int64_t i_size, const int32_t *re
           const int64_t left = B_end2 - B_p2;
           tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
           tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
-          sum_k_part0 += tcgen_f64x2_masked(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2]],
-              x_vals[(int64_t)B_crd2[B_p2 + 1]]) * *(const tcgen_f64x2 *)&B_vals[B_p2], tcgen_f64x2_splat(0.0), 0,
-              left);
-          sum_k_part1 += tcgen_f64x2_masked(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 2]],
-              x_vals[(int64_t)B_crd2[B_p2 + 3]]) * *(const tcgen_f64x2 *)&B_vals[B_p2 + 2], tcgen_f64x2_splat(0.0),
-              2, left);
-          sum_k_part0 += tcgen_f64x2_masked(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 4]],
-              x_vals[(int64_t)B_crd2[B_p2 + 5]]) * *(const tcgen_f64x2 *)&B_vals[B_p2 + 4], tcgen_f64x2_splat(0.0),
-              4, left);
-          sum_k_part1 += tcgen_f64x2_masked(tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 6]],
-              x_vals[(int64_t)B_crd2[B_p2 + 7]]) * *(const tcgen_f64x2 *)&B_vals[B_p2 + 6], tcgen_f64x2_splat(0.0),
-              6, left);
+          sum_k_part0 += tcgen_f64x2_masked(*(const tcgen_f64x2 *)&B_vals[B_p2] *
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2]], x_vals[(int64_t)B_crd2[B_p2 + 1]]),
+              tcgen_f64x2_splat(0.0), 0, left);
+          sum_k_part1 += tcgen_f64x2_masked(*(const tcgen_f64x2 *)&B_vals[B_p2 + 2] *
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 2]], x_vals[(int64_t)B_crd2[B_p2 + 3]]),
+              tcgen_f64x2_splat(0.0), 2, left);
+          sum_k_part0 += tcgen_f64x2_masked(*(const tcgen_f64x2 *)&B_vals[B_p2 + 4] *
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 4]], x_vals[(int64_t)B_crd2[B_p2 + 5]]),
+              tcgen_f64x2_splat(0.0), 4, left);
+          sum_k_part1 += tcgen_f64x2_masked(*(const tcgen_f64x2 *)&B_vals[B_p2 + 6] *
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 6]], x_vals[(int64_t)B_crd2[B_p2 + 7]]),
+              tcgen_f64x2_splat(0.0), 6, left);
           B_p2 = B_end2;
         }
         sum_k += tcgen_f64x2_sum(sum_k_part0 + sum_k_part1);
@@ -268,7 +268,7 @@ static void ttv_compute_Y(int part, int parts, int64_t i_size, const int32_t *re
       for (int64_t single = 0; single < 7; single++) {
         if (B_p2 >= B_end2) break;
         const int64_t k = B_crd2[B_p2];
-        sum_k = tcgen_fma_f64(x_vals[k], B_vals[B_p2], sum_k);
+        sum_k = tcgen_fma_f64(B_vals[B_p2], x_vals[k], sum_k);
         B_p2++;
       }
       Y_vals[B_p1] = sum_k;
@@ -300,7 +300,7 @@ int ttv(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads) {
   double *Y_vals = NULL;
   int status = TCGEN_OK;
 
-  /* for i, j: Y(i,j) = sum(k, x(k) * B(i,j,k)) */
+  /* for i, j: Y(i,j) = sum(k, B(i,j,k) * x(k)) */
   const double work = (double)B_pos2[B_pos1[B_pos0[1]]] + (double)B_pos1[B_pos0[1]];
   Y_vals = tcgen_allocate(B_pos1[B_pos0[1]], sizeof *Y_vals, false);
   if (!Y_vals) {

@@ -12,6 +12,8 @@ from functools import cached_property
 
 from tcgen.c.render import Printer, helpers_of, render, render_helper
 from tcgen.lower.kernel import Lowered, lower
+from tcgen.nest.nodes import Nest
+from tcgen.nest.schedule import nests_of
 from tcgen.notation.nodes import Program
 from tcgen.notation.specialize import Traits, TypedProgram, specialize
 from tcgen.plan.nodes import Plan
@@ -35,6 +37,7 @@ class Options:
 class Compiled:
     typed: TypedProgram
     plan: Plan
+    nests: tuple[Nest, ...]  # one for each stage of the plan
     lowered: Lowered
     support: frozenset[str]  # the templates of the support code that it has
     definitions: str  # that code, and the functions
@@ -57,11 +60,14 @@ def compile_program(program: Program, traits: Mapping[str, Traits], options: Opt
     with exclusively():
         typed = specialize(program, traits, options.prune)
         plan = make_plan(typed, options.order, options.portable)
-        lowered = lower(plan, options.name)
+        nests = nests_of(plan)
+        lowered = lower(plan, nests, options.name)
         *statics, kernel = (Printer(function, lowered.global_names) for function in lowered.functions)
         helpers = helpers_of(lowered.functions)
         pieces = [*map(render_helper, helpers), *(static.text() for static in statics), kernel.text(is_static=False)]
-        return Compiled(typed, plan, lowered, frozenset(helper.template for helper in helpers), "\n\n".join(pieces))
+        return Compiled(
+            typed, plan, nests, lowered, frozenset(helper.template for helper in helpers), "\n\n".join(pieces)
+        )
 
 
 @contextmanager

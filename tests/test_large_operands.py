@@ -48,7 +48,7 @@ def test_other_widths_and_small_or_dense_operands_share_one_kernel():
     for width, is_fixed in [(16, True), (17, False), (4, False), (16, True)]:
         X = dense(5000, width)
         assert_array_equal(kernel(A=A, X=X), summed(i, a[:, None] * X[j], 5000))
-        assert is_fixed or "compiled in" not in kernel.explain()
+        assert (f"compiled in, as {width}" in kernel.explain()) == is_fixed
     kernel(A=dense(2, 5000), X=X)
     assert "compiled in" not in kernel.explain()
     with pytest.raises(tcgen.Error, match="j has size"):

@@ -5,7 +5,7 @@ from itertools import combinations
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tcgen.lower.lattice import ALWAYS, NEVER, Lattice
+from tcgen.nest.lattice import ALWAYS, NEVER, Lattice
 
 a, b, c = map(Lattice.of, "abc")
 SUBSETS = [set(chosen) for count in range(5) for chosen in combinations("abcd", count)]

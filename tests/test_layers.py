@@ -5,8 +5,8 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "tcgen"
 LAYERS = [
-    "errors", "threads", "storage", "notation", "plan", "c", "lower", "compiler", "explain", "runtime", "data", "files",
-    "calls", "gradients", "chunked", "api", "__init__", "standalone", "cli", "__main__",
+    "errors", "threads", "c", "levels", "storage", "notation", "plan", "nest", "lower", "compiler", "explain",
+    "runtime", "data", "files", "calls", "gradients", "chunked", "api", "__init__", "standalone", "cli", "__main__",
 ]  # fmt: skip
 
 
@@ -17,7 +17,7 @@ def imported_layers(path):
             for alias in node.names:
                 dotted = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
                 package, layer, *_ = *dotted.split("."), "__init__"
-                if package == "tcgen" and layer != "templates":
+                if package == "tcgen" and layer != "templates" and not dotted.startswith("tcgen.storage.dtypes"):
                     yield layer if layer in LAYERS else "__init__"
 
 

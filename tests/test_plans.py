@@ -1,7 +1,6 @@
 """What the planner chooses, and the loops that come of it. Small inputs would hide a quadratic plan."""
 
 import itertools
-import re
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ import tcgen
 from tcgen.c import nodes as cn
 from tcgen.calls.recipe import make_recipe
 from tcgen.compiler import compile_program
+from tcgen.nest.nodes import Count, When
 from tcgen.plan.nodes import Writer
 from tests.checks import check, dense, sparse
 
@@ -23,9 +23,12 @@ def compiled(text, formats, **options):
 
 
 def loop_nests(text, formats):
-    """For each stage, how each loop runs, by the name of its index."""
-    stages = tcgen.compile(text, formats).explain().split("\nStage ")[1:]
-    return [dict(re.findall(r"loop (\w+): (.*)", stage)) for stage in stages]
+    """For each stage, its loops by the names of their indices, in the order in which they start."""
+    return [{loop.index.name: loop for loop in nest.all_loops} for nest in compiled(text, formats).nests]
+
+
+def counts(walk):
+    return counts(walk.otherwise or walk.stored) if isinstance(walk, When) else walk == Count()
 
 
 def assert_follows_the_entries(text, formats, long="ijkl"):
@@ -33,14 +36,21 @@ def assert_follows_the_entries(text, formats, long="ijkl"):
     nests = loop_nests(text, formats)
     assert all(nests)
     for nest in nests:
-        assert sum(index in long and method.startswith("counts") for index, method in nest.items()) <= 1, nest
+        assert sum(index in long and counts(loop.walk) for index, loop in nest.items()) <= 1, nest
+
+
+def has_inner_products(text, formats, **options):
+    """Whether some loop over k runs for each i and j, however those are found."""
+    nests = compiled(text, formats, **options).nests
+    return any([loop.index.name for loop in nest.all_loops] in (list("ijk"), list("jik")) for nest in nests)
 
 
 @pytest.mark.parametrize("formats", [*itertools.product(["csr", "csc"], repeat=3), ["dcsr"] * 3, ["coo"] * 3], ids=str)
 def test_a_sparse_product_is_never_made_of_inner_products(formats):
     text, formats = "C(i,j) = A(i,k) * B(k,j)", dict(zip("ABC", formats))
     assert_follows_the_entries(text, formats)
-    assert not any("merges" in nest.get("k", "") and list(nest)[-1] == "k" for nest in loop_nests(text, formats))
+    assert not has_inner_products(text, formats)
+    assert has_inner_products(text, formats, order="i,j,k")
 
 
 @pytest.mark.parametrize(
@@ -163,9 +173,7 @@ def test_sign_visits_only_the_stored_entries():
     ((*_, entries),) = [loops for f in result.lowered.functions for loops in loops_around(f, "sign")]
     assert "A_pos1" in bounds(entries)
     assert [stage.writer for stage in result.plan.stages] == [Writer.SHARED]
-    assert not any(
-        method.startswith("counts") for method in loop_nests(result.plan.program.text, {"A": "dcsr"})[0].values()
-    )
+    assert not any(counts(loop.walk) for loop in result.nests[0].all_loops)
 
 
 def test_portable_code_has_no_extensions():

@@ -75,8 +75,8 @@ def test_a_reduction_along_a_fiber_takes_nothing_from_the_next(rows, stored, gat
 
 
 def test_explain_tells_vectors_from_unrolling():
-    assert "vectorised: A_p1 in vectors" in tcgen.compile("y(i) = A(i,j) * x(j)", {"A": "csr"}).explain()
-    assert "vectorised: no" in tcgen.compile("y(j) = A(i,j) * x(i)", {"A": "csr"}).explain()
+    assert "walks A[i,j], gathered into vectors" in tcgen.compile("y(i) = A(i,j) * x(j)", {"A": "csr"}).explain()
+    assert "walks A[i,j], 8 steps at once" in tcgen.compile("y(j) = A(i,j) * x(i)", {"A": "csr"}).explain()
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

@@ -95,6 +95,23 @@ def multiply(left: Expr, right: Expr | int) -> Expr:
     return right if a == 1 else left if b == 1 else Binary("*", left, right)
 
 
+def product(factors: Iterable[Expr], is_checked: bool = False) -> Expr:
+    """A checked product of sizes cannot overflow, though it may then be too large to allocate."""
+    kept = [factor for factor in factors if factor != ONE] or [ONE]
+    return reduce((lambda a, b: support("times", a, b)) if is_checked else multiply, kept)
+
+
+def index_at(array: Var, position: Expr) -> Expr:
+    """An element of an index array, safe to mix with signed numbers. C widens the smaller types by itself."""
+    element = Load(array, position)
+    return Cast("int64_t", element) if array.element in ("uint32_t", "uint64_t") else element
+
+
+def as_element(value: Expr, array: Var) -> Expr:
+    """A number that is known to fit, for storing in an index array."""
+    return value if array.element == "int64_t" else Cast(array.element, value)
+
+
 def shifted(value: Expr, operator: Literal["<<", ">>"], bits: Expr) -> Expr:
     return value if bits == ZERO else Binary(operator, value, bits)
 

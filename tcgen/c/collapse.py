@@ -13,7 +13,7 @@ def collapsed(outer: For) -> For | None:
         return None
     if not all(isinstance(statement, Declare | Assign | Accumulate | Prefetch) for statement in inner.body):
         return None
-    if inner.shape is Shape.DENSE and inner.start == build.ZERO and outer.variable not in inner.stop.variables:
+    if inner.shape is not Shape.SPARSE and inner.start == build.ZERO and outer.variable not in inner.stop.variables:
         inner = _over_positions(inner, outer.variable)
     start = inner.start or build.ZERO
     is_seamless = build.substituted(start, {outer.variable: build.add(outer.variable, 1)}) == inner.stop

@@ -8,6 +8,8 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, Self, TypeAlias
 
+from tcgen.c.forms import Form
+
 
 @dataclass(frozen=True)
 class Helper:
@@ -284,9 +286,7 @@ class _Enclosing(Statement):
 class Shape(Enum):
     """What the rewrites may assume of a loop."""
 
-    ORDERED = "its iterations must run one by one"
-    DENSE = "it counts through an index, and its iterations share only accumulators"
-    TILED = "it is dense, and each iteration stores to an element of its own"
+    ORDERED = "nothing"
     SHORT = "it has a small, constant limit, and the C compiler should write it out"
     SPARSE = "it walks the positions of a fiber, and its iterations share only accumulators"
 
@@ -302,6 +302,8 @@ class For(_Enclosing):
     step: Expr = Const("1")
     shape: Shape = Shape.ORDERED
     readable_end: Callable[[], Expr] | None = None  # how far the body can read on, past `stop`
+    form: Form | None = None  # that it is yet to be given
+    partial_sum: int = 0  # the iterations for each partial sum that it is yet to be cut into
 
 
 @dataclass(frozen=True)

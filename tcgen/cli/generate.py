@@ -66,7 +66,7 @@ def _with_widths(recipe: Recipe, widths: Mapping[str, tuple[int, ...]]) -> Recip
     for name, (size, *more) in widths.items():
         shape = operands[name].shape if name in operands else ()
         levels = levels_of(for_order(traits[name].format or "dense", len(shape), name)) if shape else ()
-        if not levels or not levels[-1].is_dense or more or not size:
+        if not levels or not levels[-1].is_full or more or not size:
             raise ArgumentError(f"--width needs one size above 0, and {quoted(name)} to be an operand with dense rows")
         if (earlier := sizes.setdefault(shape[levels[-1].mode], size)) != size:
             raise ShapeError(f"--width gives {name} the size {size}, where another gave {earlier}")

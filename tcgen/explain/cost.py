@@ -13,7 +13,7 @@ def formula(stages: Iterable[Stage], plan: Plan) -> str:
     def symbol(quantity: Quantity) -> Any:
         if isinstance(quantity, Count):
             tensor, level = quantity
-            is_last = not any(below.has_positions or below.is_dense for below in tensor.levels[level + 1 :])
+            is_last = not any(below.kind.branches for below in tensor.levels[level + 1 :])
             return sympy.Symbol(f"nnz({plan.names[tensor]})" if is_last else f"stored({plan.names[tensor]}, {level})")
         names = (index.name for index in plan.program.indices if index.dimension == quantity)
         return sympy.Symbol(f"size({next(names, 'a mode')})")

@@ -1,18 +1,15 @@
 """A kernel's plan and loops, in words."""
 
 from collections.abc import Iterator
-from itertools import islice
 
-from tcgen.c import nodes as cn
 from tcgen.compiler import Compiled, exclusively
 from tcgen.explain.cost import formula
-from tcgen.lower.frame import LoopNote, StageNotes
+from tcgen.nest.nodes import Nest
+from tcgen.nest.printer import show_nest
 from tcgen.notation.nodes import Symbol
 from tcgen.plan.graph import IterationGraph
-from tcgen.plan.nodes import Plan, Stage, Writer
+from tcgen.plan.nodes import Plan, Writer
 from tcgen.plan.printer import show_planned, show_stage
-
-LISTED_ATOMS = 4  # the points of a larger lattice are too many to list
 
 
 def as_text(compiled: Compiled) -> str:
@@ -21,11 +18,11 @@ def as_text(compiled: Compiled) -> str:
         lines = [*plan.program.text.strip().splitlines(), ""]
         lines += [f"  {plan.names[t]}: {_described(t)}" for t in (*plan.program.outputs, *plan.program.operands)]
         lines += [f"  the size of {name} is compiled in, as {size}" for name, size in plan.constant_indices.items()]
-        for n, (stage, notes) in enumerate(zip(plan.stages, compiled.lowered.notes), 1):
+        for n, nest in enumerate(compiled.nests, 1):
             lines += [
                 "",
-                f"Stage {n}: {show_stage(stage, plan)}",
-                *(f"  {line}" for line in _stage(stage, notes, plan)),
+                f"Stage {n}: {show_stage(nest.stage, plan)}",
+                *(f"  {line}" for line in _stage(nest, plan)),
             ]
         lines += ["", f"Cost: {formula(plan.stages, plan)}", *dict.fromkeys(_advice(plan))]
     return "\n".join(lines)
@@ -36,7 +33,8 @@ def _described(tensor: Symbol) -> str:
     return f"{tensor.dtype}{f', format {tensor.format}' * bool(tensor.shape)}{fill}"
 
 
-def _stage(stage: Stage, notes: StageNotes, plan: Plan) -> Iterator[str]:
+def _stage(nest: Nest, plan: Plan) -> Iterator[str]:
+    stage = nest.stage
     tensor, graph = stage.target.tensor, IterationGraph((*stage.value.accesses, stage.target))
     role = "result" if tensor in plan.program.outputs else "reordered copy" if _copied(tensor, plan) else "temporary"
     shared = f" ({plan.names[stage.pattern.tensor]})" if stage.pattern else ""
@@ -45,37 +43,8 @@ def _stage(stage: Stage, notes: StageNotes, plan: Plan) -> Iterator[str]:
         f"{' -> '.join(i.name for i in path)} in {show_planned(a, plan)}" for a, path in graph.paths.items() if path
     ]
     yield f"iteration graph: {'; '.join(paths) or 'no edges, as nothing is sparse'}{' (cyclic)' * graph.is_cyclic}"
-    for note in notes.loops.values():
-        yield f"loop {note.index.name}: {note.method}"
-        if note.lattice.atoms:
-            yield f"  merge lattice: {note.lattice.show()}{_points(note)}"
-    yield f"parallel: {notes.threads}"
-    yield f"vectorised: {', '.join(dict.fromkeys(_vector_loops(stage, notes))) or 'no'}"
+    yield from show_nest(nest, plan)
     yield f"cost: {formula([stage], plan)}"
-
-
-def _points(note: LoopNote) -> str:
-    if not 1 < len(note.lattice.atoms) <= LISTED_ATOMS:
-        return ""
-    return "; points " + " ".join(f"{{{', '.join(point)}}}" for point in islice(note.lattice.points(), 16))
-
-
-def _vector_loops(stage: Stage, notes: StageNotes) -> Iterator[str]:
-    """Read off the C tree, since a rewrite may decline a loop."""
-    for function in notes.functions:
-        for statement in cn.statements_of(function.body):
-            if isinstance(statement, cn.For) and _counts_lanes(statement.step):
-                yield f"{statement.variable.name} in vectors"
-            elif isinstance(statement, cn.Declare) and statement.value and _ends_strip(statement.value):
-                yield f"{stage.loops[-1].name} in register tiles"
-
-
-def _ends_strip(expr: cn.Expr) -> bool:
-    return isinstance(expr, cn.Call) and expr.function == "tcgen_strip"
-
-
-def _counts_lanes(expr: cn.Expr) -> bool:
-    return any(isinstance(node, cn.Const) and node.helper and node.helper.template == "vector" for node in expr.walk())
 
 
 def _copied(tensor: Symbol, plan: Plan) -> Symbol | None:

@@ -1,4 +1,4 @@
-"""Fibers, the children of one position in a level that stores coordinates, and the ways to find a coordinate in one."""
+"""Fibers in C: where their positions are, and the ways to find a coordinate in one."""
 
 from __future__ import annotations
 
@@ -6,64 +6,47 @@ from dataclasses import dataclass
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.lower.frame import Arrays, Frame, widened
-from tcgen.lower.scope import Cursor, Path, Scope, Span
-from tcgen.notation.nodes import Access, Affine, Expr, Symbol
+from tcgen.lower.frame import Frame
+from tcgen.lower.scope import Cursor, Scope, Span
+from tcgen.nest.nodes import Fiber
+from tcgen.notation.nodes import Expr, Symbol
 from tcgen.plan.graph import reached
 
 
 @dataclass(frozen=True, eq=False)
-class Fiber:
-    tensor: Symbol
-    subscripts: tuple[Affine, ...]  # down to its own level
+class Reader:
+    """Reads one fiber of a level that can be walked."""
+
+    fiber: Fiber
     parent: Cursor
-    arrays: Arrays
-    name: str
+    frame: Frame
 
     @staticmethod
-    def of(scope: Scope, access: Access, level: int) -> Fiber:
-        (tensor, subscripts), frame = access.path(level + 1), scope.frame
-        return Fiber(tensor, subscripts, scope.cursor(access, level), frame.arrays(tensor), frame.name_of(tensor))
+    def of(scope: Scope, fiber: Fiber) -> Reader:
+        return Reader(fiber, scope.cursors[fiber.parent], scope.frame)
 
     @property
-    def path(self) -> Path:
-        return self.tensor, self.subscripts
-
-    @property
-    def level(self) -> int:
-        return len(self.subscripts) - 1
-
-    @property
-    def repeats(self) -> bool:
-        return self.tensor.levels[self.level].repeats
+    def name(self) -> str:
+        return self.frame.name_of(self.fiber.tensor)
 
     @property
     def coordinates(self) -> cn.Var:
-        return self.arrays.coordinates[self.level]
-
-    def is_new_in(self, scope: Scope) -> bool:
-        """Whether every pass through `scope` meets another fiber, so that walking them all is linear work."""
-        return set(scope.bound) <= {index for form in self.subscripts[:-1] for index in form.indices}
-
-    def is_looked_up_in(self, scope: Scope) -> bool:
-        """Whether a table pays: it stays the same through an enclosing loop, and is met only once further out."""
-        home = self.parent.home
-        return len(home.bound) < len(scope.bound) and self.is_new_in(home) and not scope.frame.plan.portable
+        return self.frame.arrays(self.fiber.tensor).coordinates[self.fiber.level]
 
     def variable(self, role: str) -> str:
-        return f"{self.name}_{role}{self.level}"
+        return f"{self.name}_{role}{self.fiber.level}"
 
     def span(self, scope: Scope) -> Span:
         """Its positions. Under an absent parent there are none."""
-        first, after = self.parent.position, self.parent.run_end
-        if after is None:
-            positions = self.arrays.positions[self.level]
-            first, after = (widened(cn.Load(positions, at), positions) for at in (first, c.add(first, 1)))
-        present = scope.known(self.parent.present)
+        tensor, level, parent = self.fiber.tensor, self.fiber.level, self.parent
+        kind, view, present = tensor.levels[level].kind, self.frame.view(tensor, level), scope.known(parent.present)
+        first, after = (
+            kind.first_child(view, at) for at in (parent.position, parent.run_end or c.add(parent.position, 1))
+        )
         return c.select(present, first, c.ZERO), c.select(present, after, c.ZERO)
 
     def coordinate_at(self, position: cn.Expr) -> cn.Expr:
-        return widened(cn.Load(self.coordinates, position), self.coordinates)
+        return c.index_at(self.coordinates, position)
 
     def seek(self, start: cn.Expr, end: cn.Expr, coordinate: cn.Expr) -> cn.Expr:
         """The first position from `start` on whose coordinate is at least `coordinate`, or `end`."""
@@ -74,16 +57,16 @@ class Fiber:
     ) -> Cursor:
         """Records that the fiber is at `position`, where it holds the coordinate of its subscript if `present`."""
         run_end = None
-        if self.repeats:
-            following = c.add(scope.coordinate(self.subscripts[-1]), 1)
+        if self.fiber.repeats:
+            following = c.add(self._wanted(scope), 1)
             run_end = scope.declare(self.variable("next"), self.seek(position, end, following))
         present = scope.named(f"in_{self.name}", present, "bool")
-        scope.cursors[self.path] = Cursor(position, present, scope, run_end, is_readable)
-        return scope.cursors[self.path]
+        scope.cursors[self.fiber] = Cursor(position, present, scope, run_end, is_readable)
+        return scope.cursors[self.fiber]
 
     def follow(self, scope: Scope, position: cn.Var, end: cn.Expr) -> Cursor:
         """Moves `position` on to the coordinate of its subscript, which never falls."""
-        coordinate = scope.coordinate(self.subscripts[-1])
+        coordinate = self._wanted(scope)
         scope.emit(cn.Assign(position, self.seek(position, end, coordinate)))
         present = c.all_of([c.less(position, end), c.equal(self.coordinate_at(position), coordinate)])
         return self.cursor(scope, position, end, present)
@@ -91,8 +74,7 @@ class Fiber:
     def locate(self, scope: Scope, table: cn.Expr = c.NULL) -> Cursor:
         """Finds the coordinate of its subscript in one step: in a table of positions if there is one."""
         first, end = self.span(scope)
-        found = self._with_table("find", table, first, end, scope.coordinate(self.subscripts[-1]))
-        position = scope.declare(self.variable("p"), found)
+        position = scope.declare(self.variable("p"), self._with_table("find", table, first, end, self._wanted(scope)))
         return self.cursor(scope, position, end, c.less(position, end))
 
     def table(self, scope: Scope) -> cn.Expr:
@@ -100,27 +82,30 @@ class Fiber:
 
         It is null at run time if its dimension is long beside the work to be done; searching is then the cheaper way.
         """
-        team, frame, home = scope.team, scope.frame, self.parent.home
-        size, is_shared = frame.level_size(self.tensor, self.level), self.level == 0
-        if self.path not in team.tables:
+        team, fiber, home = scope.team, self.fiber, self.parent.home
+        size, is_shared = self.frame.level_size(fiber.tensor, fiber.level), fiber.level == 0
+        if fiber not in team.tables:
             name = self.variable("table" if is_shared else "tables")
-            tables = team.tables[self.path] = cn.Var(name, f"{self._slot} *")
-            frame.own(tables)
+            tables = team.tables[fiber] = cn.Var(name, f"{self._slot} *")
+            team.memory.own(tables)
             copies = c.ONE if is_shared else team.size
             team.setup.append(cn.Assign(tables, c.support("table", size, copies, c.element_size(tables), team.work)))
             if is_shared:
                 team.setup.append(cn.Evaluate(self._with_table("enter", tables, *self.span(scope))))
-        tables = team.tables[self.path]
-        if not is_shared and self.path not in home.tables:
+        tables = team.tables[fiber]
+        if not is_shared and fiber not in home.tables:
             mine = c.select(tables, c.address(tables, c.multiply(team.worker, size)), c.NULL)
-            home.tables[self.path] = table = home.declare(self.variable("table"), mine, tables.type)
+            home.tables[fiber] = table = home.declare(self.variable("table"), mine, tables.type)
             home.emit(cn.Evaluate(self._with_table("enter", table, *self.span(home))))
-        return tables if is_shared else home.tables[self.path]
+        return tables if is_shared else home.tables[fiber]
+
+    def _wanted(self, scope: Scope) -> cn.Expr:
+        return scope.coordinate(self.fiber.subscripts[-1])
 
     @property
     def _slot(self) -> str:
         """The type of an element of its table."""
-        width = self.tensor.format.positions
+        width = self.fiber.tensor.format.positions
         return "uint32_t" if width is not None and width.itemsize <= 4 else "uint64_t"
 
     def _with_table(self, template: str, table: cn.Expr, *arguments: cn.Expr) -> cn.Call:
@@ -129,7 +114,7 @@ class Fiber:
 
 def on_index_array(template: str, array: cn.Var, *arguments: cn.Expr, slot: str = "") -> cn.Call:
     """A call of a support function that has a version for each type of index array, and of a table's slots."""
-    name = f"tcgen_{template}_{array.element.removesuffix('_t')}" + "_wide" * (slot == "uint64_t")
+    name = f"tcgen_{template}_{array.element.removesuffix('_t')}{'_wide' if slot == 'uint64_t' else ''}"
     settings = (("name", name), ("type", array.element), ("slot", slot))
     return cn.Call(name, (array, *arguments), cn.Helper(template, settings))
 
@@ -143,15 +128,15 @@ def spread(frame: Frame, tensor: Symbol, level: int) -> cn.Call:
 def advance(scope: Scope, expr: Expr) -> None:
     """Gives every access of `expr` a cursor for each level that the loops so far have reached."""
     for access in expr.accesses:
-        tensor = access.tensor
-        scope.cursors.setdefault(access.path(0), Cursor(c.ZERO, c.TRUE, scope))
+        scope.cursors.setdefault(Fiber(*access.path(0)), Cursor(c.ZERO, c.TRUE, scope))
         for level in range(reached(access, scope.bound)):
-            path = access.path(level + 1)
-            if path in scope.cursors:
+            fiber, kind = Fiber(*access.path(level + 1)), access.tensor.levels[level].kind
+            if fiber in scope.cursors:
                 continue
-            if tensor.levels[level].is_dense:
-                parent = scope.cursor(access, level)
-                position = scope.position(access, [level], parent.position)
-                scope.cursors[path] = Cursor(position, parent.present, scope, is_readable=parent.is_readable)
-            else:
-                Fiber.of(scope, access, level).locate(scope)
+            if kind.can_walk:
+                Reader.of(scope, fiber).locate(scope)
+                continue
+            parent, view = scope.cursor(access, level), scope.frame.view(access.tensor, level)
+            position, has_it = kind.locate(view, parent.position, scope.coordinate(fiber.subscripts[-1]))
+            present, is_readable = c.all_of([parent.present, has_it]), parent.is_readable and kind.is_full
+            scope.cursors[fiber] = Cursor(position, present, scope, is_readable=is_readable)

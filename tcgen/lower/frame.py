@@ -1,94 +1,47 @@
-"""What all stages of a kernel share: the variables for sizes and arrays, the memory to free, the functions so far."""
+"""The variables that all stages of a kernel share: those for its sizes, and for the arrays of its tensors."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import reduce
+from dataclasses import dataclass
+from functools import partial
 
 from tcgen.c import build as c
-from tcgen.c.fusing import fused
-from tcgen.c.names import prefixed
-from tcgen.c.nodes import (
-    Assign,
-    Call,
-    Cast,
-    Const,
-    Declare,
-    Evaluate,
-    Expr,
-    Fail,
-    Function,
-    Load,
-    Statement,
-    Var,
-    declared_in,
-)
-from tcgen.c.optimise import optimised
-from tcgen.c.prune import pruned
-from tcgen.lower.lattice import Lattice
-from tcgen.notation.nodes import Dimension, Index, Symbol
+from tcgen.c.nodes import Expr, Var
+from tcgen.levels.level import IndexArray, index_arrays, position_count
+from tcgen.levels.views import InC
+from tcgen.notation.nodes import Dimension, Symbol
 from tcgen.plan.nodes import Plan
 from tcgen.storage.dtypes import INT64, DType
-
-NO_MEMORY = Const("TCGEN_NO_MEMORY")
 
 
 @dataclass(frozen=True)
 class Arrays:
-    positions: dict[int, Var]  # by level
-    coordinates: dict[int, Var]
+    indices: dict[IndexArray, Var]
     values: Var  # for a scalar operand, the value itself
+
+    @property
+    def positions(self) -> dict[int, Var]:
+        """By level."""
+        return {array.level: variable for array, variable in self.indices.items() if array.role == "positions"}
+
+    @property
+    def coordinates(self) -> dict[int, Var]:
+        return {array.level: variable for array, variable in self.indices.items() if array.role == "coordinates"}
 
     @property
     def members(self) -> dict[str, Var]:
         """By their names in the tensor's struct, in its order."""
-        found = {}
-        for level, coordinates in self.coordinates.items():
-            if level in self.positions:
-                found[f"pos{level}"] = self.positions[level]
-            found[f"crd{level}"] = coordinates
-        return found | {"vals": self.values}
-
-
-@dataclass(frozen=True)
-class LoopNote:
-    """How one loop was lowered, for `explain`."""
-
-    index: Index
-    lattice: Lattice  # its atoms are names
-    method: str
-
-
-@dataclass
-class StageNotes:
-    loops: dict[Index, LoopNote] = field(default_factory=dict)
-    functions: list[Function] = field(default_factory=list)
-    threads: str = "one thread"
-
-
-def widened(element: Expr, array: Var) -> Expr:
-    """An element of an index array, safe to mix with signed numbers. C widens the smaller types by itself."""
-    return Cast("int64_t", element) if array.element in ("uint32_t", "uint64_t") else element
-
-
-def narrowed(value: Expr, array: Var) -> Expr:
-    """A number that is known to fit, for storing in an index array."""
-    return value if array.element == "int64_t" else Cast(array.element, value)
+        return {array.name: variable for array, variable in self.indices.items()} | {"vals": self.values}
 
 
 def pointer(name: str, dtype: DType | None, is_const: bool = False) -> Var:
-    return Var(name, f"{'const ' * is_const}{c.type_name(INT64 if dtype is None else dtype)} *")
+    return Var(name, f"{'const ' if is_const else ''}{c.type_name(INT64 if dtype is None else dtype)} *")
 
 
 class Frame:
-    def __init__(self, plan: Plan, name: str, global_names: Iterable[str]) -> None:
-        self.plan, self.name = plan, name
-        self.threads, self.status = Var("threads", "int"), Var("status", "int")
-        self.global_names = list(global_names)
-        self.functions: list[Function] = []
-        self.owned: dict[Var, Statement] = {}  # memory, and what frees it
-        self.notes: list[StageNotes] = []
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.threads = Var("threads", "int")
         self._sizes: dict[Dimension, Var] = {}
         self._arrays: dict[Symbol, Arrays] = {}
         for index in plan.program.indices:
@@ -100,6 +53,12 @@ class Frame:
             if before := plan.overwritten(output):
                 self._arrays[before] = self.arrays(output)
 
+    @property
+    def variables(self) -> list[Var]:
+        """In the order in which functions take them."""
+        arrays = (array for tensor in self.plan.names for array in self.arrays(tensor).members.values())
+        return list(dict.fromkeys([*self._sizes.values(), *arrays]))
+
     def size(self, dimension: Dimension) -> Var:
         return self._sizes.setdefault(dimension, Var("size"))
 
@@ -109,68 +68,27 @@ class Frame:
     def arrays(self, tensor: Symbol) -> Arrays:
         if tensor not in self._arrays:
             name, is_operand = self.name_of(tensor), tensor in self.plan.program.operands
+            indices = {
+                array: self.arrays(tensor.lender).indices[array]
+                if tensor.lender
+                else pointer(f"{name}_{array.name}", getattr(tensor.format, array.role), is_operand)
+                for array in index_arrays(tensor.levels)
+            }
             is_by_value = is_operand and not tensor.shape
             values = pointer(f"{name}_vals" if tensor.shape else name, tensor.dtype, is_operand)
-            levels = [(n, level) for n, level in enumerate(tensor.levels) if not level.is_dense]
-            if tensor.lender:
-                lent = self.arrays(tensor.lender)
-                positions = {n: lent.positions[n] for n, level in levels if level.has_positions}
-                coordinates = {n: lent.coordinates[n] for n, _ in levels}
-            else:
-                format = tensor.format
-                positions = {
-                    n: pointer(f"{name}_pos{n}", format.positions, is_operand) for n, v in levels if v.has_positions
-                }
-                coordinates = {n: pointer(f"{name}_crd{n}", format.coordinates, is_operand) for n, _ in levels}
-            self._arrays[tensor] = Arrays(
-                positions, coordinates, Var(name, c.type_name(tensor.dtype)) if is_by_value else values
-            )
+            self._arrays[tensor] = Arrays(indices, Var(name, c.type_name(tensor.dtype)) if is_by_value else values)
         return self._arrays[tensor]
 
     def name_of(self, tensor: Symbol) -> str:
         return self.plan.names[tensor]
 
+    def view(self, tensor: Symbol, level: int, is_checked: bool = False) -> InC:
+        arrays = self.arrays(tensor)
+        return InC(
+            self.level_size(tensor, level), arrays.positions.get(level), arrays.coordinates.get(level), is_checked
+        )
+
     def count(self, tensor: Symbol, level: int, is_checked: bool = False) -> Expr:
         """The number of positions in a level. A checked count cannot overflow, though the tensor may not fit."""
-        if level < 0:
-            return c.ONE
-        parents = self.count(tensor, level - 1, is_checked)
-        if tensor.levels[level].is_dense:
-            return product([parents, self.level_size(tensor, level)], is_checked)
-        if tensor.levels[level].is_singleton:
-            return parents
-        positions = self.arrays(tensor).positions[level]
-        return widened(Load(positions, parents), positions)
-
-    def allocation(self, array: Var, count: Expr, zeroed: bool = False) -> list[Statement]:
-        self.own(array)
-        memory = c.support("allocate", count, c.element_size(array), c.TRUE if zeroed else c.FALSE)
-        return [Assign(array, memory), self.failure(c.negation(array))]
-
-    def own(self, array: Var, release: Call | None = None) -> None:
-        self.owned[array] = Evaluate(release or Call("free", (array,)))
-
-    def failure(self, condition: Expr, code: Const = NO_MEMORY) -> Statement:
-        return Fail(condition, self.status, code)
-
-    def outlined(self, name: str, body: Sequence[Statement], returns: str = "void", comment: str = "") -> Call:
-        """Makes a function of `body`, and gives a call of it. Its arrays, as parameters, can be declared `restrict`."""
-        constants = [Declare(self.size(dimension), c.integer(size)) for dimension, size in self.plan.constants.items()]
-        body = pruned([*constants, *body])
-        body = body if self.plan.portable else pruned(optimised(fused(body)))
-        local = set(declared_in(body))
-        found = (node for statement in body for node in statement.walk() if isinstance(node, Var))
-        used = [variable for variable in dict.fromkeys(found) if variable not in local]
-        arrays = [array for tensor in self.plan.names for array in self.arrays(tensor).members.values()]
-        ranks = {variable: n for n, variable in enumerate(dict.fromkeys([*self._sizes.values(), *arrays]))}
-        parameters = tuple(sorted(used, key=lambda v: (v.type != "int", ranks.get(v, len(ranks)))))
-        function = Function(prefixed(self.name, name, self.global_names), returns, parameters, body, comment)
-        self.global_names.append(function.name)
-        self.functions.append(function)
-        self.notes[-1].functions.append(function)
-        return Call(function.name, parameters)
-
-
-def product(factors: Iterable[Expr], is_checked: bool = False) -> Expr:
-    kept = [factor for factor in factors if factor != c.ONE] or [c.ONE]
-    return reduce((lambda a, b: c.support("times", a, b)) if is_checked else c.multiply, kept)
+        one: Expr = c.ONE
+        return position_count(tensor.levels[: level + 1], partial(self.view, tensor, is_checked=is_checked), one)

@@ -9,6 +9,8 @@ from typing import Literal
 
 from tcgen.c import build as c
 from tcgen.c.names import unique
+from tcgen.levels.level import index_arrays, position_count
+from tcgen.levels.views import InWords
 from tcgen.notation.nodes import Dimension, Index, Symbol
 from tcgen.plan.nodes import Plan
 
@@ -17,6 +19,7 @@ from tcgen.plan.nodes import Plan
 class Member:
     name: str  # pos1, crd1 or vals
     element: str  # its C type
+    length: str  # for a comment
     level: int | None = None
 
 
@@ -57,15 +60,21 @@ class Parameter:
 
     @property
     def members(self) -> list[Member]:
-        found, format = [], self.tensor.format
-        for n, level in enumerate(self.tensor.levels):
-            for name, dtype, exists in [
-                ("pos", format.positions, level.has_positions),
-                ("crd", format.coordinates, level.has_coordinates),
-            ]:
-                if exists and dtype is not None:
-                    found.append(Member(f"{name}{n}", c.type_name(dtype), n))
-        return [*found, Member("vals", self.element)]
+        tensor, levels = self.tensor, self.tensor.levels
+
+        def view(level: int) -> InWords:
+            return InWords(f"shape[{levels[level].mode}]", f"{levels[level].kind.positions}{level}")
+
+        found = [
+            Member(
+                array.name,
+                c.type_name(getattr(tensor.format, array.role)),
+                array.length(levels, view, "1"),
+                array.level,
+            )
+            for array in index_arrays(levels)
+        ]
+        return [*found, Member("vals", self.element, position_count(levels, view, "1"))]
 
     @property
     def owned(self) -> list[Member]:

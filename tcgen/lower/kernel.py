@@ -1,15 +1,18 @@
 """Lowers a whole plan to the kernel's function: checks of the arguments, the stages, and the clean-up."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.prune import pruned
-from tcgen.lower.frame import Frame, StageNotes
+from tcgen.lower.frame import Frame
+from tcgen.lower.functions import Functions
 from tcgen.lower.interface import Interface, Parameter
+from tcgen.lower.memory import Memory
 from tcgen.lower.passes import Passes
 from tcgen.lower.writers import write
+from tcgen.nest.nodes import Nest
 from tcgen.notation.nodes import Bound, Dimension, Symbol
 from tcgen.plan.nodes import Plan, Refusal
 from tcgen.plan.printer import show_stage
@@ -22,15 +25,15 @@ class Lowered:
     interface: Interface
     functions: tuple[cn.Function, ...]  # the kernel is the last; the others are static
     global_names: tuple[str, ...]
-    notes: tuple[StageNotes, ...]
     values: Mapping[Symbol, cn.Var]  # of each parameter, as the functions know them
 
 
-def lower(plan: Plan, name: str) -> Lowered:
+def lower(plan: Plan, nests: Sequence[Nest], name: str) -> Lowered:
     interface = Interface.of(plan, name)
-    frame = Frame(plan, name, interface.global_names)
+    frame, memory = Frame(plan), Memory()
+    functions = Functions(frame, name, interface.global_names)
     fault = cn.Var("fault", "int64_t *")
-    stages = list(_stages(frame, fault))
+    stages = [_stage(Passes(frame, memory, functions, nest), fault) for nest in nests]
     arguments = {parameter: _argument(frame, parameter) for parameter in interface.parameters}
     structs = {parameter: argument for parameter, argument in arguments.items() if parameter.struct}
     sizes = [frame.size(dimension) for _, dimension in interface.sizes]
@@ -48,27 +51,27 @@ def lower(plan: Plan, name: str) -> Lowered:
         *(cn.Assign(member, c.NULL) for member, _ in returned),
         *_size_checks(frame, structs, [dimension for _, dimension in interface.sizes]),
         *given,
-        *(cn.Declare(array, c.NULL) for array in frame.owned),
-        cn.Declare(frame.status, OK),
+        *(cn.Declare(array, c.NULL) for array in memory.owned),
+        cn.Declare(memory.status, OK),
     ]
     for n, stage in enumerate(stages):
         later = frozenset().union(*(statement.variables for following in stages[n + 1 :] for statement in following))
-        spent = [a for a in frame.owned if a not in kept and a not in later and any(a in s.variables for s in stage)]
+        spent = [a for a in memory.owned if a not in kept and a not in later and any(a in s.variables for s in stage)]
         body += stage
-        body += [s for array in spent if later for s in (frame.owned[array], cn.Assign(array, c.NULL))]
+        body += [s for array in spent if later for s in (memory.owned[array], cn.Assign(array, c.NULL))]
     body += [cn.Assign(member, _writable(array)) for member, array in returned]
     can_fail = any(isinstance(statement, cn.Fail) for statement in cn.statements_of(body))
-    unwanted = tuple(release for array, release in frame.owned.items() if array in kept)
-    body += [cn.CleanUp()] * can_fail + [release for array, release in frame.owned.items() if array not in kept]
-    body += [cn.If(cn.Binary("!=", frame.status, OK), unwanted)] * bool(unwanted)
-    body.append(cn.Return(frame.status if can_fail else OK))
+    unwanted = tuple(release for array, release in memory.owned.items() if array in kept)
+    body += [cn.CleanUp()] * can_fail + [release for array, release in memory.owned.items() if array not in kept]
+    body += [cn.If(cn.Binary("!=", memory.status, OK), unwanted)] * bool(unwanted)
+    body.append(cn.Return(memory.status if can_fail else OK))
 
     parameters, block = (*arguments.values(), *sizes, frame.threads), pruned(body)
     unused = [p for p in parameters if not any(p in statement.variables for statement in block)]
     kernel = cn.Function(name, "int", parameters, (*(cn.Evaluate(cn.Cast("void", p)) for p in unused), *block))
-    functions = _with_fault(kernel, fault) if plan.program.requirements else (kernel,)
+    entries = _with_fault(kernel, fault) if plan.program.requirements else (kernel,)
     values = {parameter.tensor: frame.arrays(parameter.tensor).values for parameter in interface.parameters}
-    return Lowered(interface, (*frame.functions, *functions), tuple(frame.global_names), tuple(frame.notes), values)
+    return Lowered(interface, (*functions.made, *entries), tuple(functions.global_names), values)
 
 
 def _with_fault(kernel: cn.Function, fault: cn.Var) -> tuple[cn.Function, cn.Function]:
@@ -79,28 +82,24 @@ def _with_fault(kernel: cn.Function, fault: cn.Var) -> tuple[cn.Function, cn.Fun
     return checked, cn.Function(kernel.name, "int", kernel.parameters, body)
 
 
-def _stages(frame: Frame, fault: cn.Var) -> Iterator[list[cn.Statement]]:
-    for stage in frame.plan.stages:
-        frame.notes.append(StageNotes())
-        passes = Passes(frame, stage)
-        write(passes)
-        block = passes.block
-        if stage.refusal:
-            block = _refusing(frame, stage.refusal, block, stage.target.tensor, fault)
-        elif len(frame.plan.stages) > 1:
-            block = [cn.Scope(tuple(block))]
-        yield [cn.Comment(show_stage(stage, frame.plan)), *block]
+def _stage(passes: Passes, fault: cn.Var) -> list[cn.Statement]:
+    write(passes)
+    stage, plan, block = passes.stage, passes.frame.plan, passes.block
+    if stage.refusal:
+        block = _refusing(passes, stage.refusal, fault)
+    elif len(plan.stages) > 1:
+        block = [cn.Scope(tuple(block))]
+    return [cn.Comment(show_stage(stage, plan)), *block]
 
 
-def _refusing(
-    frame: Frame, refusal: Refusal, search: list[cn.Statement], culprit: Symbol, fault: cn.Var
-) -> list[cn.Statement]:
-    broken, value = (cn.Load(frame.arrays(scalar).values, c.ZERO) for scalar in (refusal.broken, culprit))
+def _refusing(passes: Passes, refusal: Refusal, fault: cn.Var) -> list[cn.Statement]:
+    scalars = refusal.broken, passes.stage.target.tensor
+    broken, value = (cn.Load(passes.frame.arrays(scalar).values, c.ZERO) for scalar in scalars)
     report = (
         cn.Assign(cn.Load(fault, c.ZERO), c.integer(refusal.requirement)),
         cn.Assign(cn.Load(fault, c.ONE), cn.Cast("int64_t", value)),
     )
-    return [cn.If(broken, (*search, *report)), frame.failure(broken, BAD_VALUE)]
+    return [cn.If(broken, (*passes.block, *report)), passes.memory.failure(broken, BAD_VALUE)]
 
 
 def _writable(array: cn.Var) -> cn.Expr:

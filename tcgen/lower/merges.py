@@ -6,33 +6,34 @@ from itertools import pairwise
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.lower.fibers import Fiber
 from tcgen.lower.scope import Scope
 from tcgen.lower.traversal import Followers, Traversal, Walker
+from tcgen.nest.lattice import Lattice
+from tcgen.nest.nodes import Fiber, Merge
 
-EXPANDED = 3  # a merge of up to so many fibers gets a loop for each point of its lattice
+RIVALS = 2  # with no more, a fiber is compared with the others directly
 
 
-def merge(traversal: Traversal, scope: Scope) -> None:
-    lattice, loop = traversal.lattice, traversal.loop
+def merge(traversal: Traversal, walk: Merge, scope: Scope) -> None:
+    lattice = walk.lattice
     walkers = {fiber: traversal.walker(scope, fiber) for fiber in lattice.atoms}
-    merging = _Merge(traversal, scope, walkers, traversal.followers(scope, walkers))
-    has_inner_loops = loop.domain.free - {*scope.bound, loop.index} or set(loop.domain.reductions) - set(scope.values)
-    if not has_inner_loops and not scope.frame.plan.portable:
+    merging = _Merge(traversal, lattice, scope, walkers, traversal.followers(scope, walkers))
+    if walk.starts_in_step:
+        scope.emit(cn.Comment("For as long as the fibers have the same coordinates, they go in step."))
         merging.while_level()
-    if has_inner_loops or len(walkers) > EXPANDED:
-        traversal.note(scope, "merges in one loop")
-        merging.while_left(lattice.atoms, lattice.required)
-    else:
-        points = list(lattice.points())
-        traversal.note(scope, "merges in a loop for each point" if len(points) > 1 else "merges")
-        for point in points:
-            merging.while_left(point, point)
+    if not walk.by_points:
+        return merging.while_left(lattice.atoms, lattice.required)
+    for point in lattice.points():
+        names = " and ".join(traversal.readers[fiber].name for fiber in point)
+        scope.emit(cn.Comment(f"While {names} {'have' if point[1:] else 'has'} entries left."))
+        merging.while_left(point, point)
+    return None
 
 
 @dataclass(frozen=True)
 class _Merge:
     traversal: Traversal
+    lattice: Lattice
     scope: Scope
     walkers: Mapping[Fiber, Walker]
     followers: Followers
@@ -46,23 +47,23 @@ class _Merge:
 
     def while_left(self, fibers: Sequence[Fiber], unfinished: Sequence[Fiber]) -> None:
         """Merges `fibers` while the `unfinished` among them have more, and the lattice may still hold."""
-        inner, heads = self.scope.nested(), {}
+        inner, heads, readers = self.scope.nested(), {}, self.traversal.readers
         for fiber in fibers:
             has_more = c.TRUE if fiber in unfinished else self.walkers[fiber].has_more
             heads[fiber] = c.select(has_more, self._head(fiber), cn.Const("INT64_MAX"))
             if len(fibers) > 1:
-                heads[fiber] = inner.declare(f"{fiber.name}_{self.traversal.loop.index.name}", heads[fiber])
+                heads[fiber] = inner.declare(f"{readers[fiber].name}_{self.traversal.loop.index.name}", heads[fiber])
         coordinate = self._bind(inner, c.lowest(heads.values()))
 
         def is_least(fiber: Fiber) -> cn.Expr:
             """Not compared with the least of all, for which the next step would wait. Unsigned, it is a mere carry."""
-            if fiber not in unfinished or len(heads) > EXPANDED:
+            if fiber not in unfinished or len(heads) > RIVALS + 1:
                 return c.equal(heads[fiber], coordinate)
             rival = c.lowest(head for other, head in heads.items() if other is not fiber)
             return cn.Binary("<=", cn.Cast("uint64_t", heads[fiber]), cn.Cast("uint64_t", rival))
 
         more = {fiber: self.walkers[fiber].has_more for fiber in fibers}
-        may_hold = self.traversal.lattice.fold(lambda fiber: more.get(fiber, c.FALSE), c.all_of, c.any_of)
+        may_hold = self.lattice.fold(lambda fiber: more.get(fiber, c.FALSE), c.all_of, c.any_of)
         here = {fiber: is_least(fiber) if len(fibers) > 1 else c.TRUE for fiber in fibers}
         self._emit(c.all_of([*(more[fiber] for fiber in unfinished), may_hold]), inner, coordinate, here, unfinished)
 
@@ -83,10 +84,13 @@ class _Merge:
         unfinished: Sequence[Fiber],
     ) -> None:
         """One loop. `here` says when each of its fibers has the coordinate; all others have run out."""
+        readers = self.traversal.readers
         cursors = {
-            fiber: fiber.cursor(inner, walker.position, walker.end, here[fiber], is_readable=fiber in unfinished)
+            fiber: readers[fiber].cursor(
+                inner, walker.position, walker.end, here[fiber], is_readable=fiber in unfinished
+            )
             if fiber in here
-            else fiber.cursor(inner, c.ZERO, c.ZERO, c.FALSE)
+            else readers[fiber].cursor(inner, c.ZERO, c.ZERO, c.FALSE)
             for fiber, walker in self.walkers.items()
         }
         inner.assume(c.any_of(cursor.present for cursor in cursors.values()))

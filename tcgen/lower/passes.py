@@ -13,14 +13,16 @@ from functools import cached_property, reduce
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.fibers import advance, on_index_array
-from tcgen.lower.frame import Frame, product, widened
+from tcgen.lower.frame import Frame
+from tcgen.lower.functions import Functions
+from tcgen.lower.memory import Memory
 from tcgen.lower.scope import Scope, Span, Team
-from tcgen.notation.nodes import Access, Index, Reduce
+from tcgen.nest.nodes import Nest
+from tcgen.notation.nodes import Access
 from tcgen.plan.nodes import Count, Monomial, Stage
 
 MOST_PARTS = cn.Const("TCGEN_MOST_PARTS", cn.Helper("parts"))
 PADDING = 16  # elements between the private arrays of two threads, which must not share a cache line
-GUIDES = 4  # tensors whose entries are weighed to cut the loop
 
 
 @dataclass
@@ -28,24 +30,25 @@ class Passes:
     """Emits the passes of one stage into `block`, a block of the kernel's own function."""
 
     frame: Frame
-    stage: Stage
+    memory: Memory
+    functions: Functions
+    nest: Nest
     block: list[cn.Statement] = field(default_factory=list)
     part: cn.Var = field(default_factory=lambda: cn.Var("part", "int"))
     parts: cn.Expr = c.ONE
 
     def __post_init__(self) -> None:
-        self.team = Team(self.frame, self.block)
+        self.team = Team(self.frame, self.memory, self.block)
         terms = [self._monomial(term) for term in self.stage.work] or [c.ONE]
         self.emit(cn.Declare(self.team.work, reduce(lambda a, b: cn.Binary("+", a, b), terms)))
 
     @property
-    def name(self) -> str:
-        return self.frame.name_of(self.stage.target.tensor)
+    def stage(self) -> Stage:
+        return self.nest.stage
 
     @property
-    def outer(self) -> Index:
-        value = self.stage.value
-        return self.stage.loops[0] if self.stage.loops or not isinstance(value, Reduce) else value.indices[0]
+    def name(self) -> str:
+        return self.frame.name_of(self.stage.target.tensor)
 
     def emit(self, *statements: cn.Statement) -> None:
         self.block += statements
@@ -53,15 +56,14 @@ class Passes:
     def declare(self, name: str, value: cn.Expr, type_name: str = "int64_t") -> cn.Var:
         return Scope(self.team, self.block).declare(name, value, type_name)
 
-    def in_parallel(self, how: str, private: cn.Expr | None = None) -> None:
-        """From here on, passes use the threads. Parts that each need `private` elements are few."""
-        if (not self.stage.loops and not self.stage.is_total) or self.stage.is_serial:
+    def start_threads(self, private: cn.Expr | None = None) -> None:
+        """From here on, passes use the threads of the nest. Parts that each need `private` elements are few."""
+        if not self.nest.threads:
             return
         team = c.support("team", self.frame.threads, self.team.work)
         size = self.declare("team", c.support("copies", team, self.team.work, private) if private else team, "int")
         self.parts = size if private else self.declare("parts", c.support("pieces", size, self.team.work), "int")
         self.team.size = size
-        self.frame.notes[-1].threads = f"{self.outer.name} is cut into parts of equal work, and {how}"
 
     def run(
         self, verb: str, emit: Callable[[Scope, Span | None], None], arguments: Mapping[cn.Var, cn.Expr] | None = None
@@ -72,13 +74,16 @@ class Passes:
         """
         scope = Scope(self.team)
         span = None
-        if self.parts != c.ONE:
+        if threads := self.nest.threads:
             bounds = (c.substituted(self._split, {self.part: at}) for at in (self.part, c.add(self.part, 1)))
-            first, end = (scope.declare(f"{self.outer.name}_{role}", at) for role, at in zip(("begin", "end"), bounds))
+            first, end = (
+                scope.declare(f"{threads.index.name}_{role}", at) for role, at in zip(("begin", "end"), bounds)
+            )
             span = first, end
+        scope.schedule(self.nest.reductions)
         advance(scope, self.stage.value)
         emit(scope, span)
-        self.launch(c.substituted(self.frame.outlined(f"{verb}_{self.name}", scope.block), arguments or {}))
+        self.launch(c.substituted(self.functions.outlined(f"{verb}_{self.name}", scope.block), arguments or {}))
 
     def launch(self, call: cn.Call) -> None:
         alone = c.substituted(call, {self.part: c.ZERO, self.team.worker: c.ZERO})
@@ -96,13 +101,13 @@ class Passes:
     @cached_property
     def _split(self) -> cn.Expr:
         """The first coordinate of `part`: where the entries so far reach its share of them all."""
-        index, size = self.outer, self.frame.size(self.outer.dimension)
-        sparse = (a for a in self.stage.value.accesses if a.tensor.sparse_depth and a.by_level[0].bare == index)
-        guides = list({access.tensor: access for access in sparse}.values())[:GUIDES]
+        assert self.nest.threads
+        index, guides = self.nest.threads.index, self.nest.threads.guides
+        size = self.frame.size(index.dimension)
         if not guides:
             return c.support("share", size, self.part, self.parts)
         # An empty row costs about as much as an entry.
-        has_rows = any(guide.tensor.levels[0].is_dense for guide in guides)
+        has_rows = any(guide.tensor.levels[0].is_full for guide in guides)
 
         def weight(coordinate: cn.Expr) -> cn.Expr:
             return reduce(
@@ -124,18 +129,15 @@ class Passes:
             cn.Return(low),
         ]
         comment = f"The first {index.name} of a part. Parts hold about equally many entries."
-        return self.frame.outlined(f"split_{index.name}", body, "int64_t", comment)
+        return self.functions.outlined(f"split_{index.name}", body, "int64_t", comment)
 
     def _entries_before(self, access: Access, coordinate: cn.Expr) -> cn.Expr:
         tensor, arrays = access.tensor, self.frame.arrays(access.tensor)
         position = coordinate
-        if not tensor.levels[0].is_dense:
+        if not tensor.levels[0].is_full:
             position = on_index_array("seek", arrays.coordinates[0], c.ZERO, self.frame.count(tensor, 0), coordinate)
         for n, level in list(enumerate(tensor.levels))[1 : tensor.sparse_depth]:
-            if level.is_dense:
-                position = c.multiply(position, self.frame.level_size(tensor, n))
-            elif level.has_positions:
-                position = widened(cn.Load(arrays.positions[n], position), arrays.positions[n])
+            position = level.kind.first_child(self.frame.view(tensor, n), position)
         return position
 
     def _monomial(self, term: Monomial) -> cn.Expr:
@@ -146,4 +148,4 @@ class Passes:
             return [cn.Cast("double", value) for value, power in values for _ in range(sign * power)]
 
         # One more in each denominator, which may be zero.
-        return reduce(lambda a, b: cn.Binary("/", a, c.add(b, 1)), factors(-1), product(factors(1)))
+        return reduce(lambda a, b: cn.Binary("/", a, c.add(b, 1)), factors(-1), c.product(factors(1)))

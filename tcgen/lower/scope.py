@@ -10,14 +10,13 @@ from typing import NamedTuple, TypeAlias
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.frame import Frame
-from tcgen.notation.nodes import Access, Affine, Expr, Index, Symbol
+from tcgen.lower.memory import Memory
+from tcgen.nest.nodes import Fiber, Reduction
+from tcgen.notation.nodes import Access, Affine, Expr, Index, Reduce, Symbol
 from tcgen.notation.sparsity import fold_presence
 from tcgen.plan.graph import reached
 
-Path: TypeAlias = tuple[Symbol, tuple[Affine, ...]]  # a tensor, and subscripts for its leading levels
 Span: TypeAlias = tuple[cn.Expr, cn.Expr]  # from a first coordinate or position to one past the last
-
-VERSIONS = 4  # copies of an innermost body that loops may make, to choose between at run time
 
 
 @dataclass(frozen=True)
@@ -42,11 +41,13 @@ class Team:
     """The threads that run one stage."""
 
     frame: Frame
+    memory: Memory
     setup: list[cn.Statement]  # of the kernel's own function, before the threads start
     work: cn.Var = field(default_factory=lambda: cn.Var("work", "double"))
     size: cn.Expr = c.ONE
     worker: cn.Var = field(default_factory=lambda: cn.Var("worker", "int"))
-    tables: dict[Path, cn.Var] = field(default_factory=dict)
+    written: dict[Symbol, cn.Var] = field(default_factory=dict)  # a private copy, in place of a tensor's values
+    tables: dict[Fiber, cn.Var] = field(default_factory=dict)
     constants: dict[cn.Expr, cn.Var] = field(default_factory=dict)
 
     def constant(self, name: str, value: cn.Expr, type_name: str = "int64_t") -> cn.Var:
@@ -62,20 +63,23 @@ class Scope:
     team: Team
     block: list[cn.Statement] = field(default_factory=list)
     bound: dict[Index, cn.Expr] = field(default_factory=dict)
-    cursors: dict[Path, Cursor] = field(default_factory=dict)
+    cursors: dict[Fiber, Cursor] = field(default_factory=dict)
     values: dict[Expr, Value] = field(default_factory=dict)
     facts: dict[cn.Expr, bool] = field(default_factory=dict)
-    versions: int = VERSIONS
-    tables: dict[Path, cn.Expr] = field(default_factory=dict)  # that this very block has filled
+    reductions: dict[Reduce, Reduction] = field(default_factory=dict)  # how those that are known by now run
+    tables: dict[Fiber, cn.Expr] = field(default_factory=dict)  # that this very block has filled
 
     @property
     def frame(self) -> Frame:
         return self.team.frame
 
-    def nested(self, sharing: int = 1) -> Scope:
-        """A scope for an inner block, which is one of `sharing` versions of the same code."""
-        known = dict(self.bound), dict(self.cursors), dict(self.values), dict(self.facts)
-        return Scope(self.team, [], *known, self.versions // sharing)
+    def nested(self) -> Scope:
+        """A scope for an inner block."""
+        known = dict(self.bound), dict(self.cursors), dict(self.values), dict(self.facts), dict(self.reductions)
+        return Scope(self.team, [], *known)
+
+    def schedule(self, reductions: Iterable[Reduction]) -> None:
+        self.reductions |= {reduction.node: reduction for reduction in reductions}
 
     def emit(self, *statements: cn.Statement) -> None:
         self.block += statements
@@ -114,14 +118,23 @@ class Scope:
             self.emit(cn.If(condition, tuple(inner.block)))
 
     def either(
-        self, condition: cn.Expr, chosen: Callable[[Scope], None], other: Callable[[Scope], None], sharing: int = 2
+        self,
+        condition: cn.Expr,
+        chosen: Callable[[Scope], None],
+        other: Callable[[Scope], None],
+        comments: tuple[str, str] | None = None,
     ) -> None:
         """Two versions of the same loops, of which `condition` picks one at run time."""
-        branches = self.nested(sharing), self.nested(sharing)
-        for inner, emit, truth in zip(branches, (chosen, other), (True, False)):
-            inner.assume(condition, truth)
+        condition = self.known(condition)
+        if condition in (c.TRUE, c.FALSE):
+            return (chosen if condition == c.TRUE else other)(self)
+        branches = self.nested(), self.nested()
+        for n, (inner, emit) in enumerate(zip(branches, (chosen, other))):
+            inner.assume(condition, n == 0)
+            if comments:
+                inner.emit(cn.Comment(comments[n]))
             emit(inner)
-        self.emit(cn.If(condition, *(tuple(inner.block) for inner in branches)))
+        return self.emit(cn.If(condition, *(tuple(inner.block) for inner in branches)))
 
     def coordinate(self, form: Affine) -> cn.Expr:
         total: cn.Expr = c.ZERO
@@ -129,17 +142,17 @@ class Scope:
             total = c.add(total, c.multiply(c.integer(times), self.bound[index]))
         return c.add(total, form.offset)
 
-    def position(self, access: Access, dense_levels: Iterable[int], parent: cn.Expr = c.ZERO) -> cn.Expr:
-        """Where its subscripts for a run of dense levels lead, from the position `parent` above them."""
-        for level in dense_levels:
-            size = self.frame.level_size(access.tensor, level)
-            parent = c.add(c.multiply(parent, size), self.coordinate(access.by_level[level]))
+    def position(self, access: Access, full_levels: Iterable[int], parent: cn.Expr = c.ZERO) -> cn.Expr:
+        """Where its subscripts for a run of full levels lead, from the position `parent` above them."""
+        for level in full_levels:
+            kind, view = access.tensor.levels[level].kind, self.frame.view(access.tensor, level)
+            parent, _ = kind.locate(view, parent, self.coordinate(access.by_level[level]))
         return parent
 
     def cursor(self, access: Access, levels: int | None = None) -> Cursor:
         """The cursor of `access` after so many levels, or after all that the loops so far have reached."""
         levels = reached(access, self.bound) if levels is None else levels
-        return self.cursors[access.path(levels)]
+        return self.cursors[Fiber(*access.path(levels))]
 
     def may_be_stored(self, expr: Expr) -> cn.Expr:
         """A condition without which `expr` is certainly unstored, whatever the inner loops find."""

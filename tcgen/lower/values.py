@@ -1,15 +1,15 @@
 """Lowers expressions. Each gives its value, and the condition under which it is stored."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.arithmetic import accumulation, accumulator_type, applied, converted, identity_of, picked
 from tcgen.lower.loops import lower_loop
 from tcgen.lower.scope import Scope, Span, Value
-from tcgen.lower.traversal import Loop
-from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Literal, Reduce, Size
+from tcgen.lower.traversal import Body
+from tcgen.nest.nodes import Loop
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Literal, Reduce, Size
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import annihilates, fill_of, sparsity
 from tcgen.plan.expansions import likely_children
@@ -17,20 +17,12 @@ from tcgen.plan.patterns import is_stored_by_value
 from tcgen.storage.dtypes import BOOL
 
 
-def run_loop(scope: Scope, loop: Loop) -> None:
-    """Lowers `loop`, after computing all in its domain that does not depend on it."""
-    _hoist(scope, loop.domain)
-    lower_loop(scope, loop)
-
-
-def run_nest(scope: Scope, indices: Sequence[Index], model: Loop) -> None:
-    """Loops like `model` over `indices`. Its span is for the first, and its tiling and body for the last."""
-    if not indices:
-        return model.body(scope)
-    inner, is_tiled = replace(model, span=None), model.is_tiled and len(indices) == 1
-    return run_loop(
-        scope, replace(model, index=indices[0], body=lambda s: run_nest(s, indices[1:], inner), is_tiled=is_tiled)
-    )
+def run_nest(scope: Scope, loops: Sequence[Loop], body: Body, span: Span | None = None) -> None:
+    """Lowers `loops` around `body`, each after what it does not change. `span` is for the first."""
+    if not loops:
+        return body(scope)
+    _hoist(scope, loops[0].domain)
+    return lower_loop(scope, loops[0], lambda inner: run_nest(inner, loops[1:], body), span)
 
 
 def _hoist(scope: Scope, expr: Expr) -> None:
@@ -186,11 +178,6 @@ def _differs(value: cn.Expr, expr: Expr) -> cn.Expr:
     return applied("not_equal", expr.type, value, _fill(expr), result=BOOL)
 
 
-def _for_each_term(scope: Scope, node: Reduce, use: Callable[[Scope], None], span: Span | None = None) -> None:
-    is_ordered = node.locates or not REDUCERS[node.reducer].regroups(node.type)
-    run_nest(scope, node.indices, Loop(node.indices[0], node.body, use, span, is_ordered))
-
-
 def _reduced(scope: Scope, node: Reduce) -> Value:
     total, present, _ = accumulated(scope, node)
     total = converted(total, accumulator_type(node.reducer, node.type), node.type)
@@ -219,7 +206,7 @@ def accumulated(scope: Scope, node: Reduce, span: Span | None = None) -> Value:
             if final is not None:
                 adding.emit(cn.If(total if final else c.negation(total), (cn.Break(),)))
 
-    _for_each_term(scope, node, use, span)
+    run_nest(scope, scope.reductions[node].loops, use, span)
     return Value(total, c.TRUE if fill_of(node) is None else found, total)
 
 
@@ -246,7 +233,7 @@ def _located(scope: Scope, node: Reduce) -> Value:
             inner.emit(cn.If(wins, (cn.Assign(best, value), cn.Assign(at, here))))
             inner.emit(c.increment(gap, c.equal(gap, here)))
 
-    _for_each_term(scope, node, use)
+    run_nest(scope, scope.reductions[node].loops, use)
     if fill_of(node.body) is not None:
         fill = _fill(node.body)
         wins = c.any_of(

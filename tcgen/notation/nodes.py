@@ -9,9 +9,10 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
+from tcgen.levels.level import Level
 from tcgen.notation.operators import REDUCERS
 from tcgen.storage.dtypes import FLOAT64, INT64, DType, Number
-from tcgen.storage.format import Format, Level, levels_of
+from tcgen.storage.format import Format, levels_of, sparse_depth
 
 Dimension: TypeAlias = int  # indices and tensor modes that must be of one size have the same number
 
@@ -86,8 +87,7 @@ class Symbol(metaclass=_Interning):
 
     @cached_property
     def sparse_depth(self) -> int:
-        """How many levels there are down to the last one that is not dense."""
-        return max((n + 1 for n, level in enumerate(self.levels) if not level.is_dense), default=0)
+        return sparse_depth(self.levels)
 
     @property
     def written_name(self) -> str:

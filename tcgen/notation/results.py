@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Literal, Reduce
 from tcgen.notation.sparsity import is_sparse, sparsity
-from tcgen.storage.format import Format, arranged, letters_of
+from tcgen.storage.format import Format, arranged, leading_letters
 
 
 def result_format(target: Access, value: Expr) -> Format:
@@ -13,10 +13,9 @@ def result_format(target: Access, value: Expr) -> Format:
         return Format("d" * order)
     modes = {subscript: mode for mode, subscript in enumerate(target.subscripts)}
     for access in _sparse_accesses(value):
-        leading, letters = access.by_level[:order], letters_of(access.tensor.format)[:order]
-        if len(leading) == order and set(leading) == set(modes) and len(modes) == order and letters.strip("d"):
-            ending = {"u": "s", "c": "q"}.get(letters[-1], letters[-1])
-            return arranged(letters[:-1] + ending, (modes[subscript] for subscript in leading))
+        leading, is_full = access.by_level[:order], all(level.is_full for level in access.tensor.levels[:order])
+        if len(leading) == order and set(leading) == set(modes) and len(modes) == order and not is_full:
+            return arranged(leading_letters(access.tensor.format, order), (modes[subscript] for subscript in leading))
     indices = [subscript.indices[0] if subscript.terms else None for subscript in target.subscripts]
     ranks = [_rank(index, value) if index else 0.0 for index in indices]
     levels = sorted(range(order), key=ranks.__getitem__) if order == 2 else list(range(order))
@@ -31,7 +30,7 @@ def natural_order(value: Expr) -> tuple[Index, ...]:
 
 def dense_dimensions(accesses: Collection[Access]) -> set[Dimension]:
     """Those that some tensor stores in a dense level, which shows that an array of their size fits in memory."""
-    return {a.tensor.shape[level.mode] for a in accesses for level in a.tensor.levels if level.is_dense}
+    return {a.tensor.shape[level.mode] for a in accesses for level in a.tensor.levels if level.is_full}
 
 
 def _sparse_accesses(value: Expr) -> list[Access]:

@@ -51,7 +51,7 @@ def loop_cost(statistics: Statistics, body: Expr, nest: Nest, index: Index) -> t
         levels = access.tensor.levels[reached(access, bound) : reached(access, (*bound, index))]
         walks = walked_level(access, bound, index) is not None
         walked += walks
-        searched += sum(not level.is_dense for level in levels) - walks
+        searched += sum(not level.is_full for level in levels) - walks
     per_visit = (1 + MERGE * (walked - 1) if walked else 1 / LANES) + SEARCH * searched
     cost = starts * (1 + visits * per_visit) / (STRIP if any(loop.is_tiled for loop in nest) else 1)
     is_full = visits >= statistics.size(index.dimension) * (1 - 1e-9)
@@ -77,7 +77,7 @@ def access_cost(access: Access, nest: Nest) -> float:
     if not nest or not access.subscripts:
         return 1
     moving = next((loop for loop in nest if loop.is_tiled and loop.index in access.free), nest[-1])
-    last, is_dense = access.by_level[-1], access.tensor.levels[-1].is_dense
+    last, is_dense = access.by_level[-1], access.tensor.levels[-1].is_full
     if moving.index in access.free and (moving.index not in last.indices or (is_dense and not moving.is_full)):
         return SCATTERED
     # An outer loop that the access ignores reads the same elements again, from the cache if they fit.
@@ -104,4 +104,4 @@ def lanes(expr: Expr, nest: Nest, *others: Access) -> int:
 def is_contiguous(access: Access, index: Index) -> bool:
     *above, last = access.by_level
     is_alone = not any(index in form.indices for form in above)
-    return access.tensor.levels[-1].is_dense and last.coefficient(index) == 1 and is_alone
+    return access.tensor.levels[-1].is_full and last.coefficient(index) == 1 and is_alone

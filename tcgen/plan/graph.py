@@ -24,7 +24,7 @@ def reached(access: Access, bound: Collection[Index]) -> int:
 def walked_level(access: Access, bound: Collection[Index], index: Index) -> int | None:
     """The level whose stored coordinates a loop over `index` can walk, in rising order, if there is one."""
     level = reached(access, bound)
-    if level >= access.tensor.sparse_depth or access.tensor.levels[level].is_dense:
+    if level >= access.tensor.sparse_depth or not access.tensor.levels[level].kind.can_walk:
         return None
     subscript = access.by_level[level]
     others_are_bound = all(other == index or other in bound for other in subscript.indices)

@@ -88,6 +88,16 @@ class Stage:
         adds_in_place = self.reducer == "sum" and self.writer in (Writer.DENSE, Writer.SHARED, Writer.APPEND)
         return adds_in_place and doubled(self.target.type) != self.target.type
 
+    def follows_level(self, level: int) -> bool:
+        """Whether the loop of that depth runs through that level of the target."""
+        is_there = level < min(len(self.loops), len(self.target.subscripts))
+        return is_there and self.target.spans(level, self.loops[level])
+
+    def visits_every_parent(self, level: int) -> bool:
+        """Of a level of the target, where the loops follow the levels above it."""
+        above = self.target.tensor.levels[:level]
+        return all(other.is_full for other in above) and set(self.loops[:level]) <= set(self.full)
+
     @property
     def owns_its_slice(self) -> bool:
         """Whether the iterations of the outermost loop write to different elements."""

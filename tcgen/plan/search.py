@@ -31,7 +31,7 @@ from tcgen.plan.patterns import pattern_of, sole_pattern, without_idle_masks
 from tcgen.plan.products import Contraction
 from tcgen.plan.rewrites import Split, scalar_reduction, splits, with_long_way_gated
 from tcgen.plan.statistics import Statistics
-from tcgen.storage.format import Format, letters_of
+from tcgen.storage.format import Format, leading_letters
 
 WORTH_EXPANDING = 2  # an expansion makes more code, so it must save this factor
 FUSED_INDICES = 7  # with more, an assignment is first split further
@@ -147,7 +147,7 @@ class Search:
             kept = mask if value is pattern else self._planned("temp", indices, value)
             return build.masked(build.pruned(mask, False), kept, fill)
         letters, model = self.ledger.sparse_letters([index.dimension for index in deciding]), sole_pattern(value)
-        if model and [form.bare for form in model.by_level[: len(deciding)]] == deciding:
-            alike = letters_of(model.tensor.format)[: len(deciding)]
-            letters = letters if alike.endswith("d") else alike
+        is_alike = model and [form.bare for form in model.by_level[: len(deciding)]] == deciding
+        if model and is_alike and not model.tensor.levels[len(deciding) - 1].is_full:
+            letters = leading_letters(model.tensor.format, len(deciding))
         return self._planned("temp", [*deciding, *(i for i in indices if i not in deciding)], value, letters)

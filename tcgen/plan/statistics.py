@@ -39,9 +39,9 @@ class Statistics:
                 self._sizes |= dict.fromkeys(pair, max(MEDIUM if windows else 0, *map(self.size, pair)))
         self._fanouts: dict[Symbol, list[float]] = {}
         # An array as long as one of these fits in memory, because an operand or a result has a dense level of it.
-        self.short = {t.shape[level.mode] for t in tensors for level in t.levels if level.is_dense}
+        self.short = {t.shape[level.mode] for t in tensors for level in t.levels if level.is_full}
         # So does one as long as a row of a CSR matrix, unless the matrix is known, or made, to be far wider than tall.
-        rows = (t for t in program.operands if t.sparse_depth and t.levels[0].is_dense and t.name not in typed.vast)
+        rows = (t for t in program.operands if t.sparse_depth and t.levels[0].is_full and t.name not in typed.vast)
         self.short.update(
             *(t.shape for t in rows if t.format.coordinates is not None and t.format.coordinates.itemsize <= 4)
         )
@@ -60,7 +60,7 @@ class Statistics:
 
     def _typical_fanout(self, tensor: Symbol, n: int) -> float:
         size = self.size(tensor.shape[tensor.levels[n].mode])
-        if tensor.levels[n].is_dense:
+        if tensor.levels[n].is_full:
             return size
         return min(size, FIBER) if n else size / (1.1 if tensor.sparse_depth > 1 else FIBER)
 
@@ -70,7 +70,7 @@ class Statistics:
     def expect(self, tensor: Symbol, entries: float) -> None:
         """Records how many entries a computed tensor will have, spreading them over its compressed levels."""
         fanouts = [self.size(tensor.shape[level.mode]) for level in tensor.levels]
-        compressed = [n for n, level in enumerate(tensor.levels) if not level.is_dense]
+        compressed = [n for n, level in enumerate(tensor.levels) if not level.is_full]
         entries /= math.prod(size for n, size in enumerate(fanouts) if n not in compressed)
         for done, n in enumerate(compressed):
             share = entries ** (1 / (len(compressed) - done)) if n else entries

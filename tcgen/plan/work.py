@@ -67,9 +67,9 @@ def _outermost_reductions(expr: Expr) -> list[Reduce]:
 def _positions(tensor: Symbol, level: int) -> Monomial:
     if level < 0:
         return ()
-    if tensor.levels[level].is_dense:
+    if tensor.levels[level].is_full:
         return _product(_positions(tensor, level - 1), ((tensor.shape[tensor.levels[level].mode], 1),))
-    while tensor.levels[level].is_singleton:
+    while not tensor.levels[level].kind.branches:
         level -= 1
     return ((Count(tensor, level), 1),)
 

@@ -24,7 +24,8 @@ def choose_writer(
         return Writer.APPEND, None
     if depth == len(levels) and reducer and in_order == depth - 1:
         return Writer.WORKSPACE, None
-    if depth == len(levels) and not reducer and target.is_whole and all(level.is_dense for level in levels[:-1]):
+    has_one_list = levels[-1].kind.can_walk and all(level.is_full for level in levels[:-1])
+    if has_one_list and not reducer and target.is_whole:
         return Writer.BUCKETS, None
     return Writer.LIST, None
 
@@ -37,8 +38,7 @@ def _has_same_levels(target: Access, pattern: Access) -> bool:
     return (
         target.by_level[:depth] == pattern.by_level[:depth]
         and all(
-            (a.has_positions, a.has_coordinates, a.repeats, ours.shape[a.mode])
-            == (b.has_positions, b.has_coordinates, b.repeats, theirs.shape[b.mode])
+            a.is_like(b) and ours.shape[a.mode] == theirs.shape[b.mode]
             for a, b in zip(ours.levels[:depth], theirs.levels)
         )
         and all(index and index not in target.free for index in below)

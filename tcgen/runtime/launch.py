@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tcgen.errors import FormatError, ShapeError
+from tcgen.levels.views import InPython
 from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits
 from tcgen.runtime.library import free
@@ -128,18 +129,14 @@ class Launch:
         coordinates: list[Array | None] = []
         count, layout = 1, output.format
         for at, level in enumerate(output.levels):
+            kind, size, parents = level.kind, shape[level.mode], count
             starts = stored = None
-            if level.is_dense:
-                count *= shape[level.mode]
-            elif shared is not None:
-                starts, stored = shared.positions[at], shared.coordinates[at]
-                count = 0 if stored is None else len(stored)
-            else:
-                assert layout.positions is not None and layout.coordinates is not None
-                if level.has_positions:
-                    starts = array_at(next(memory), count + 1, layout.positions)
-                    count = int(starts[-1])
-                stored = array_at(next(memory), count, layout.coordinates)
+            if kind.positions and layout.positions is not None:
+                starts = shared.positions[at] if shared else array_at(next(memory), parents + 1, layout.positions)
+            count = kind.first_child(view := InPython(size, starts), parents)
+            if kind.coordinates and layout.coordinates is not None:
+                length = kind.coordinates_length(view, parents, count)
+                stored = shared.coordinates[at] if shared else array_at(next(memory), length, layout.coordinates)
             positions.append(starts)
             coordinates.append(stored)
         values = array_at(next(memory), count, output.dtype)

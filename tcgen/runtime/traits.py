@@ -32,7 +32,7 @@ def widths_of(operands: Sequence[Stored]) -> list[int | None]:
         if len(stored.shape) < 2 or not stored.is_large:
             return None
         last = levels_of(stored.format)[-1]
-        return stored.shape[last.mode] if last.is_dense and stored.shape[last.mode] in FIXED_WIDTHS else None
+        return stored.shape[last.mode] if last.is_full and stored.shape[last.mode] in FIXED_WIDTHS else None
 
     is_worthwhile = any(operand.is_sparse for operand in operands)
     return [width(operand) if is_worthwhile else None for operand in operands]

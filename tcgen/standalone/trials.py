@@ -70,7 +70,7 @@ def trial_to_time(program: Program, plan: Plan, given: Mapping[Dimension, int]) 
 
     def is_small_enough(sizes: Sizes) -> bool:
         tensors = [*plan.program.operands, *(stage.target.tensor for stage in plan.stages)]
-        blocks = [math.prod(sizes[t.shape[level.mode]] for level in t.levels if level.is_dense) for t in tensors]
+        blocks = [math.prod(sizes[t.shape[level.mode]] for level in t.levels if level.is_full) for t in tensors]
         return (
             _kernel_steps(plan, sizes, entries(sizes)) <= BENCH_STEPS
             and max(blocks) <= BENCH_ELEMENTS

@@ -6,7 +6,7 @@ import numpy as np
 
 from tcgen.storage.blocks import in_blocks
 from tcgen.storage.dtypes import Array, DType, Number
-from tcgen.storage.format import Format, is_dense, letters_of, modes_of
+from tcgen.storage.format import Format, is_dense, levels_of, modes_of, sparse_depth
 from tcgen.storage.layout import coordinate_type, filled, index_type, plain, require_addressable, runs_of
 from tcgen.storage.ordering import firsts, tidied
 from tcgen.storage.pattern import Pattern
@@ -47,7 +47,7 @@ def from_dense(array: Array, format: Format, fill_value: Number, owner: str) -> 
     by_level = array.transpose(modes_of(format))
     if is_dense(format):
         return Stored.dense(array.shape, format, by_level.flatten(), fill_value)
-    depth = len(letters_of(format).rstrip("d"))
+    depth = sparse_depth(levels_of(format))
     differs = by_level != fill_value if fill_value == fill_value else by_level == by_level
     if depth < array.ndim:
         differs = differs.any(axis=tuple(range(depth, array.ndim)))
@@ -86,10 +86,11 @@ def _levels(
             own, parents = [key[first] for key in own], None if parents is None else parents[first]
             places = np.cumsum(first, dtype=index_type(len(first)))
             places -= 1
-        for level, key in zip(run, own):
-            coordinates[level] = _cast(key, dtype, copy and key is keys[level])
         length = len(own[0])
-        positions[run.start] = np.array([0, length]) if parents is None else _offsets(parents, count)
+        positions[run.start] = starts = np.array([0, length]) if parents is None else _offsets(parents, count)
+        for level, key in zip(run, own):
+            encoded = levels_of(format)[level].kind.encoded(key, starts, sizes[level])
+            coordinates[level] = _cast(encoded, dtype, copy and encoded is keys[level])
         count, longest = length, max(longest, length)
     dtype = index_type(longest, format.positions, "positions", owner)
     typed = tuple(None if array is None else array.astype(dtype, copy=False) for array in positions)

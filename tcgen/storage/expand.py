@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from tcgen.storage.dtypes import Array
-from tcgen.storage.format import is_dense, modes_of
-from tcgen.storage.layout import filled, index_type, require_addressable
+from tcgen.storage.format import is_dense, levels_of, modes_of
+from tcgen.storage.layout import filled, require_addressable
 from tcgen.storage.stored import Stored
 
 
@@ -16,16 +16,13 @@ def to_coordinates(stored: Stored) -> list[Array]:
         return [np.empty(0, np.int32) for _ in stored.shape]
     keys: dict[int, Array] = {}
     count = 1
-    for mode, positions, coordinates in zip(modes_of(stored.format), stored.positions, stored.coordinates):
-        if coordinates is None:
-            size = stored.shape[mode]
-            keys = {above: key.repeat(size) for above, key in keys.items()}
-            coordinates = np.tile(np.arange(size, dtype=index_type(size)), count)
-        elif positions is not None:
-            children = np.diff(positions).astype(np.intp)
+    for level, positions, coordinates in zip(levels_of(stored.format), stored.positions, stored.coordinates):
+        size = stored.shape[level.mode]
+        if level.kind.branches:
+            children = size if positions is None else np.diff(positions).astype(np.intp)
             keys = {above: key.repeat(children) for above, key in keys.items()}
-        keys[mode] = coordinates
-        count = len(coordinates)
+        keys[level.mode] = level.kind.decoded(coordinates, count, size)
+        count = len(keys[level.mode])
     return [keys[mode] for mode in sorted(keys)]
 
 

@@ -3,37 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from tcgen.errors import FormatError, quoted
+from tcgen.levels import KINDS
+from tcgen.levels.level import Level
 from tcgen.storage.dtypes import DType
 
 MAX_ORDER = 32
 
 
-@dataclass(frozen=True)
-class Level:
-    """One level of a format, described by the arrays that it has."""
-
-    mode: int
-    has_positions: bool  # where the children of each parent begin
-    has_coordinates: bool
-    repeats: bool  # a coordinate is stored again for each of its children, which are singletons
-
-    @property
-    def is_dense(self) -> bool:
-        return not self.has_coordinates
-
-    @property
-    def is_singleton(self) -> bool:
-        return self.has_coordinates and not self.has_positions
-
-
-_ARRAYS = {"d": (False, False), "s": (True, True), "u": (True, True), "c": (False, True), "q": (False, True)}
 _MATRIX_NAMES = {"csr": "ds", "csc": "ds:1,0", "dcsr": "ss", "dcsc": "ss:1,0"}
 _ANY_ORDER_NAMES = ("dense", "coo", "csf")
 
@@ -98,16 +82,26 @@ def modes_of(format: Format) -> tuple[int, ...]:
 
 
 def is_dense(format: Format) -> bool:
-    return format._letters == "dense" or not format._letters.strip("d")
+    return format._letters == "dense" or all(letter in KINDS and KINDS[letter].is_full for letter in format._letters)
 
 
 def levels_of(format: Format) -> tuple[Level, ...]:
     """The levels, outermost first, of a format that has been through `for_order`."""
-    letters = format._letters
-    return tuple(
-        Level(mode, *_ARRAYS[letter], repeats=following in "cq")
-        for mode, letter, following in zip(format._modes, letters, letters[1:] + "d")
-    )
+    kinds = [KINDS[letter] for letter in format._letters]
+    repeats = [not below.branches for below in kinds[1:]] + [False]
+    return tuple(map(Level, format._modes, kinds, repeats))
+
+
+def leading_letters(format: Format, count: int) -> str:
+    """Of the first `count` levels of a format, the last of which then has nothing to repeat for."""
+    *above, last = list(format._letters[:count])
+    plain = replace(KINDS[last], may_repeat=False)
+    return "".join([*above, next(letter for letter, kind in KINDS.items() if kind == plain)])
+
+
+def sparse_depth(levels: Sequence[Level]) -> int:
+    """How many levels there are down to the last one that is not full."""
+    return max((n + 1 for n, level in enumerate(levels) if not level.is_full), default=0)
 
 
 def _spell(letters: str, modes: tuple[int, ...]) -> str:
@@ -118,11 +112,13 @@ def _parse(text: str) -> tuple[str, tuple[int, ...]]:
     plain = "".join(text.lower().split())
     if plain in _ANY_ORDER_NAMES:
         return plain, ()
-    match = re.fullmatch(r"([dsucq]*)(?::([0-9]{1,3}(?:,[0-9]{1,3})*))?", _MATRIX_NAMES.get(plain, plain))
+    match = re.fullmatch(
+        rf"([{''.join(KINDS)}]*)(?::([0-9]{{1,3}}(?:,[0-9]{{1,3}})*))?", _MATRIX_NAMES.get(plain, plain)
+    )
     if not match:
         raise FormatError(
-            f"{quoted(text)} is not a format. Give one of d, s, u, c or q for each level, as in 'ds' or 'ds:1,0', "
-            f"or one of {', '.join([*_MATRIX_NAMES, *_ANY_ORDER_NAMES])}"
+            f"{quoted(text)} is not a format. Give one of {', '.join(KINDS)} for each level, "
+            f"as in 'ds' or 'ds:1,0', or one of {', '.join([*_MATRIX_NAMES, *_ANY_ORDER_NAMES])}"
         )
     letters = match[1]
     if len(letters) > MAX_ORDER:
@@ -130,7 +126,7 @@ def _parse(text: str) -> tuple[str, tuple[int, ...]]:
     modes = tuple(map(int, match[2].split(","))) if match[2] else tuple(range(len(letters)))
     if sorted(modes) != list(range(len(letters))):
         raise FormatError(f"the format {quoted(text)} must list each mode from 0 to {len(letters) - 1} once")
-    if re.search("(?<![uc])[cq]", letters):
+    if any(not KINDS[letter].branches and not KINDS[above].may_repeat for above, letter in pairwise("d" + letters)):
         raise FormatError(
             f"in the format {quoted(text)}, a singleton level (c or q) must follow a level with repeats (u or c), "
             "as in 'uq' or 'ucq'; otherwise a parent could not have several children"

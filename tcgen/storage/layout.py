@@ -28,10 +28,10 @@ def shape_of(sizes: Any, owner: str) -> tuple[int, ...]:
 
 @lru_cache(maxsize=1024)
 def runs_of(format: Format) -> tuple[tuple[bool, range], ...]:
-    """Whether each run of levels is dense, and its levels: a dense one, or a compressed one with its singletons."""
+    """Whether each run of levels is full, and its levels: one that branches, with those below it that do not."""
     levels = levels_of(format)
-    starts = [n for n, level in enumerate(levels) if not level.is_singleton]
-    return tuple((levels[a].is_dense, range(a, b)) for a, b in zip(starts, [*starts[1:], len(levels)]))
+    starts = [n for n, level in enumerate(levels) if level.kind.branches]
+    return tuple((levels[a].is_full, range(a, b)) for a, b in zip(starts, [*starts[1:], len(levels)]))
 
 
 def index_type(largest: int, declared: DType | None = None, role: str = "", owner: str = "") -> DType:
@@ -47,7 +47,7 @@ def index_type(largest: int, declared: DType | None = None, role: str = "", owne
 
 
 def coordinate_type(shape: tuple[int, ...], format: Format, owner: str) -> DType:
-    sizes = [shape[level.mode] for level in levels_of(format) if level.has_coordinates]
+    sizes = [shape[level.mode] for level in levels_of(format) if level.kind.coordinates]
     return index_type(max(sizes, default=0) - 1, format.coordinates, "coordinates", owner)
 
 

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from tcgen.errors import ArgumentError, ShapeError, quoted
+from tcgen.levels.views import InPython
 from tcgen.storage.assemble import from_coordinates
 from tcgen.storage.blocks import blocks
 from tcgen.storage.dtypes import INT64, Array, DType, Number, fill_value_of, value_type
 from tcgen.storage.expand import to_coordinates
-from tcgen.storage.format import Format, modes_of
+from tcgen.storage.format import Format, levels_of, modes_of
 from tcgen.storage.layout import plain, runs_of
 from tcgen.storage.ordering import rises
 from tcgen.storage.pattern import Pattern
@@ -124,11 +125,16 @@ def from_arrays(
             span = None if span is None else span * shape[modes[run.start]]
             continue
         own_positions[run.start] = starts = positions_of(positions[run.start], count, owner)
-        count, keys = int(starts[-1]), []
+        parents, count, keys = count, int(starts[-1]), []
         for level in run:
-            key = _leading(indices_of(coordinates[level], "coordinates", owner), count, "coordinates", owner)
-            check_range(key, shape[modes[level]], modes[level], owner)
-            own_coordinates[level] = key
+            kind, size = levels_of(format)[level].kind, shape[modes[level]]
+            length = kind.coordinates_length(InPython(size), parents, count)
+            array = _leading(indices_of(coordinates[level], "coordinates", owner), length, "coordinates", owner)
+            key = kind.decoded(array, parents, size)
+            check_range(key, size, modes[level], owner)
+            if key is not array and (len(key) != count or not np.array_equal(kind.encoded(key, starts, size), array)):
+                raise ArgumentError(f"the coordinates of {owner} do not agree with its positions in level {level}")
+            own_coordinates[level] = array
             keys.append(key)
         childless = bool(span) and not np.diff(starts[::span]).all()
         tidy = tidy and not childless and _ascend_under_each_parent(keys, starts)

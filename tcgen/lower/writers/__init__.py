@@ -21,5 +21,5 @@ _WRITERS = {
 
 def write(passes: Passes) -> None:
     if passes.stage.writer.counts_first:
-        passes.emit(*coordinate_checks(passes.frame, passes.stage.target.tensor))
+        passes.emit(*coordinate_checks(passes.frame, passes.memory, passes.stage.target.tensor))
     _WRITERS[passes.stage.writer](passes)

@@ -3,36 +3,37 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.fibers import advance
-from tcgen.lower.frame import Arrays, narrowed, product
+from tcgen.lower.frame import Arrays
 from tcgen.lower.passes import MOST_PARTS, Passes
 from tcgen.lower.scope import Scope, Span
-from tcgen.lower.traversal import Loop
-from tcgen.lower.values import evaluate, run_loop
+from tcgen.lower.values import evaluate, run_nest
 from tcgen.lower.writers.block import Block, for_each_value
 from tcgen.lower.writers.overflow import position_check
-from tcgen.notation import build
-from tcgen.notation.nodes import Reduce, Symbol
+from tcgen.nest.nodes import Nest
+from tcgen.notation.nodes import Symbol
 from tcgen.plan.nodes import Stage
-from tcgen.plan.patterns import pattern_of
-
-APPENDING = "each appends from where the counts of those before it end"  # how the parts of a loop keep apart
 
 
 @dataclass(frozen=True)
 class Appender:
     """One pass. A compressed level and the singletons under it have the same positions, and share a counter."""
 
-    stage: Stage
+    nest: Nest
     arrays: Arrays
     counters: dict[int, cn.Var]  # by the level that has the positions
     is_counting: bool
     last_level: Callable[[Appender, Scope, Span | None], None]
     first_unordered: int  # from this level on, `last_level` takes over
+    fibers: dict[int, tuple[cn.Expr, cn.Expr]] = field(default_factory=dict)  # the parent and first child of each
+
+    @property
+    def stage(self) -> Stage:
+        return self.nest.stage
 
     @property
     def tensor(self) -> Symbol:
@@ -53,9 +54,10 @@ class Appender:
     def commit(self, scope: Scope, level: int, last: cn.Expr | None = None) -> None:
         """Stores the coordinates of the levels that share a position with `level`, and moves on."""
         first, counter = self.group(level), self.counters[self.group(level)]
-        for n in range(first, level + 1):
+        for n in () if self.is_counting else range(first, level + 1):
             coordinate = last if last and n == level else scope.coordinate(self.stage.target.by_level[n])
-            self.store(scope, self.arrays.coordinates[n], counter, narrowed(coordinate, self.arrays.coordinates[n]))
+            view, fiber = scope.frame.view(self.tensor, n), self.fibers[n] if n == first else (counter, counter)
+            scope.emit(self.tensor.levels[n].kind.record(view, *fiber, counter, coordinate))
         scope.emit(c.increment(counter))
 
     def append(self, scope: Scope, value: cn.Expr, last: cn.Expr | None = None) -> None:
@@ -64,28 +66,24 @@ class Appender:
 
     def level(self, scope: Scope, level: int, parent: cn.Expr, span: Span | None = None) -> None:
         """Appends the children of `parent`."""
-        stage, kind = self.stage, self.tensor.levels[level]
-        ends_fiber = kind.has_positions and level > 0
-        is_certain = ends_fiber and visits_every_parent(stage, level)
+        ends_fiber = self.tensor.levels[level].is_counted and level > 0
+        is_certain = ends_fiber and self.stage.visits_every_parent(level)
         before = scope.declare("before", self.counters[level]) if ends_fiber else c.ZERO
+        self.fibers[level] = parent, before
         if level == self.first_unordered:
             self.last_level(self, scope, span)
         else:
-            domain = build.dense(stage.value) if visits_every_parent(stage, level + 1) else stage.value
-            run_loop(
-                scope, Loop(stage.loops[level], domain, lambda inner: self.child(inner, level, parent), span, True)
-            )
+            run_nest(scope, [self.nest.loops[level]], lambda inner: self.child(inner, level, parent), span)
         if ends_fiber:
             # An empty fiber's parent may never be stored, and its position may belong to another part.
             with scope.branch(c.TRUE if is_certain else c.less(before, self.counters[level])) as inner:
                 positions = self.arrays.positions[level]
-                self.store(inner, positions, c.add(parent, 1), narrowed(self.counters[level], positions))
+                self.store(inner, positions, c.add(parent, 1), c.as_element(self.counters[level], positions))
 
     def child(self, scope: Scope, level: int, parent: cn.Expr) -> None:
-        kind = self.tensor.levels[level]
-        if kind.is_dense:
+        if self.tensor.levels[level].is_full:
             self.level(scope, level + 1, scope.position(self.stage.target, [level], parent))
-        elif kind.repeats:
+        elif self.tensor.levels[level].repeats:
             self.level(scope, level + 1, parent)
         elif level + 1 == self.tensor.sparse_depth:
             self.block(scope, level)
@@ -97,19 +95,13 @@ class Appender:
 
     def block(self, scope: Scope, level: int) -> None:
         """A position in the last sparse level, with the dense levels under it."""
-        pattern = pattern_of(self.stage.value)
-        inner_loops = tuple(index for index in self.stage.loops[level + 1 :] if index in pattern.free)
-        anything = Reduce("any", inner_loops, pattern) if inner_loops else pattern
+        anything = self.nest.presence
+        assert anything
         advance(scope, anything)
         with scope.branch(evaluate(scope, anything).total) as inner:
             if not self.is_counting:
-                Block(self.stage, self.arrays.values).write(inner, level + 1, self.counter)
+                Block(self.nest, self.arrays.values).write(inner, level + 1, self.counter)
             self.commit(inner, level)
-
-
-def visits_every_parent(stage: Stage, level: int) -> bool:
-    above = stage.target.tensor.levels[:level]
-    return all(kind.is_dense for kind in above) and set(stage.loops[:level]) <= set(stage.full)
 
 
 def assemble(
@@ -128,7 +120,7 @@ def assemble(
         def emit(scope: Scope, span: Span | None) -> None:
             initial = {level: c.ZERO if is_counting else cn.Load(array, part) for level, array in starts.items()}
             counters = {level: scope.declare(f"{passes.name}_p{level}", value) for level, value in initial.items()}
-            appender = Appender(stage, arrays, counters, is_counting, last_level, first_unordered)
+            appender = Appender(passes.nest, arrays, counters, is_counting, last_level, first_unordered)
             around(scope, lambda: appender.level(scope, 0, c.ZERO, span))
             if is_counting:
                 scope.emit(*(cn.Assign(cn.Load(starts[level], part), counters[level]) for level in starts))
@@ -137,30 +129,30 @@ def assemble(
         passes.emit(*([after_each] if after_each else []))
 
     def positions_allocation(level: int, parents: cn.Expr) -> list[cn.Statement]:
-        return frame.allocation(arrays.positions[level], c.add(parents, 1), zeroed=True)
+        return passes.memory.allocation(arrays.positions[level], c.add(parents, 1), zeroed=True)
 
     passes.emit(*positions_allocation(top, frame.count(tensor, top - 1, is_checked=True)))
     passes.emit(*(cn.Declare(array, length=MOST_PARTS) for array in starts.values()))
     run(is_counting=True)
     count: cn.Expr = c.ONE
-    for level, kind in enumerate(tensor.levels):
-        if kind.is_dense:
-            count = product([count, frame.level_size(tensor, level)], is_checked=True)
-        elif kind.has_positions:
-            passes.emit(*positions_allocation(level, count) if level != top else [])
-            count = total = passes.declare(
-                f"{passes.name}_count{level}", c.support("scan", starts[level], passes.parts)
-            )
-            passes.emit(*position_check(frame, tensor, total))
-            if level == 0:
-                passes.emit(cn.Assign(cn.Load(arrays.positions[0], c.ONE), narrowed(total, arrays.positions[0])))
-        if not kind.is_dense and level < stage.written_levels:
-            passes.emit(*frame.allocation(arrays.coordinates[level], count))
-    passes.emit(*frame.allocation(arrays.values, count))
+    for n, level in enumerate(tensor.levels):
+        parents, view = count, frame.view(tensor, n, is_checked=True)
+        if level.is_counted:
+            passes.emit(*positions_allocation(n, parents) if n != top else [])
+            count = passes.declare(f"{passes.name}_count{n}", c.support("scan", starts[n], passes.parts))
+            passes.emit(*position_check(passes.memory, tensor, count))
+            if n == 0:
+                passes.emit(cn.Assign(cn.Load(arrays.positions[0], c.ONE), c.as_element(count, arrays.positions[0])))
+        else:
+            count = level.kind.first_child(view, parents)
+        if view.coordinates and n < stage.written_levels:
+            length = level.kind.coordinates_length(view, parents, count)
+            passes.emit(*passes.memory.allocation(view.coordinates, length, zeroed=not level.kind.can_walk))
+    passes.emit(*passes.memory.allocation(arrays.values, count))
     run(is_counting=False)
-    for level, positions in arrays.positions.items():
-        if level and tensor.levels[level - 1].is_dense and not visits_every_parent(stage, level):
-            passes.emit(_closing_gaps(positions, frame.count(tensor, level - 1)))
+    for n, positions in arrays.positions.items():
+        if n and tensor.levels[n - 1].is_full and not stage.visits_every_parent(n):
+            passes.emit(_closing_gaps(positions, frame.count(tensor, n - 1)))
 
 
 def _closing_gaps(positions: cn.Var, parents: cn.Expr) -> cn.Statement:
@@ -172,11 +164,11 @@ def _closing_gaps(positions: cn.Var, parents: cn.Expr) -> cn.Statement:
 
 def in_turn(depth: int) -> Callable[[Appender, Scope, Span | None], None]:
     """Appends each value that the loops from `depth` on give."""
-    return lambda appender, scope, span: for_each_value(scope, appender.stage, depth, span, appender.append)
+    return lambda appender, scope, span: for_each_value(scope, appender.nest, depth, span, appender.append)
 
 
 def write_appended(passes: Passes) -> None:
     tensor = passes.stage.target.tensor
-    passes.in_parallel(APPENDING)
+    passes.start_threads()
     last = len(tensor.shape) - 1 if tensor.sparse_depth == len(tensor.shape) else -1
     assemble(passes, last, in_turn(last))

@@ -9,7 +9,7 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.names import identifier
 from tcgen.lower.fibers import spread
-from tcgen.lower.frame import Arrays, narrowed, product
+from tcgen.lower.frame import Arrays
 from tcgen.lower.passes import MOST_PARTS, PADDING, Passes
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.writers.block import for_each_value
@@ -23,7 +23,9 @@ def write_buckets(passes: Passes) -> None:
     frame, tensor = passes.frame, passes.stage.target.tensor
     arrays, last = frame.arrays(tensor), len(tensor.shape) - 1
     positions, fibers = arrays.positions[last], frame.count(tensor, last - 1)
-    passes.emit(*frame.allocation(positions, c.add(frame.count(tensor, last - 1, is_checked=True), 1), zeroed=True))
+    passes.emit(
+        *passes.memory.allocation(positions, c.add(frame.count(tensor, last - 1, is_checked=True), 1), zeroed=True)
+    )
     shift = _shift(passes, fibers)
     count = passes.declare(
         "buckets", c.shifted(c.add(fibers, c.subtract(c.shifted(c.ONE, "<<", shift), 1)), ">>", shift)
@@ -31,22 +33,20 @@ def write_buckets(passes: Passes) -> None:
     # Unsigned, so that a count which is too large for the positions wraps, and is then refused.
     cursors = cn.Var(f"{passes.name}_cursors", "u" + positions.type.removeprefix("u"))
     buckets = _Buckets(passes, arrays, last, shift, count, cursors)
-    passes.in_parallel("each counts its own entries of every fiber", private=count)
-    passes.emit(*frame.allocation(cursors, product([passes.parts, buckets.stride], is_checked=True), zeroed=True))
+    passes.start_threads(private=count)
+    passes.emit(
+        *passes.memory.allocation(cursors, c.product([passes.parts, buckets.stride], is_checked=True), zeroed=True)
+    )
     entries = buckets.counted()
     buckets.scan(fibers)
     buckets.fill(entries, fibers)
 
 
 def _shift(passes: Passes, fibers: cn.Expr) -> cn.Expr:
-    """Judges from an operand whose innermost coordinates pick the fiber."""
-    stage, frame = passes.stage, passes.frame
-    for access in () if frame.plan.portable else stage.value.accesses:
-        level = access.tensor.sparse_depth - 1
-        if level >= 0 and access.by_level[level] in stage.target.by_level[:-1]:
-            choice = c.support("shift", fibers, spread(frame, access.tensor, level), passes.team.work)
-            return passes.declare("shift", choice, "int")
-    return c.ZERO
+    if not (sampled := passes.nest.sampled):
+        return c.ZERO
+    choice = c.support("shift", fibers, spread(passes.frame, sampled.tensor, sampled.level), passes.team.work)
+    return passes.declare("shift", choice, "int")
 
 
 @dataclass(frozen=True)
@@ -78,13 +78,13 @@ class _Buckets:
                 inner.emit(c.increment(cursor), c.increment(total))
 
             total = scope.declare("total", c.ZERO)
-            for_each_value(scope, passes.stage, 0, span, one)
+            for_each_value(scope, passes.nest, 0, span, one)
             scope.emit(cn.Assign(cn.Load(totals, passes.part), total))
 
         passes.emit(cn.Declare(totals, length=MOST_PARTS))
         passes.run("count", count)
         entries = passes.declare(f"{passes.name}_count", c.support("scan", totals, passes.parts))
-        passes.emit(*position_check(passes.frame, passes.stage.target.tensor, entries))
+        passes.emit(*position_check(passes.memory, passes.stage.target.tensor, entries))
         return entries
 
     def scan(self, fibers: cn.Expr) -> None:
@@ -93,15 +93,15 @@ class _Buckets:
         bucket, count, start = cn.Var("bucket"), cn.Var("count"), passes.declare("start", c.ZERO)
         step = (
             cn.Declare(count, cn.Cast("int64_t", self.cursor(bucket))),
-            cn.Assign(self.cursor(bucket), narrowed(start, self.cursors)),
+            cn.Assign(self.cursor(bucket), c.as_element(start, self.cursors)),
             c.increment(start, count),
         )
         end = c.lowest([c.shifted(c.add(bucket, 1), "<<", self.shift), fibers])
-        ending = cn.Assign(cn.Load(positions, end), narrowed(start, positions))
+        ending = cn.Assign(cn.Load(positions, end), c.as_element(start, positions))
         passes.emit(cn.For(bucket, c.ZERO, self.count, (cn.For(passes.part, c.ZERO, passes.parts, step), ending)))
 
     def fill(self, entries: cn.Var, fibers: cn.Expr) -> None:
-        passes, frame, stage = self.passes, self.passes.frame, self.passes.stage
+        passes, stage = self.passes, self.passes.stage
         coordinates, values = self.arrays.coordinates[self.level], self.arrays.values
         low = cn.Var(f"{passes.name}_fibers", "uint16_t *")
         is_large = passes.declare("is_large", c.any_of([self.shift, c.less(c.integer(CACHED), entries)]), "bool")
@@ -109,20 +109,20 @@ class _Buckets:
         def deal(scope: Scope, value: cn.Expr) -> None:
             cursor = self.cursor(c.shifted(self.fiber(scope), ">>", self.shift))
             slot = scope.declare("slot", cn.Cast("int64_t", cursor))
-            coordinate = narrowed(scope.coordinate(stage.target.by_level[self.level]), coordinates)
+            coordinate = c.as_element(scope.coordinate(stage.target.by_level[self.level]), coordinates)
             scope.emit(c.increment(cursor), cn.Assign(cn.Load(coordinates, slot), coordinate))
             scope.emit(cn.Assign(cn.Load(values, slot), value))
             if self.shift != c.ZERO:
                 requests = [cn.Prefetch(cn.Load(array, c.add(slot, AHEAD))) for array in (coordinates, values, low)]
-                noting = cn.Assign(cn.Load(low, slot), narrowed(self.fiber(scope), low))
+                noting = cn.Assign(cn.Load(low, slot), c.as_element(self.fiber(scope), low))
                 scope.emit(cn.If(is_large, (*requests[:2], cn.If(self.shift, (noting, requests[2])))))
 
-        passes.emit(*frame.allocation(coordinates, entries), *frame.allocation(values, entries))
+        passes.emit(*passes.memory.allocation(coordinates, entries), *passes.memory.allocation(values, entries))
         if self.shift != c.ZERO:
-            passes.emit(cn.If(self.shift, tuple(frame.allocation(low, entries))))
-        passes.run("fill", lambda scope, span: for_each_value(scope, stage, 0, span, deal))
+            passes.emit(cn.If(self.shift, tuple(passes.memory.allocation(low, entries))))
+        passes.run("fill", lambda scope, span: for_each_value(scope, passes.nest, 0, span, deal))
         if self.shift != c.ZERO:
-            passes.emit(frame.failure(c.all_of([self.shift, c.negation(self._unpacking(low, fibers))])))
+            passes.emit(passes.memory.failure(c.all_of([self.shift, c.negation(self._unpacking(low, fibers))])))
 
     def _unpacking(self, low: cn.Var, fibers: cn.Expr) -> cn.Call:
         arrays = self.arrays.positions[self.level], self.arrays.coordinates[self.level], self.arrays.values

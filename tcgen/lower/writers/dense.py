@@ -3,39 +3,38 @@
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.arithmetic import accumulation, accumulator_type, converted, identity_of
-from tcgen.lower.frame import pointer, product
+from tcgen.lower.frame import pointer
 from tcgen.lower.passes import MOST_PARTS, PADDING, Passes
 from tcgen.lower.scope import Scope, Span
-from tcgen.lower.traversal import Loop
 from tcgen.lower.values import accumulated, run_nest
 from tcgen.lower.writers.block import Block, filling
-from tcgen.notation import build
+from tcgen.nest.nodes import Sharing
 from tcgen.notation.nodes import Reduce
 
 
 def write_dense(passes: Passes) -> None:
-    stage, frame, tensor = passes.stage, passes.frame, passes.stage.target.tensor
+    frame, tensor = passes.frame, passes.stage.target.tensor
     values, last = frame.arrays(tensor).values, len(tensor.shape) - 1
     if tensor not in frame.plan.program.outputs:
-        passes.emit(*frame.allocation(values, frame.count(tensor, last, is_checked=True)))
-    block, volume = Block(stage, values), frame.count(tensor, last)
-    if stage.is_total:
+        passes.emit(*passes.memory.allocation(values, frame.count(tensor, last, is_checked=True)))
+    nest, volume = passes.nest, frame.count(tensor, last)
+    block, sharing = Block(nest, values), nest.threads and nest.threads.sharing
+    if sharing is Sharing.TOTALS:
         _write_total(passes, values)
-    elif stage.loops and not stage.owns_its_slice and not stage.is_serial:
+    elif sharing is Sharing.COPIES:
         _write_copies(passes, values, volume)
     else:
-        passes.in_parallel("each writes elements of its own")
-        is_cleared_first = not block.follows_levels(0) and not block.is_overwritten(0)
-        if is_cleared_first:
+        passes.start_threads()
+        if nest.clearing and nest.clearing.is_before_threads:
             passes.emit(filling(values, (c.ZERO, volume), block.initial))
-        passes.run("compute", lambda scope, span: block.write(scope, 0, c.ZERO, span, is_cleared_first))
+        passes.run("compute", lambda scope, span: block.write(scope, 0, c.ZERO, span))
 
 
 def _write_total(passes: Passes, result: cn.Var) -> None:
     """A scalar: each part reduces its share."""
     value = passes.stage.value
     assert isinstance(value, Reduce)
-    passes.in_parallel("their totals are joined in order")
+    passes.start_threads()
     dtype = accumulator_type(value.reducer, value.type)
     totals, part = pointer("totals", dtype), passes.part
 
@@ -52,15 +51,15 @@ def _write_total(passes: Passes, result: cn.Var) -> None:
 
 def _write_copies(passes: Passes, values: cn.Var, volume: cn.Expr) -> None:
     """Every part may touch every element, so all but the first write to a copy."""
-    stage, frame, part = passes.stage, passes.frame, passes.part
-    passes.in_parallel("each adds into a private copy of the result", private=volume)
+    stage, part = passes.stage, passes.part
+    passes.start_threads(private=volume)
     copies, stride = cn.Var(f"{passes.name}_copies", values.type), c.add(volume, PADDING)
-    passes.emit(*frame.allocation(copies, product([c.subtract(passes.parts, 1), stride], is_checked=True)))
+    passes.emit(*passes.memory.allocation(copies, c.product([c.subtract(passes.parts, 1), stride], is_checked=True)))
 
     def scatter(scope: Scope, span: Span | None) -> None:
-        Block(stage, mine).write(scope, 0, c.ZERO, span)
+        Block(passes.nest, mine).write(scope, 0, c.ZERO, span)
 
-    mine = cn.Var(values.name, values.type)
+    mine = passes.team.written[stage.target.tensor] = cn.Var(values.name, values.type)
     chosen = c.select(c.equal(part, c.ZERO), values, c.address(copies, c.multiply(c.subtract(part, 1), stride)))
     passes.run("compute", scatter, arguments={mine: chosen})
 
@@ -69,20 +68,17 @@ def _write_copies(passes: Passes, values: cn.Var, volume: cn.Expr) -> None:
     element = cn.Load(copies, c.add(c.multiply(other, stride), at))
     joining = accumulation(stage.reducer or "sum", stage.target.type, cn.Load(values, at), element)
     scope.emit(cn.For(other, c.ZERO, c.subtract(passes.parts, 1), (cn.For(at, first, end, (joining,)),)))
-    passes.launch(frame.outlined(f"join_{passes.name}", scope.block))
+    passes.launch(passes.functions.outlined(f"join_{passes.name}", scope.block))
 
 
 def write_shared(passes: Passes) -> None:
-    stage, frame, tensor, pattern = passes.stage, passes.frame, passes.stage.target.tensor, passes.stage.pattern
+    frame, tensor, pattern = passes.frame, passes.stage.target.tensor, passes.stage.pattern
     assert pattern
     values, depth = frame.arrays(tensor).values, tensor.sparse_depth
-    passes.emit(*frame.allocation(values, frame.count(tensor, len(tensor.shape) - 1, is_checked=True)))
-    passes.in_parallel("each writes entries of its own")
+    passes.emit(*passes.memory.allocation(values, frame.count(tensor, len(tensor.shape) - 1, is_checked=True)))
+    passes.start_threads()
 
     def entry(scope: Scope) -> None:
-        Block(stage, values).write(scope, depth, scope.cursor(pattern, depth).position)
+        Block(passes.nest, values).write(scope, depth, scope.cursor(pattern, depth).position)
 
-    domain = build.masked(pattern, stage.value, tensor.fill)
-    passes.run(
-        "compute", lambda scope, span: run_nest(scope, stage.loops[:depth], Loop(passes.outer, domain, entry, span))
-    )
+    passes.run("compute", lambda scope, span: run_nest(scope, passes.nest.loops[:depth], entry, span))

@@ -3,20 +3,20 @@
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.passes import Passes
-from tcgen.lower.writers.append import APPENDING, assemble, in_turn
+from tcgen.lower.writers.append import assemble, in_turn
 from tcgen.plan.nodes import Stage
 
 
 def write_list(passes: Passes) -> None:
     stage, frame, tensor = passes.stage, passes.frame, passes.stage.target.tensor
-    passes.in_parallel(APPENDING)
+    passes.start_threads()
     assemble(passes, 0, in_turn(0))
     arrays, levels = frame.arrays(tensor), stage.written_levels
     columns = cn.ArrayOf("int64_t *", tuple(arrays.coordinates[level] for level in range(levels)))
     keys = columns, c.integer(levels), c.integer(_unsorted_levels(stage))
     values = arrays.values, c.element_size(arrays.values)
     sorting = c.support("sort", frame.count(tensor, 0), *keys, *values, passes.team.size, needs=["allocate"])
-    passes.emit(frame.failure(c.negation(sorting)))
+    passes.emit(passes.memory.failure(c.negation(sorting)))
 
 
 def _unsorted_levels(stage: Stage) -> int:

@@ -15,8 +15,7 @@ from tcgen.lower.writers.block import for_each_value
 def write_gathered(passes: Passes) -> None:
     stage, frame, team, tensor = passes.stage, passes.frame, passes.team, passes.stage.target.tensor
     last, reducer = len(tensor.shape) - 1, stage.reducer or "sum"
-    if last:
-        passes.in_parallel("each thread has a workspace of its own")
+    passes.start_threads()
     dtype = accumulator_type(reducer, tensor.dtype)
     kind = f"tcgen_workspace_{c.type_suffix(dtype)}"
     settings = (("name", kind), ("type", c.type_name(dtype)))
@@ -39,14 +38,15 @@ def write_gathered(passes: Passes) -> None:
                 inner.emit(accumulation(reducer, dtype, element, converted(value, tensor.dtype, dtype)))
 
         def loops(is_hashed: cn.Expr, inner: Scope) -> None:
-            for_each_value(inner, stage, last, span, partial(add, is_hashed))
+            for_each_value(inner, passes.nest, last, span, partial(add, is_hashed))
 
         # Loops that need not hash are twice as fast for knowing it.
         is_hashed = cn.Member(space, "keys")
-        if is_portable:
-            loops(is_hashed, scope)
+        if passes.nest.knows_workspace:
+            comments = "Into a hashed workspace.", "Into a dense workspace."
+            scope.either(is_hashed, partial(loops, c.TRUE), partial(loops, c.FALSE), comments)
         else:
-            scope.either(is_hashed, partial(loops, c.TRUE), partial(loops, c.FALSE), sharing=1)
+            loops(is_hashed, scope)
         if appender.is_counting:
             scope.emit(c.increment(appender.counter, cn.Member(space, "count")))
         else:
@@ -63,7 +63,7 @@ def write_gathered(passes: Passes) -> None:
         scope.emit(cn.Assign(cn.Load(spaces, team.worker), space))
 
     arguments = (team.size, frame.level_size(tensor, last), team.work, identity_of(reducer, dtype))
-    frame.own(spaces, cn.Call(f"{kind}_free", (spaces,), helper))
-    failure = frame.failure(cn.Call(f"{kind}_failed", (spaces,), helper))
+    passes.memory.own(spaces, cn.Call(f"{kind}_free", (spaces,), helper))
+    failure = passes.memory.failure(cn.Call(f"{kind}_failed", (spaces,), helper))
     passes.emit(cn.Assign(spaces, cn.Call(f"{kind}_new", arguments, helper)), failure)
     assemble(passes, last, gather, with_local_copy, after_each=failure)

@@ -1,0 +1,23 @@
+"""The memory that a kernel allocates, and the failures after which it must be freed."""
+
+from tcgen.c import build as c
+from tcgen.c.nodes import Assign, Call, Const, Evaluate, Expr, Fail, Statement, Var
+
+NO_MEMORY = Const("TCGEN_NO_MEMORY")
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.status = Var("status", "int")
+        self.owned: dict[Var, Statement] = {}  # with what frees each
+
+    def allocation(self, array: Var, count: Expr, zeroed: bool = False) -> list[Statement]:
+        self.own(array)
+        memory = c.support("allocate", count, c.element_size(array), c.TRUE if zeroed else c.FALSE)
+        return [Assign(array, memory), self.failure(c.negation(array))]
+
+    def own(self, array: Var, release: Call | None = None) -> None:
+        self.owned[array] = Evaluate(release or Call("free", (array,)))
+
+    def failure(self, condition: Expr, code: Const = NO_MEMORY) -> Statement:
+        return Fail(condition, self.status, code)

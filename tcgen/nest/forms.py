@@ -1,0 +1,219 @@
+"""Chooses the form of each loop of a nest: vectors, tiles, unrolling."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from tcgen.c.forms import Collapse, Form, Gather, Search, Strips, Tile, Unroll
+from tcgen.nest.nodes import (
+    Count,
+    Fiber,
+    Follow,
+    Loop,
+    Nest,
+    Reduction,
+    UnlessSkewed,
+    Walk,
+    When,
+    loops_of,
+    loops_within,
+)
+from tcgen.nest.vectors import fits_entry_strips, fits_gather, fits_strips
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce
+from tcgen.notation.operators import REDUCERS
+from tcgen.notation.precision import doubled
+from tcgen.plan.graph import reached
+
+VECTORS = 4  # at once in a dense loop, which hides the latency of an addition
+JAMMED_VECTORS = 2  # the same, for each of the iterations that share the loop
+ENTRIES = 4  # iterations at once
+STORED_ENTRIES = 8  # the same, in a loop that only stores, which needs no registers
+ROWS = 3  # of a dense result that share a tile
+LARGE_BODY = 16  # nodes that vary; more than this is not worth repeating
+# A sum in single precision takes so many terms in each lane before it is added up in double precision.
+SERIAL_TERMS = 256
+
+
+def with_forms(nest: Nest) -> Nest:
+    stage = nest.stage
+    chain = _Chain(nest.loops, stage.value, (), stage.target, None, stage.tiled, stage.pattern, bool(stage.reducer))
+    return replace(nest, reductions=_formed(nest.reductions, (), _Around()), loops=chain.formed(_Around()))
+
+
+@dataclass(frozen=True)
+class _Around:
+    """What the forms of the loops around ask of those inside."""
+
+    is_jammed: bool = False
+    tile: Index | None = None
+    is_collapsed: bool = False  # the next loop is joined with the last, and so is long even if it walks a fiber
+
+
+def _formed(reductions: tuple[Reduction, ...], bound: tuple[Index, ...], around: _Around) -> tuple[Reduction, ...]:
+    return tuple(
+        replace(
+            reduction, loops=_Chain(reduction.loops, reduction.node.body, bound, None, reduction.node).formed(around)
+        )
+        for reduction in reductions
+    )
+
+
+@dataclass(frozen=True)
+class _Chain:
+    """Loops one inside the other, around one statement: an assignment to `target`, or a step of `reduction`."""
+
+    loops: tuple[Loop, ...]
+    value: Expr
+    bound: tuple[Index, ...]
+    target: Access | None
+    reduction: Reduce | None
+    ends_in_tile: bool = False
+    pattern: Access | None = None  # at whose positions the target is written
+    adds_to_target: bool = False
+
+    def formed(self, around: _Around) -> tuple[Loop, ...]:
+        if not self.loops:
+            return ()
+        loop, inside = self.loops[0], (*self.bound, self.loops[0].index)
+        form = self._form(around)
+        inner = _Around(
+            around.is_jammed or isinstance(form, Unroll),
+            loop.index if isinstance(form, Tile) else around.tile,
+            form == Collapse(),
+        )
+        reductions = _formed(loop.reductions, inside, inner)
+        first = replace(loop, form=form, reductions=reductions, partial_sum=self._partial_sum(form, around))
+        return first, *replace(self, loops=self.loops[1:], bound=inside).formed(inner)
+
+    @property
+    def _inner(self) -> list[Loop]:
+        return [*loops_of(self.loops[0].reductions), *loops_within(self.loops[1:])]
+
+    def _form(self, around: _Around) -> Form | None:
+        loop = self.loops[0]
+        step = _steady_step(loop)
+        if step is None:
+            return None
+        if self.ends_in_tile and len(self.loops) == 1:
+            return Tile(is_shared=around.is_jammed) if step == Count() else None
+        if around.tile and around.tile in self.value.free:
+            return None  # its lanes are those of the tile
+        if self._is_seamless(step):
+            return Collapse()
+        if not self._inner:
+            return self._innermost_form(step, around)
+        return None if around.is_jammed or around.tile or self._is_large else self._jam(step)
+
+    def _innermost_form(self, step: Count | Follow, around: _Around) -> Form | None:
+        loop, exprs = self.loops[0], [self.value, *([self.target] if self.target else [])]
+        vectors = 1 if self._is_large else JAMMED_VECTORS if around.is_jammed or around.tile else VECTORS
+        ends_early = self.reduction is not None and REDUCERS[self.reduction.reducer].final is not None
+        branches = _branches(loop, (*self.bound, loop.index), step)
+        if isinstance(step, Count):
+            if ends_early:
+                return None if branches else Search()
+            return Strips(vectors) if not branches and fits_strips(exprs, loop.index) else None
+        if around.is_collapsed and not branches and not ends_early and fits_entry_strips(exprs, loop.index):
+            return Strips(vectors)
+        if around.is_jammed or around.tile or self._is_large or branches or ends_early:
+            return None  # copies of a branch on the data are harder to predict than one
+        if self.reduction and fits_gather(self.value, loop.index):
+            return Gather()
+        return Unroll(ENTRIES if self.reduction else STORED_ENTRIES)
+
+    def _jam(self, step: Count | Follow) -> Form | None:
+        """Several steps share the loops inside, if those do not depend on the step for their range."""
+        loop, inner = self.loops[0], self._inner
+        if any(other.walk != Count() or _steady_step(other) is None for other in inner):
+            return None
+        if _branches(loop, (*self.bound, loop.index), step) or any(
+            REDUCERS[r.reducer].final is not None for r in self.value.reductions
+        ):
+            return None
+        if self.ends_in_tile:
+            is_product = isinstance(step, Count) and len(self.loops) == 2 and len(inner) == 2 and not loop.reductions
+            return Unroll(ROWS) if is_product else None
+        updates_same_elements = self.adds_to_target and self.target and loop.index not in self.target.free
+        return Unroll(ENTRIES) if isinstance(step, Follow) or updates_same_elements else None
+
+    @property
+    def _is_large(self) -> bool:
+        return sum(self.loops[0].index in node.free for node in self.value.nodes) > LARGE_BODY
+
+    def _is_seamless(self, step: Count | Follow) -> bool:
+        """Whether each run of the one loop inside goes on where the last ended, and nothing else needs this one."""
+        outer, inner = self.loops[0], self._inner
+        if self.reduction and len(self.loops) == 1:
+            nested = self.value
+            if not isinstance(nested, Reduce) or nested.reducer != self.reduction.reducer:
+                return False
+        elif outer.reductions or self.adds_to_target:
+            return False
+        following = _steady_step(inner[0]) if len(inner) == 1 else None
+        if following is None or (self.reduction and REDUCERS[self.reduction.reducer].final is not None):
+            return False
+        indices = (outer.index, inner[0].index)
+        if _branches(inner[0], (*self.bound, *indices), following):
+            return False
+        nodes = [*self.value.nodes, *([self.target] if self.target and not self.pattern else [])]
+        moving = {outer.index} if isinstance(following, Follow) else set(indices)
+        if any(isinstance(node, Coordinate) and node.free & moving for node in nodes):
+            return False
+        accesses = [node for node in nodes if isinstance(node, Access) and node.free & moving]
+        if isinstance(following, Follow):
+            leader = following.leader
+            is_next = leader.level == 1 if isinstance(step, Count) else leader.parent == step.leader
+            is_whole = leader.level > 0 and leader.subscripts[-2].bare == outer.index and following.reads_on
+            return is_next and is_whole and all(access.path(leader.level + 1) == leader for access in accesses)
+        return all(_runs_through(access, step, indices) for access in accesses)
+
+    def _partial_sum(self, form: Form | None, around: _Around) -> int:
+        node = self.reduction
+        if not node or node.reducer != "sum" or node.type.kind != "f" or doubled(node.type) == node.type:
+            return 0
+        if len(self.loops) > 1 or _steady_step(self.loops[0]) is None or isinstance(self.value, Reduce):
+            return 0
+        if isinstance(form, Strips | Gather):
+            return SERIAL_TERMS * 8  # there are at least so many lanes in all
+        return SERIAL_TERMS if around.tile else 0
+
+
+def _steady_step(loop: Loop) -> Count | Follow | None:
+    """How the loop steps, if it is by one variable, and its iterations share only accumulators."""
+
+    def steady(walk: Walk) -> Count | Follow | None:
+        match walk:
+            case When(_, stored, otherwise):
+                return steady(otherwise or stored)
+            case UnlessSkewed(usual):
+                return steady(usual)
+            case Count() if not loop.fibers:
+                return walk
+            case Follow(leader) if not leader.repeats and loop.looked_up | {leader} >= set(loop.fibers):
+                return walk
+        return None
+
+    return None if loop.is_ordered else steady(loop.walk)
+
+
+def _branches(loop: Loop, inside: tuple[Index, ...], step: Count | Follow) -> bool:
+    """Whether iterations may go different ways: by what they find in other fibers, or by their values."""
+    own = [step.leader] if isinstance(step, Follow) else []
+    for node in loop.domain.nodes:
+        if isinstance(node, Call) and node.operator in ("pruned", "fallback") and loop.index in node.free:
+            return True
+        if isinstance(node, Access):
+            levels = range(reached(node, inside[:-1]), reached(node, inside))
+            if any(not node.tensor.levels[n].is_full and Fiber(*node.path(n + 1)) not in own for n in levels):
+                return True
+    return False
+
+
+def _runs_through(access: Access, step: Count | Follow, indices: tuple[Index, Index]) -> bool:
+    """Whether two loops take the elements of the last two levels in the order that they lie."""
+    last = len(access.subscripts) - 1
+    if last < 1 or not access.tensor.levels[last].is_full or not access.spans(last, indices[1]):
+        return False
+    if isinstance(step, Follow):
+        return access.path(last) == step.leader and not step.leader.subscripts[-1].offset
+    return last == 1 and access.tensor.levels[0].is_full and access.by_level[0].bare == indices[0]

@@ -1,0 +1,160 @@
+"""The nest: every choice of how the loops of a stage run. Lowering obeys it, and `explain` prints it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple, TypeAlias
+
+from tcgen.c.forms import Form
+from tcgen.nest.lattice import Lattice
+from tcgen.notation.nodes import Access, Affine, Expr, Index, Reduce, Symbol
+from tcgen.plan.nodes import Stage
+
+
+class Fiber(NamedTuple):
+    """The children of one position: a tensor, and subscripts down to the level that a loop walks."""
+
+    tensor: Symbol
+    subscripts: tuple[Affine, ...]
+
+    @property
+    def level(self) -> int:
+        return len(self.subscripts) - 1
+
+    @property
+    def repeats(self) -> bool:
+        return self.tensor.levels[self.level].repeats
+
+    @property
+    def parent(self) -> Fiber:
+        return Fiber(self.tensor, self.subscripts[:-1])
+
+
+@dataclass(frozen=True)
+class Count:
+    """Through every coordinate."""
+
+
+@dataclass(frozen=True)
+class Follow:
+    """Along one fiber."""
+
+    leader: Fiber
+    rows: tuple[Access, ...] = ()  # reached through its coordinates, and so worth asking for early
+    streams: tuple[Symbol, ...] = ()  # whose values at its own positions are asked for early, with its coordinates
+    reads_on: bool = False  # a last step may run on into the following fibers
+
+
+@dataclass(frozen=True)
+class Merge:
+    """Takes the least of several fibers' next coordinates, time after time."""
+
+    lattice: Lattice
+    starts_in_step: bool  # with a loop of its own for as long as all have the same coordinates
+    by_points: bool  # with a loop for each point of the lattice
+
+
+@dataclass(frozen=True)
+class Leap:
+    """Jumps to each coordinate that the lattice does not rule out, and gallops the fibers there."""
+
+    lattice: Lattice
+
+
+@dataclass(frozen=True)
+class UnlessSkewed:
+    """A fiber that is met again and again is not walked in full where a far shorter one limits the result."""
+
+    steady: Walk
+    walked: tuple[Fiber, ...]
+    limiting: tuple[Fiber, ...]
+    ratio: int
+    skewed: Walk
+
+
+@dataclass(frozen=True)
+class When:
+    """Picks a walk by whether any of `parts`, which the loop does not change, may be stored."""
+
+    parts: tuple[Expr, ...]
+    stored: Walk
+    otherwise: Walk
+
+
+Walk: TypeAlias = Count | Follow | Merge | Leap | UnlessSkewed | When | None  # None visits nothing
+
+
+@dataclass(frozen=True)
+class Loop:
+    index: Index
+    domain: Expr  # the body runs wherever this may be stored; it has every access that the body reads
+    lattice: Lattice  # over fibers, and over parts of the domain that the loop does not change
+    fibers: tuple[Fiber, ...]  # those outside the lattice add no coordinates, but are read where others have them
+    looked_up: frozenset[Fiber]  # in a table of positions, where another fiber leads
+    walk: Walk
+    is_ordered: bool  # its iterations share more than accumulators
+    reductions: tuple[Reduction, ...] = ()  # that it binds the last index of
+    form: Form | None = None
+    partial_sum: int = 0  # the terms of each sum in single precision, if it does not add each in double
+
+
+@dataclass(frozen=True)
+class Reduction:
+    node: Reduce
+    loops: tuple[Loop, ...]  # one inside the other
+
+
+class Sharing(Enum):
+    """How the parts of a loop keep apart."""
+
+    OWN_ELEMENTS = "each writes elements of its own"
+    TOTALS = "their totals are joined in order"
+    COPIES = "each adds into a private copy of the result"
+    APPENDING = "each appends from where the counts of those before it end"
+    WORKSPACES = "each thread has a workspace of its own"
+    COUNTS = "each counts its own entries of every fiber"
+
+
+@dataclass(frozen=True)
+class Threads:
+    """The outermost loop is cut into parts, with equally many of the entries of the `guides`."""
+
+    index: Index
+    sharing: Sharing
+    guides: tuple[Access, ...]
+
+
+class Clearing(NamedTuple):
+    """Where the dense levels of a target get their first value, if the loops do not assign each element once."""
+
+    depth: int  # inside so many loops, and so while they are in the cache
+    is_before_threads: bool = False
+
+
+@dataclass(frozen=True)
+class Nest:
+    stage: Stage
+    reductions: tuple[Reduction, ...]  # that need none of its loops
+    loops: tuple[Loop, ...]  # one inside the other
+    threads: Threads | None
+    clearing: Clearing | None
+    presence: Expr | None  # whether a position in the last sparse level of an appended target has anything under it
+    sampled: Fiber | None  # whose coordinates show whether neighbouring fibers of the target should share a bucket
+    knows_workspace: bool  # the loops have one version for a dense workspace, and one for a hashed one
+
+    @property
+    def all_loops(self) -> list[Loop]:
+        return [*loops_of(self.reductions), *loops_within(self.loops)]
+
+
+def loops_of(reductions: tuple[Reduction, ...]) -> Iterator[Loop]:
+    return (loop for reduction in reductions for loop in loops_within(reduction.loops))
+
+
+def loops_within(chain: tuple[Loop, ...]) -> Iterator[Loop]:
+    """The loops of a chain and of the reductions in it, in the order in which they start."""
+    for loop in chain:
+        yield loop
+        yield from loops_of(loop.reductions)

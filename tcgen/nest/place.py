@@ -1,0 +1,51 @@
+"""What is known at one place in a nest, before any C is made."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from tcgen.nest.lattice import ALWAYS, Lattice
+from tcgen.nest.nodes import Fiber
+from tcgen.notation.nodes import Access, Call, Expr, Index, Reduce
+from tcgen.notation.sparsity import fold_presence, is_sparse
+from tcgen.plan.graph import reached
+
+VERSIONS = 4  # copies of an innermost body that loops may make, to choose between at run time
+
+
+@dataclass(frozen=True)
+class Place:
+    is_portable: bool
+    bound: tuple[Index, ...] = ()
+    present: frozenset[object] = frozenset()  # atoms of `presence` that the loops around have made sure of
+    computed: frozenset[Expr] = frozenset()  # reductions that are already scheduled
+    versions: int = VERSIONS
+
+    def presence(self, expr: Expr) -> Lattice:
+        """What must be stored for `expr` to be, as far as the loops so far can tell."""
+
+        def leaf(node: Expr) -> Lattice | None:
+            if isinstance(node, Access):
+                levels = node.tensor.levels[: reached(node, self.bound)]
+                depth = max((n + 1 for n, level in enumerate(levels) if not level.is_full), default=0)
+                return Lattice.of(Fiber(*node.path(depth))) if depth else ALWAYS
+            is_found_out = isinstance(node, Reduce) or (isinstance(node, Call) and node.operator == "pruned")
+            return Lattice.of(node) if is_found_out and is_sparse(node) and node.free <= set(self.bound) else None
+
+        return fold_presence(expr, leaf, Lattice.all_of, Lattice.any_of).given(dict.fromkeys(self.present, True))
+
+    def inside(self, index: Index, domain: Expr, versions: int) -> Place:
+        """In the body of a loop, which makes so many versions of it."""
+        inner = replace(self, bound=(*self.bound, index), versions=self.versions // versions)
+        sure = (atom for atom in inner.presence(domain).required if not (isinstance(atom, Expr) and index in atom.free))
+        return replace(inner, present=self.present.union(sure))
+
+    def home(self, fiber: Fiber) -> tuple[Index, ...]:
+        """The loops that it takes to know the fiber."""
+        needed = {index for form in fiber.subscripts[:-1] for index in form.indices}
+        return self.bound[: max((n + 1 for n, index in enumerate(self.bound) if index in needed), default=0)]
+
+
+def is_new_in(fiber: Fiber, loops: tuple[Index, ...]) -> bool:
+    """Whether every pass through `loops` meets another fiber, so that walking them all is linear work."""
+    return set(loops) <= {index for form in fiber.subscripts[:-1] for index in form.indices}

@@ -1,0 +1,34 @@
+"""What a loop along a fiber asks for early. Hardware cannot foresee the memory that coordinates lead to."""
+
+from dataclasses import replace
+
+from tcgen.nest.nodes import Follow, Loop
+from tcgen.nest.place import Place, is_new_in
+from tcgen.notation.nodes import Access, Index
+from tcgen.plan.graph import reached
+
+
+def with_prefetches(follow: Follow, place: Place, loop: Loop, scattered: Access | None) -> Follow:
+    leader, index = follow.leader, loop.index
+    if place.is_portable or leader.repeats or not leader.subscripts[-1].bare:
+        return follow
+    touched = [*loop.domain.accesses, *([scattered] if scattered else [])]
+    rows = tuple(access for access in touched if _selects_rows((*place.bound, index), access, index))
+    is_last = leader.level + 1 == len(leader.tensor.levels)
+    is_streamed = is_last and is_new_in(leader, place.home(leader)) and not any(a.tensor.sparse_depth for a in rows)
+    walked = (access.tensor for access in loop.domain.accesses if access.path(leader.level + 1) == leader)
+    level = leader.tensor.levels[leader.level]
+    # Any coordinate of the level must do for the index.
+    reads_on = leader.level > 0 and level.is_counted and leader.tensor.shape[level.mode] == index.dimension
+    is_present = all(above.is_full for above in leader.tensor.levels[: leader.level]) or leader.parent in place.present
+    streams = tuple(dict.fromkeys(walked)) if is_streamed else ()
+    return replace(follow, rows=rows, streams=streams, reads_on=reads_on and is_present)
+
+
+def _selects_rows(bound: tuple[Index, ...], access: Access, index: Index) -> bool:
+    """Whether `index`, in full levels, picks a dense row or a last fiber that can be walked."""
+    levels, known = access.tensor.levels, reached(access, bound)
+    is_plain = all(level.is_full for level in levels[:known]) and all(form.bare for form in access.by_level[:known])
+    is_picked = any(form.bare == index for form in access.by_level[: min(known, len(levels) - 1)])
+    is_last_fiber = known + 1 == len(levels) and levels[known].kind.can_walk
+    return is_plain and is_picked and (not access.tensor.sparse_depth or is_last_fiber)

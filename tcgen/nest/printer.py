@@ -1,0 +1,79 @@
+"""A nest as text: one line for each loop, indented as the loops are."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from tcgen.nest.lattice import Lattice
+from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, Nest, Reduction, UnlessSkewed, Walk, When
+from tcgen.notation.nodes import Expr
+from tcgen.notation.printer import show_subscript
+from tcgen.plan.nodes import Plan
+from tcgen.plan.printer import show_planned
+
+LISTED_ATOMS = 4  # the points of a larger lattice are too many to list
+
+
+def show_nest(nest: Nest, plan: Plan) -> Iterator[str]:
+    yield from _reductions(nest.reductions, plan)
+    yield from _chain("for", nest.loops, plan)
+    threads = nest.threads
+    how = (
+        f"{threads.index.name} is cut into parts of equal work, and {threads.sharing.value}"
+        if threads
+        else "one thread"
+    )
+    yield f"parallel: {how}"
+
+
+def named(lattice: Lattice, plan: Plan) -> Lattice:
+    """With text for its atoms."""
+    return lattice.fold(lambda atom: Lattice.of(_atom(atom, plan)), Lattice.all_of, Lattice.any_of)
+
+
+def _reductions(reductions: tuple[Reduction, ...], plan: Plan) -> Iterator[str]:
+    for reduction in reductions:
+        yield from _chain(f"{reduction.node.reducer} over", reduction.loops, plan)
+
+
+def _chain(verb: str, loops: tuple[Loop, ...], plan: Plan) -> Iterator[str]:
+    if not loops:
+        return
+    loop, lattice = loops[0], named(loops[0].lattice, plan)
+    forms = [str(loop.form)] if loop.form else []
+    if loop.partial_sum:
+        forms.append(f"in partial sums of {loop.partial_sum}")
+    yield f"{verb} {loop.index.name}: {', '.join([_walk(loop.walk, loop, plan), *forms])}"
+    inner = [f"merge lattice: {lattice.show()}{_points(lattice)}"] if lattice.atoms else []
+    inner += [*_reductions(loop.reductions, plan), *_chain(verb, loops[1:], plan)]
+    yield from (f"  {line}" for line in inner)
+
+
+def _walk(walk: Walk, loop: Loop, plan: Plan) -> str:
+    match walk:
+        case Count():
+            return "counts through every coordinate"
+        case Follow(leader):
+            tables = [_atom(fiber, plan) for fiber in loop.fibers if fiber != leader and fiber in loop.looked_up]
+            return f"walks {_atom(leader, plan)}" + (f", and looks up {', '.join(tables)}" if tables else "")
+        case Merge(lattice, _, by_points):
+            return "merges in a loop for each point" if by_points and len(list(lattice.points())) > 1 else "merges"
+        case Leap():
+            return "leaps to each coordinate that may be stored, galloping"
+        case UnlessSkewed(steady):
+            return f"{_walk(steady, loop, plan)}, or leaps where one fiber is far longer"
+        case When(parts, stored, otherwise):
+            text = f"{_walk(stored, loop, plan)} if {' or '.join(_atom(part, plan) for part in parts)} is stored"
+            return f"{text}, or else {_walk(otherwise, loop, plan)}" if otherwise else text
+    return "never runs"
+
+
+def _atom(atom: Fiber | Expr, plan: Plan) -> str:
+    if isinstance(atom, Fiber):
+        return f"{plan.names[atom.tensor]}[{','.join(map(show_subscript, atom.subscripts))}]"
+    return show_planned(atom, plan)
+
+
+def _points(lattice: Lattice) -> str:
+    if not 1 < len(lattice.atoms) <= LISTED_ATOMS:
+        return ""
+    return "; points " + " ".join(f"{{{', '.join(point)}}}" for point in islice(lattice.points(), 16))

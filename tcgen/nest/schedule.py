@@ -1,0 +1,72 @@
+"""A stage to its nest: the loops with their walks, each reduction as far out as it is known, and then the forms."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tcgen.nest.forms import with_forms
+from tcgen.nest.nodes import Loop, Nest, Reduction
+from tcgen.nest.place import Place
+from tcgen.nest.targets import Demand, clearing_of, demands_of, presence_of, sampled_for_buckets, threads_of
+from tcgen.nest.walks import versions_of, walked_loop
+from tcgen.notation.nodes import Expr, Index, Reduce
+from tcgen.notation.operators import REDUCERS
+from tcgen.plan.expansions import likely_children
+from tcgen.plan.nodes import Plan, Stage, Writer
+
+
+def nests_of(plan: Plan) -> tuple[Nest, ...]:
+    return tuple(_nest(stage, plan.portable) for stage in plan.stages)
+
+
+def _nest(stage: Stage, is_portable: bool) -> Nest:
+    presence, depth = presence_of(stage), stage.target.tensor.sparse_depth
+    reductions, place = _reductions(Place(is_portable), [stage.value])
+    extra = {depth - 1: presence} if presence else {}
+    nest = Nest(
+        stage,
+        reductions,
+        _chain(place, stage.loops, demands_of(stage), extra),
+        threads_of(stage),
+        clearing_of(stage),
+        presence,
+        None if is_portable else sampled_for_buckets(stage),
+        knows_workspace=stage.writer is Writer.WORKSPACE and not is_portable,
+    )
+    return nest if is_portable else with_forms(nest)
+
+
+def _chain(
+    place: Place, indices: Sequence[Index], demands: Sequence[Demand], extra: dict[int, Expr] | None = None
+) -> tuple[Loop, ...]:
+    """`extra` has what the body of a loop computes besides its domain."""
+    loops = []
+    for depth, (index, demand) in enumerate(zip(indices, demands)):
+        loop = walked_loop(place, index, *demand)
+        computed = [demand.domain, *([extra[depth]] if extra and depth in extra else [])]
+        reductions, place = _reductions(place.inside(index, demand.domain, versions_of(loop.walk)), computed)
+        loops.append(replace(loop, reductions=reductions))
+    return tuple(loops)
+
+
+def _reductions(place: Place, exprs: Sequence[Expr]) -> tuple[tuple[Reduction, ...], Place]:
+    """Those whose indices are now all bound, inner ones first; and the place once they are computed."""
+    found: list[Reduction] = []
+    seen: set[Expr] = set()
+
+    def visit(node: Expr) -> None:
+        nonlocal place
+        if node in seen or node in place.computed or not node.reductions:
+            return
+        seen.add(node)
+        is_known = node.free <= set(place.bound)
+        # What seldom runs is not computed ahead of the test for whether it must.
+        for child in node.children if is_known else likely_children(node):
+            visit(child)
+        if is_known and isinstance(node, Reduce):
+            demand = Demand(node.body, node.locates or not REDUCERS[node.reducer].regroups(node.type))
+            found.append(Reduction(node, _chain(place, node.indices, [demand] * len(node.indices))))
+            place = replace(place, computed=place.computed | {node})
+
+    for expr in exprs:
+        visit(expr)
+    return tuple(found), place

@@ -1,0 +1,109 @@
+"""Picks, from a loop's merge lattice, how to visit the coordinates where an expression may be stored."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from tcgen.nest.lattice import ALWAYS, NEVER, Lattice
+from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, UnlessSkewed, Walk, When
+from tcgen.nest.place import Place, is_new_in
+from tcgen.nest.prefetch import with_prefetches
+from tcgen.notation.nodes import Access, Expr, Index
+from tcgen.notation.sparsity import fold_presence
+from tcgen.plan.graph import walked_level
+
+SKEW = 16  # galloping wins where one fiber is so many times as long as another
+EXPANDED = 3  # a merge of up to so many fibers gets a loop for each point of its lattice
+
+
+def walked_loop(place: Place, index: Index, domain: Expr, is_ordered: bool, scattered: Access | None = None) -> Loop:
+    """A loop with its walk, and so far with nothing inside it. It writes the dense elements `scattered`, if any."""
+    walks = {
+        access: Fiber(*access.path(level + 1))
+        for access in domain.accesses
+        if (level := walked_level(access, place.bound, index)) is not None
+    }
+    fibers, lattice = tuple(dict.fromkeys(walks.values())), _lattice(place, domain, walks)
+    looked_up = frozenset(fiber for fiber in fibers if _is_worth_a_table(place, fiber))
+    loop = Loop(index, domain, lattice, fibers, looked_up, None, is_ordered)
+    return replace(loop, walk=_Choice(place, loop, scattered).walk(lattice, place.versions))
+
+
+def versions_of(walk: Walk) -> int:
+    """By what factor a walk uses up the versions that its body may have."""
+    match walk:
+        case When(_, stored, None):
+            return versions_of(stored)
+        case When(_, one, other) | UnlessSkewed(one, _, _, _, other):
+            return 2 * max(versions_of(one), versions_of(other))
+    return 1
+
+
+def _lattice(place: Place, domain: Expr, walks: Mapping[Access, Fiber]) -> Lattice:
+    def leaf(node: Expr) -> Lattice | None:
+        if isinstance(node, Access) and node in walks:
+            return Lattice.of(walks[node])
+        if not any(access in walks for access in node.accesses):
+            presence = place.presence(node)
+            return presence if presence in (ALWAYS, NEVER) else Lattice.of(node)
+        return None
+
+    return fold_presence(domain, leaf, Lattice.all_of, Lattice.any_of)
+
+
+def _is_worth_a_table(place: Place, fiber: Fiber) -> bool:
+    """Whether it stays the same through an enclosing loop, and is met only once further out."""
+    home = place.home(fiber)
+    return len(home) < len(place.bound) and is_new_in(fiber, home) and not place.is_portable
+
+
+@dataclass(frozen=True)
+class _Choice:
+    place: Place
+    loop: Loop
+    scattered: Access | None
+
+    def walk(self, lattice: Lattice, versions: int) -> Walk:
+        parts = tuple(atom for atom in lattice.atoms if isinstance(atom, Expr))
+        if needed := next((part for part in parts if part in lattice.required), None):
+            return When((needed,), self.walk(lattice.given({needed: True}), versions), None)
+        without = lattice.given(dict.fromkeys(parts, False))
+        if parts and versions > 1 and without != NEVER:
+            stored = Leap(lattice) if parts[1:] else self.walk(lattice.given({parts[0]: True}), versions // 2)
+            return When(parts, stored, self.walk(without, versions // 2))
+        if parts:
+            return Leap(lattice)
+        return Count() if lattice == ALWAYS else None if lattice == NEVER else self._over_fibers(lattice, versions)
+
+    def _over_fibers(self, lattice: Lattice, versions: int) -> Walk:
+        fibers: tuple[Fiber, ...] = lattice.atoms
+        bound = self.place.bound
+        leaders = [fiber for fiber in fibers if len(fibers) == 1 or fiber not in self.loop.looked_up]
+        if any(fiber.subscripts[-1].coefficient(self.loop.index) != 1 for fiber in fibers):
+            return Leap(lattice)
+        if len(leaders) == 1 and leaders[0] in lattice.required:
+            follow = with_prefetches(Follow(leaders[0]), self.place, self.loop, self.scattered)
+            others = [fiber for fiber in fibers if fiber not in leaders]
+            if is_new_in(leaders[0], bound) or not others:
+                return follow
+            return self._unless_skewed(lattice, versions, follow, leaders, others)
+        if lattice.is_union or (bound and all(is_new_in(fiber, bound) for fiber in fibers)):
+            return self._merge(lattice)
+        if bound and len(fibers) == 2:
+            return self._unless_skewed(lattice, versions, self._merge(lattice), fibers, fibers)
+        return Leap(lattice)
+
+    def _merge(self, lattice: Lattice) -> Merge:
+        """A body with loops in it, or a wide lattice, is not worth repeating."""
+        domain, inside = self.loop.domain, {*self.place.bound, self.loop.index}
+        is_innermost = domain.free <= inside and self.place.computed.issuperset(domain.reductions)
+        is_small = len(lattice.atoms) <= EXPANDED
+        return Merge(lattice, is_innermost and is_small and not self.place.is_portable, is_innermost and is_small)
+
+    def _unless_skewed(
+        self, lattice: Lattice, versions: int, steady: Walk, walked: Sequence[Fiber], limiting: Sequence[Fiber]
+    ) -> Walk:
+        if versions > 1 and not self.place.is_portable:
+            return UnlessSkewed(steady, tuple(walked), tuple(limiting), SKEW, Leap(lattice))
+        return Leap(lattice)
