@@ -1,17 +1,19 @@
-"""Building and reading a large matrix, beside SciPy and NumPy in the same run."""
+"""Building, reading and writing a large matrix, beside SciPy and NumPy in the same run."""
 
 import argparse
 import tempfile
 import time
-import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import scipy.io
 import scipy.sparse
 
 import tcgen
+from benchmarks.timing import Call, peak_bytes
 
 
 def best_times(ours: Callable[[], object], theirs: Callable[[], object], repeats: int) -> tuple[float, float]:
@@ -26,33 +28,32 @@ def best_times(ours: Callable[[], object], theirs: Callable[[], object], repeats
     return min(mine for mine, _ in rounds), min(other for _, other in rounds)
 
 
-def report(task: str, peer: str, times: tuple[float, float], target: float) -> None:
-    ours, theirs = times
-    print(f"{task:<20}{ours:8.3f} s   {peer:<16}{theirs:8.3f} s   ratio {ours / theirs:5.2f} (target {target})")
+def report(task: str, peer: str, figures: tuple[float, float], unit: str = "s") -> None:
+    ours, theirs = figures
+    print(f"{task:<20}{ours:8.3g} {unit:<5}{peer:<18}{theirs:8.3g} {unit:<5}ratio {ours / theirs:5.2f}")
 
 
 def compare_from_coo(task: str, coords: Any, values: Any, shape: tuple[int, int]) -> None:
     # A new coo_array does not know that it is sorted, just as from_coo does not.
     listed = scipy.sparse.coo_array((values, tuple(coords)), shape=shape)
     times = best_times(lambda: tcgen.Tensor.from_coo(coords, values, shape, "csr"), listed.tocsr, repeats=5)
-    report(task, "SciPy's tocsr", times, 1.0)
+    report(task, "SciPy's tocsr", times)
 
 
-def compare_read(coords: Any, values: Any, shape: tuple[int, int]) -> None:
+def compare_files(matrix: Any) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "shuffled.mtx")
-        with path.open("w") as file:
-            file.write(f"%%MatrixMarket matrix coordinate real general\n{shape[0]} {shape[1]} {len(values)}\n")
-            file.writelines(f"{i + 1} {j + 1} {value!r}\n" for i, j, value in zip(*coords.tolist(), values.tolist()))
-        times = best_times(lambda: tcgen.read(path), lambda: np.loadtxt(path, skiprows=2), repeats=2)
-        report("read, shuffled", "numpy.loadtxt", times, 1.5)
-        tracemalloc.start()
-        tensor = tcgen.read(path)
-        _, peak = tracemalloc.get_traced_memory()
-        tracemalloc.stop()
-    size = tensor.values.nbytes + tensor.positions(1).nbytes + tensor.coordinates(1).nbytes
-    print(f"{'read, peak memory':<20}{peak / 1e6:7.0f} MB   {'the tensor':<16}{size / 1e6:7.0f} MB   ", end="")
-    print(f"ratio {peak / size:5.2f} (target 4.0)")
+        path, copy = Path(folder, "matrix.mtx"), Path(folder, "copy.mtx")
+        scipy.io.mmwrite(path, matrix.tocsc())  # by columns, as the collections have them
+        entry = np.dtype("int64, int64, float64")
+        read, write = partial(tcgen.read, path), partial(tcgen.write, copy, matrix)
+        jobs: list[tuple[str, Call, str, Call]] = [
+            ("read", read, "scipy.io.mmread", lambda: scipy.io.mmread(path, spmatrix=False).tocsr()),
+            ("write", write, "scipy.io.mmwrite", partial(scipy.io.mmwrite, copy, matrix)),
+        ]
+        for task, ours, peer, theirs in jobs:
+            report(task, peer, best_times(ours, theirs, repeats=2))
+            report(f"{task}, peak memory", peer, (peak_bytes(ours) / 1e6, peak_bytes(theirs) / 1e6), "MB")
+        report("read", "numpy.loadtxt", best_times(read, partial(np.loadtxt, path, entry, skiprows=3), repeats=1))
 
 
 def main(entries: int = 10_000_000) -> None:
@@ -63,7 +64,7 @@ def main(entries: int = 10_000_000) -> None:
     compare_from_coo("from_coo, shuffled", coords, values, shape)
     in_order = scipy.sparse.coo_array((values, tuple(coords)), shape=shape).tocsr().tocoo()
     compare_from_coo("from_coo, sorted", in_order.coords, in_order.data, shape)
-    compare_read(coords, values, shape)
+    compare_files(in_order.tocsr())
 
 
 if __name__ == "__main__":

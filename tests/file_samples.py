@@ -90,6 +90,8 @@ TEXTS = [
     ("a.edges", "% a title\n0 1\n2 0\n0 1\n", [[0.0, 2, 0], [0, 0, 0], [1, 0, 0]]),
     ("a.el", "# Nodes: 2 Edges: 1\n# FromNodeId ToNodeId\n0 1 2.5\n", [[0, 2.5], [0, 0]]),
     ("a.edges", '"node 1","node 2",weight\n"1",0, -3\n,,\n', [[0.0, 0], [-3, 0]]),
+    ("a.edges", 'Target,Source,Label,Weight\n0,1,"a, b",2\n', [[0.0, 0], [2, 0]]),
+    ("a.edges", ";from;to\n7;0;1\n", [[0.0, 1], [0, 0]]),
     ("a.edges", "0 1 {'weight': 7}\n", [[0.0, 7], [0, 0]]),
     ("a.edges", "1.000e+00 0.000e+00 {}\n", [[0.0, 0], [1, 0]]),
     (

@@ -119,7 +119,10 @@ class TestBrokenFiles:
             ("a.edges", "alice bob\nbob carol\n", "line 2: 'bob' is not an integer"),
             ("a.edges", "0 1\n1 2 5\n", "line 2"),
             ("a.edges", "0 1 1 1700000000\n", "line 1: expected two vertex numbers"),
-            ("a.edges", ",source,target\n0,1,2\n", "line 1: the vertices must be the first two"),
+            ("a.edges", ",u,v\n0,1,2\n", "line 1: name the vertices"),
+            ("a.edges", "from,to,year,count\n0,1,2,3\n", "line 1: name one column weight"),
+            ("a.edges", "to,from,weight\n0,1,2\n0,1,2,5\n", "line 3: expected the 3 columns"),
+            ("a.edges", "0;1;2,5\n", "'2,5' is not a number"),
             ("a.edges", "0 -1\n", "below 0"),
             ("a.edges", "from,to\n", "no edges"),
             ("a.graph", f"{10**12} 1\n2\n1\n", "ends after 2"),
@@ -161,6 +164,7 @@ class TestBrokenFiles:
             ("a.h5", binsparse("ELL", [2, 3], CSR), "'ELL'"),
             ("a.h5", binsparse("COO", [3, 3], LOWER, structure="skew_symmetric_lower"), "diagonal"),
             ("a.h5", binsparse("DVEC", [10**12], {"values": [1]}, {"values": "iso[int64]"}), "the limit"),
+            ("a.h5", binsparse("CSR", [2, 3], CSR).replace(b"\x19\x01\x01\x00", b"\x19\x07\x01\x00"), "must be text"),
             ("a.h5", with_unwritten_values(), "does not hold"),
         ],
         ids=short,
@@ -209,7 +213,7 @@ class TestWriting:
         tcgen.write("a.h5", sp.csr_array(M))
         with h5py.File("a.h5") as root:
             assert {name: root[name][:].tolist() for name in root} == {name: list(CSR[name]) for name in CSR}
-            assert '"format": "CSR"' in root.attrs["binsparse"]
+            assert b'"format": "CSR"' in root.attrs["binsparse"]
 
     def test_a_full_disk_leaves_the_old_file(self, python):
         names = ["a.mtx", "a.tns.gz", "a.npy", "a.npz", "a.h5"]

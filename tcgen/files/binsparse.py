@@ -12,7 +12,7 @@ import numpy as np
 from tcgen.errors import quoted
 from tcgen.files.casts import held
 from tcgen.files.contents import Contents, Source, Target
-from tcgen.files.hdf5 import array_in, nodes_with, open_hdf5, text_of
+from tcgen.files.hdf5 import array_in, attribute_of, nodes_with, open_hdf5
 from tcgen.files.paths import File
 from tcgen.files.places import Places
 from tcgen.files.symmetry import Symmetry
@@ -72,7 +72,7 @@ def read(source: Source) -> Contents:
         else:
             groups = nodes_with(root, "binsparse")
             group = groups[source.chosen(list(groups), "Binsparse tensor")]
-        document = json.loads(text_of(group, "binsparse"))
+        document = json.loads(attribute_of(file, group, "binsparse"))
         description = document.get("binsparse", document)
         if missing := [key for key in ("version", "shape", "data_types") if key not in description]:
             raise file.error(None, f"the description lacks {missing[0]}")
@@ -110,7 +110,8 @@ def write(target: Target, stored: Stored) -> None:
         for name, array in arrays.items():
             description["data_types"][name], root[name] = _encoded(array)
         widths = [None if dtype is None else dtype.name for dtype in (format.positions, format.coordinates)]
-        root.attrs["binsparse"] = json.dumps({"binsparse": description, "tcgen": [str(format), *widths]}, indent=2)
+        text = json.dumps({"binsparse": description, "tcgen": [str(format), *widths]}, indent=2)
+        root.attrs["binsparse"] = np.bytes_(text)  # of fixed length, as in the specification's examples
 
 
 def _encoded(array: Array) -> tuple[str, Array]:

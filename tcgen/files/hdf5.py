@@ -3,6 +3,8 @@
 import math
 from typing import IO, Any
 
+import numpy as np
+
 from tcgen.files.paths import File
 from tcgen.storage.dtypes import Array
 
@@ -27,10 +29,15 @@ def nodes_with(root: Any, attribute: str) -> dict[str, Any]:
     return found
 
 
-def text_of(node: Any, attribute: str) -> str:
-    value = node.attrs[attribute]
-    value = value.item() if hasattr(value, "item") else value
-    return value.decode() if isinstance(value, bytes) else str(value)
+def attribute_of(file: File, node: Any, name: str) -> Any:
+    """Text or a number. h5py crashes on text whose type is damaged into another of variable length."""
+    import h5py
+
+    dtype = node.attrs.get_id(name).dtype
+    if dtype.hasobject and not h5py.check_string_dtype(dtype):
+        raise file.error(f"attribute {name}", "it must be text or a number")
+    value = np.asarray(node.attrs[name]).item()
+    return value.decode() if isinstance(value, bytes) else value
 
 
 def array_in(file: File, group: Any, name: str) -> Array:

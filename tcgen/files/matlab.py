@@ -9,10 +9,10 @@ import numpy as np
 
 from tcgen.files import matlab5
 from tcgen.files.contents import Contents, Source
-from tcgen.files.hdf5 import array_in, nodes_with, open_hdf5, text_of
+from tcgen.files.hdf5 import array_in, attribute_of, nodes_with, open_hdf5
 from tcgen.files.matlab5 import CLASSES, Variable, joined
 from tcgen.files.whole import array_contents, column_contents
-from tcgen.storage.dtypes import Array
+from tcgen.storage.dtypes import Array, DType
 from tcgen.storage.layout import shape_of
 
 _VERSIONS = {b"\x00\x01IM": "<", b"\x01\x00MI": ">", b"\x00\x02IM": "hdf5", b"\x02\x00MI": "hdf5"}
@@ -40,13 +40,14 @@ def _chosen(source: Source, variables: list[Variable]) -> Contents:
 
 def _hdf5_variables(source: Source, root: Any) -> Iterator[Variable]:
     for path, node in nodes_with(root, "MATLAB_class").items():
-        if text_of(node, "MATLAB_class") in CLASSES and not path.startswith("#"):  # the parts of cells lie in #refs#
+        dtype = CLASSES.get(attribute_of(source.file, node, "MATLAB_class"))
+        if dtype is not None and not path.startswith("#"):  # the parts of cells lie in #refs#
             is_scalar = "MATLAB_sparse" not in node.attrs and math.prod(node.shape) == 1
-            yield Variable(path.replace("/", "."), is_scalar, partial(_hdf5_contents, source, node))
+            yield Variable(path.replace("/", "."), is_scalar, partial(_hdf5_contents, source, node, dtype))
 
 
-def _hdf5_contents(source: Source, node: Any) -> Contents:
-    file, dtype = source.file, CLASSES[text_of(node, "MATLAB_class")]
+def _hdf5_contents(source: Source, node: Any, dtype: DType) -> Contents:
+    file = source.file
 
     def values(array: Array) -> Array:
         return joined(dtype, *([array["real"], array["imag"]] if array.dtype.names else [array]))
@@ -54,9 +55,9 @@ def _hdf5_contents(source: Source, node: Any) -> Contents:
     if "MATLAB_sparse" in node.attrs:
         pointers = array_in(file, node, "jc")
         rows, data = (array_in(file, node, name) if name in node else np.empty(0, int) for name in ("ir", "data"))
-        shape = shape_of([np.asarray(node.attrs["MATLAB_sparse"]).item(), len(pointers) - 1], file.path)
+        shape = shape_of([attribute_of(file, node, "MATLAB_sparse"), len(pointers) - 1], file.path)
         return column_contents(source, shape, pointers, rows, values(data))
     array = array_in(file, node.file, node.name)
-    if node.attrs.get("MATLAB_empty"):  # the dataset holds the shape
+    if "MATLAB_empty" in node.attrs:  # the dataset holds the shape
         return array_contents(source, np.empty(0, dtype).reshape(shape_of(array.ravel().tolist(), file.path)))
     return array_contents(source, values(array).T)
