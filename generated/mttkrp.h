@@ -45,6 +45,15 @@ extern "C" {
  * a compressed level is without entries. The kernel trusts all this of its operands.
  * The value of an entry is in vals, at its position in the last level. All kernels share these types. */
 
+#ifndef TCGEN_DD_F64_OPERAND
+#define TCGEN_DD_F64_OPERAND
+/* Level 0 is dense and stores mode 0; level 1 is dense and stores mode 1. */
+typedef struct {
+  int64_t shape[2];
+  const double *vals; /* shape[0] * shape[1] elements */
+} tcgen_dd_f64_operand;
+#endif
+
 #ifndef TCGEN_SSS_F64_I32_OPERAND
 #define TCGEN_SSS_F64_I32_OPERAND
 /* Level 0 is compressed and stores mode 0; level 1 is compressed and stores mode 1;
@@ -59,15 +68,6 @@ typedef struct {
   const int32_t *crd2; /* pos2[pos1[pos0[1]]] elements */
   const double *vals; /* pos2[pos1[pos0[1]]] elements */
 } tcgen_sss_f64_i32_operand;
-#endif
-
-#ifndef TCGEN_DD_F64_OPERAND
-#define TCGEN_DD_F64_OPERAND
-/* Level 0 is dense and stores mode 0; level 1 is dense and stores mode 1. */
-typedef struct {
-  int64_t shape[2];
-  const double *vals; /* shape[0] * shape[1] elements */
-} tcgen_dd_f64_operand;
 #endif
 
 #ifndef TCGEN_DD_F64_RESULT
@@ -96,6 +96,20 @@ typedef tcgen_dd_f64_operand mttkrp_V;
  * `threads` is the most threads to use, or 0 for OpenMP's default.
  * The same arguments and thread count give the same bits. Several threads may call it at once. */
 int mttkrp(mttkrp_Y *Y, const mttkrp_B *B, const mttkrp_U *U, const mttkrp_V *V, int threads);
+
+/* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
+tcgen_dd_f64_operand mttkrp_Y_view(const mttkrp_Y *Y);
+
+/* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
+int mttkrp_B_check(const mttkrp_B *B);
+
+/* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
+ * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
+ * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
+int mttkrp_B_from_entries(mttkrp_B *operand, int64_t count, const int64_t *const *coords, const double *values);
+
+/* Frees an operand that was built so, and sets the pointers to null. */
+void mttkrp_B_free(mttkrp_B *B);
 
 #ifdef __cplusplus
 }

@@ -86,6 +86,23 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads);
 /* Frees what spgemm allocated, and sets the pointers to null. It is also safe after a failure. */
 void spgemm_free(spgemm_C *C);
 
+/* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
+tcgen_ds_f64_i32_operand spgemm_C_view(const spgemm_C *C);
+
+/* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
+int spgemm_A_check(const spgemm_A *A);
+int spgemm_B_check(const spgemm_B *B);
+
+/* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
+ * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
+ * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
+int spgemm_A_from_entries(spgemm_A *operand, int64_t count, const int64_t *const *coords, const double *values);
+int spgemm_B_from_entries(spgemm_B *operand, int64_t count, const int64_t *const *coords, const double *values);
+
+/* Frees an operand that was built so, and sets the pointers to null. */
+void spgemm_A_free(spgemm_A *A);
+void spgemm_B_free(spgemm_B *B);
+
 #ifdef __cplusplus
 }
 #endif

@@ -21,6 +21,10 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 #ifdef _OPENMP
 #include <omp.h>
 #endif
@@ -581,3 +585,445 @@ int spmm(spmm_Y *Y, const spmm_A *A, const spmm_X *X, int threads) {
   }
   return TCGEN_OK;
 }
+
+#ifndef TCGEN_KERNEL_ONLY
+
+tcgen_dd_f64_operand spmm_Y_view(const spmm_Y *result) {
+  return (tcgen_dd_f64_operand){ {result->shape[0], result->shape[1]}, result->vals };
+}
+
+#ifndef TCGEN_SEEK_3C0DAA98
+#define TCGEN_SEEK_3C0DAA98
+/* The first position from `at` on whose coordinate is at least `wanted`, or `end`. It gallops, then halves. */
+static inline int64_t tcgen_seek_int64(const int64_t *crd, int64_t at, int64_t end, int64_t wanted) {
+  if (at >= end || (int64_t)crd[at] >= wanted) return at;
+  int64_t step = 1;
+  for (; at + step < end && (int64_t)crd[at + step] < wanted; step *= 2) at += step;
+  for (step /= 2; step; step /= 2)
+    if (at + step < end && (int64_t)crd[at + step] < wanted) at += step;
+  return at + 1;
+}
+#endif
+
+#ifndef TCGEN_ALLOCATE_79F44093
+#define TCGEN_ALLOCATE_79F44093
+/* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
+static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
+  if ((uint64_t)count > (uint64_t)PTRDIFF_MAX / 2 / size) return NULL;
+  const size_t bytes = count ? (size_t)count * size : 1;
+  void *memory = zeroed ? calloc(1, bytes) : malloc(bytes);
+#ifdef MADV_HUGEPAGE
+  if (memory && bytes >= (size_t)4 << 20) {
+    const size_t skipped = -(uintptr_t)memory % 4096;
+    madvise((char *)memory + skipped, bytes - skipped, MADV_HUGEPAGE);
+  }
+#endif
+  return memory;
+}
+#endif
+
+#ifndef TCGEN_PARTS_2D302A78
+#define TCGEN_PARTS_2D302A78
+enum { TCGEN_MOST_PARTS = 1024 };
+#endif
+
+#ifndef TCGEN_SCAN_5D27CA63
+#define TCGEN_SCAN_5D27CA63
+/* Replaces each count with the sum of those before it, and returns the sum of them all. */
+static int64_t tcgen_scan(int64_t *counts, int parts) {
+  int64_t total = 0;
+  for (int part = 0; part < parts; part++) {
+    const int64_t count = counts[part];
+    counts[part] = total;
+    total += count;
+  }
+  return total;
+}
+#endif
+
+/* tensor(i0,i1) = sum(repeat, list(i0,i1,repeat)) */
+#ifndef TCGEN_DS_F64_I32_RESULT
+#define TCGEN_DS_F64_I32_RESULT
+/* Level 0 is dense and stores mode 0; level 1 is compressed and stores mode 1. */
+typedef struct {
+  int64_t shape[2];
+  int32_t *pos1; /* shape[0] + 1 elements */
+  int32_t *crd1; /* pos1[shape[0]] elements */
+  double *vals; /* pos1[shape[0]] elements */
+} tcgen_ds_f64_i32_result;
+#endif
+typedef tcgen_ds_f64_i32_result tcgen_spmm_build0_tensor;
+#ifndef TCGEN_UCC_F64_I64_OPERAND
+#define TCGEN_UCC_F64_I64_OPERAND
+/* Level 0 is compressed with repeats and stores mode 0; level 1 is singleton with repeats and stores mode 1;
+ * level 2 is singleton and stores mode 2. */
+typedef struct {
+  int64_t shape[3];
+  const int64_t *pos0; /* 2 elements */
+  const int64_t *crd0; /* pos0[1] elements */
+  const int64_t *crd1; /* pos0[1] elements */
+  const int64_t *crd2; /* pos0[1] elements */
+  const double *vals; /* pos0[1] elements */
+} tcgen_ucc_f64_i64_operand;
+#endif
+typedef tcgen_ucc_f64_i64_operand tcgen_spmm_build0_list;
+
+/* The first i0 of a part. Parts hold about equally many entries. */
+static int64_t tcgen_spmm_build0_split_i0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+    const int64_t *restrict list_crd0) {
+  if (part == 0) return 0;
+  if (part == parts) return i0_size;
+  const int64_t goal = tcgen_share(tcgen_seek_int64(list_crd0, 0, list_pos0[1], i0_size), part, parts);
+  int64_t low = 0;
+  int64_t high = i0_size;
+  while (low < high) {
+    const int64_t middle = low + (high - low) / 2;
+    if (tcgen_seek_int64(list_crd0, 0, list_pos0[1], middle) < goal) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+static void tcgen_spmm_build0_count_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+    const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, int64_t *restrict tensor_starts1) {
+  const int64_t i0_begin = tcgen_spmm_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = tcgen_spmm_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  int64_t tensor_p1 = 0;
+  const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
+  int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
+  while (list_p0 < list_end0) {
+    const int64_t i0 = list_crd0[list_p0];
+    const int64_t list_next0 = tcgen_seek_int64(list_crd0, list_p0, list_end0, i0 + 1);
+    int64_t list_p1 = list_p0;
+    while (list_p1 < list_next0) {
+      const int64_t i1 = list_crd1[list_p1];
+      const int64_t list_next1 = tcgen_seek_int64(list_crd1, list_p1, list_next0, i1 + 1);
+      bool met_repeat = false;
+      for (int64_t list_p2 = list_p1; list_p2 < list_next1; list_p2++) {
+        met_repeat = true;
+      }
+      if (met_repeat) tensor_p1++;
+      list_p1 = list_next1;
+    }
+    list_p0 = list_next0;
+  }
+  tensor_starts1[part] = tensor_p1;
+}
+
+static void tcgen_spmm_build0_fill_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+    const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, const double *restrict list_vals,
+    int32_t *restrict tensor_pos1, int32_t *restrict tensor_crd1, double *restrict tensor_vals,
+    int64_t *restrict tensor_starts1) {
+  const int64_t i0_begin = tcgen_spmm_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = tcgen_spmm_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  int64_t tensor_p1 = tensor_starts1[part];
+  const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
+  int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
+  while (list_p0 < list_end0) {
+    const int64_t i0 = list_crd0[list_p0];
+    const int64_t list_next0 = tcgen_seek_int64(list_crd0, list_p0, list_end0, i0 + 1);
+    const int64_t before = tensor_p1;
+    int64_t list_p1 = list_p0;
+    while (list_p1 < list_next0) {
+      const int64_t i1 = list_crd1[list_p1];
+      const int64_t list_next1 = tcgen_seek_int64(list_crd1, list_p1, list_next0, i1 + 1);
+      double sum_repeat = 0.0;
+      bool met_repeat = false;
+      for (int64_t list_p2 = list_p1; list_p2 < list_next1; list_p2++) {
+        met_repeat = true;
+        sum_repeat += list_vals[list_p2];
+      }
+      if (met_repeat) {
+        tensor_vals[tensor_p1] = sum_repeat;
+        tensor_crd1[tensor_p1] = (int32_t)i1;
+        tensor_p1++;
+      }
+      list_p1 = list_next1;
+    }
+    if (before < tensor_p1) tensor_pos1[i0 + 1] = (int32_t)tensor_p1;
+    list_p0 = list_next0;
+  }
+}
+
+static int tcgen_spmm_build0(tcgen_spmm_build0_tensor *restrict tensor, const tcgen_spmm_build0_list *restrict list,
+    int threads) {
+  tensor->pos1 = NULL;
+  tensor->crd1 = NULL;
+  tensor->vals = NULL;
+  const int64_t i0_size = tensor->shape[0];
+  const int64_t i1_size = tensor->shape[1];
+  const int64_t repeat_size = list->shape[2];
+  if (list->shape[0] != i0_size || list->shape[1] != i1_size || i0_size < 0 || i1_size < 0 || repeat_size < 0) {
+    return TCGEN_BAD_SHAPE;
+  }
+  const int64_t *list_pos0 = list->pos0;
+  const int64_t *list_crd0 = list->crd0;
+  const int64_t *list_crd1 = list->crd1;
+  const double *list_vals = list->vals;
+  int32_t *tensor_pos1 = NULL;
+  int32_t *tensor_crd1 = NULL;
+  double *tensor_vals = NULL;
+  int status = TCGEN_OK;
+
+  /* for i0, i1: tensor(i0,i1) = sum(repeat, list(i0,i1,repeat)) */
+  const double work = (double)list_pos0[1];
+  if (i1_size - 1 > INT32_MAX) {
+    status = TCGEN_COORDINATES_OVERFLOW;
+    goto done;
+  }
+  const int team = tcgen_team(threads, work);
+  const int parts = tcgen_pieces(team, work);
+  tensor_pos1 = tcgen_allocate(i0_size + 1, sizeof *tensor_pos1, true);
+  if (!tensor_pos1) {
+    status = TCGEN_NO_MEMORY;
+    goto done;
+  }
+  int64_t tensor_starts1[TCGEN_MOST_PARTS];
+  if (team == 1) {
+    tcgen_spmm_build0_count_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+  } else if (parts > team) {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      tcgen_spmm_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
+#endif
+    for (int part = 0; part < parts; part++)
+      tcgen_spmm_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+  }
+  const int64_t tensor_count1 = tcgen_scan(tensor_starts1, parts);
+  if (tensor_count1 > INT32_MAX) {
+    status = TCGEN_POSITIONS_OVERFLOW;
+    goto done;
+  }
+  tensor_crd1 = tcgen_allocate(tensor_count1, sizeof *tensor_crd1, false);
+  if (!tensor_crd1) {
+    status = TCGEN_NO_MEMORY;
+    goto done;
+  }
+  tensor_vals = tcgen_allocate(tensor_count1, sizeof *tensor_vals, false);
+  if (!tensor_vals) {
+    status = TCGEN_NO_MEMORY;
+    goto done;
+  }
+  if (team == 1) {
+    tcgen_spmm_build0_fill_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+        tensor_crd1, tensor_vals, tensor_starts1);
+  } else if (parts > team) {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      tcgen_spmm_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+          tensor_crd1, tensor_vals, tensor_starts1);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
+#endif
+    for (int part = 0; part < parts; part++)
+      tcgen_spmm_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+          tensor_crd1, tensor_vals, tensor_starts1);
+  }
+  for (int64_t at = 0; at < i0_size; at++) {
+    if (tensor_pos1[at + 1] < tensor_pos1[at]) tensor_pos1[at + 1] = tensor_pos1[at];
+  }
+  tensor->pos1 = tensor_pos1;
+  tensor->crd1 = tensor_crd1;
+  tensor->vals = tensor_vals;
+
+done:
+  if (status != TCGEN_OK) {
+    free(tensor_pos1);
+    free(tensor_crd1);
+    free(tensor_vals);
+  }
+  return status;
+}
+
+#ifndef TCGEN_TIMES_89A10B22
+#define TCGEN_TIMES_89A10B22
+/* A product of sizes. Where it would overflow, it is merely too large to allocate. */
+static inline int64_t tcgen_times(int64_t a, int64_t b) { return b && a > INT64_MAX / 2 / b ? INT64_MAX / 2 : a * b; }
+#endif
+
+#ifndef TCGEN_SORT_B56E60BC
+#define TCGEN_SORT_B56E60BC
+/* Puts the elements of `array` in `order`, by way of `spare`. */
+static inline void tcgen_permute(void *array, size_t size, const int64_t *order, int64_t count, char *spare, int team) {
+  (void)team;
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team)
+#endif
+  for (int64_t at = 0; at < count; at++) {
+    const char *from = (const char *)array + (size_t)order[at] * size;
+    if (size == 8) memcpy(spare + at * 8, from, 8);
+    else memcpy(spare + (size_t)at * size, from, size);
+  }
+  memcpy(array, spare, (size_t)count * size);
+}
+
+/* Sorts a list of entries by the first `keys` of its `levels` coordinates, keeping the order of equals.
+ * It is a radix sort, with digits about as wide as the count. False if there is no memory. */
+static bool tcgen_sort(int64_t count, int64_t **coordinates, int levels, int keys, void *values, size_t size, int team) {
+  if (!keys || count < 2) return true;
+  int bits = 8;
+  while (bits < 20 && count >> bits) bits++;
+  const int64_t mask = ((int64_t)1 << bits) - 1;
+  int64_t *order = tcgen_allocate(count, size > 8 ? size : 8, false);
+  int64_t *spare = tcgen_allocate(count, size > 8 ? size : 8, false);
+  int64_t *starts = tcgen_allocate(mask + 2, 8, false);
+  const bool has_memory = order && spare && starts;
+  for (int64_t at = 0; has_memory && at < count; at++) order[at] = at;
+  for (int key = keys - 1; has_memory && key >= 0; key--) {
+    const int64_t *crd = coordinates[key];
+    int64_t used = 0;
+    for (int64_t at = 0; at < count; at++) used |= crd[at];
+    for (int shift = 0; shift < 63 && used >> shift; shift += bits) {
+      const int64_t digits = (used >> shift & mask) + 1;
+      memset(starts, 0, (size_t)(digits + 1) * 8);
+      for (int64_t at = 0; at < count; at++) starts[(crd[at] >> shift & mask) + 1]++;
+      for (int64_t digit = 0; digit < digits; digit++) starts[digit + 1] += starts[digit];
+      for (int64_t at = 0; at < count; at++) spare[starts[crd[order[at]] >> shift & mask]++] = order[at];
+      int64_t *sorted = spare;
+      spare = order;
+      order = sorted;
+    }
+  }
+  for (int level = 0; has_memory && level < levels; level++)
+    tcgen_permute(coordinates[level], 8, order, count, (char *)spare, team);
+  if (has_memory) tcgen_permute(values, size, order, count, (char *)spare, team);
+  free(order);
+  free(spare);
+  free(starts);
+  return has_memory;
+}
+#endif
+
+#ifndef TCGEN_LIST_E4E2AD57
+#define TCGEN_LIST_E4E2AD57
+/* Makes a sorted copy of a list of entries, whose coordinates must be below `sizes`. They are dealt into buckets by
+ * their first coordinate, and each bucket is sorted within the cache. The caller frees the copy, whatever the status. */
+static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int64_t *const *coordinates,
+    const void *values, size_t size, int64_t **sorted, void **sorted_values) {
+  enum { MOST_BUCKETS = 1024, BUCKET = 4096, MOST_LEVELS = 32 };
+  if (count < 0) return TCGEN_BAD_SHAPE;
+  for (int level = 0; level < levels; level++)
+    if (sizes[level] < 0) return TCGEN_BAD_SHAPE;
+  const int team = tcgen_team(0, (double)count);
+  int shift = 0, is_outside = 0, has_failed = 0;
+  while (sizes[0] >> shift > count / BUCKET || sizes[0] >> shift >= MOST_BUCKETS) shift++;
+  const int64_t buckets = (sizes[0] >> shift) + 1;
+  int64_t *cursors = tcgen_allocate(team * buckets, sizeof *cursors, true); /* of each part in each bucket */
+  char *const copies = *sorted_values = tcgen_allocate(count, size, false);
+  for (int level = 0; level < levels; level++) has_failed |= !(sorted[level] = tcgen_allocate(count, 8, false));
+  if (has_failed || !cursors || !copies) {
+    free(cursors);
+    return TCGEN_NO_MEMORY;
+  }
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) reduction(| : is_outside)
+#endif
+  for (int part = 0; part < team; part++) {
+    const int64_t first = tcgen_share(count, part, team), end = tcgen_share(count, part + 1, team);
+    for (int level = 0; level < levels; level++)
+      for (int64_t at = first; at < end; at++) is_outside |= (uint64_t)coordinates[level][at] >= (uint64_t)sizes[level];
+    for (int64_t at = first; !is_outside && at < end; at++) cursors[part * buckets + (coordinates[0][at] >> shift)]++;
+  }
+  if (is_outside) {
+    free(cursors);
+    return TCGEN_BAD_OPERAND;
+  }
+  for (int64_t bucket = 0, start = 0; bucket < buckets; bucket++) {
+    for (int part = 0; part < team; part++) {
+      const int64_t entries = cursors[part * buckets + bucket];
+      cursors[part * buckets + bucket] = start;
+      start += entries;
+    }
+  }
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team)
+#endif
+  for (int part = 0; part < team; part++) {
+    for (int64_t at = tcgen_share(count, part, team), end = tcgen_share(count, part + 1, team); at < end; at++) {
+      const int64_t to = cursors[part * buckets + (coordinates[0][at] >> shift)]++;
+      for (int level = 0; level < levels; level++) sorted[level][to] = coordinates[level][at];
+      if (size == 8) memcpy(copies + to * 8, (const char *)values + at * 8, 8);
+      else memcpy(copies + (size_t)to * size, (const char *)values + (size_t)at * size, size);
+    }
+  }
+  const int64_t *const ends = cursors + (team - 1) * buckets;
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(dynamic) reduction(| : has_failed)
+#endif
+  for (int64_t bucket = 0; bucket < buckets; bucket++) {
+    const int64_t first = bucket ? ends[bucket - 1] : 0;
+    int64_t *columns[MOST_LEVELS];
+    for (int level = 0; level < levels; level++) columns[level] = sorted[level] + first;
+    has_failed |= !tcgen_sort(ends[bucket] - first, columns, levels, levels, copies + (size_t)first * size, size, 1);
+  }
+  free(cursors);
+  return has_failed ? TCGEN_NO_MEMORY : TCGEN_OK;
+}
+#endif
+
+int spmm_A_check(const spmm_A *operand) {
+  const int64_t *const shape = operand->shape;
+  if (shape[0] < 0 || shape[1] < 0) return TCGEN_BAD_OPERAND;
+  int64_t count = 1; /* of the positions in the level so far */
+  if ((count = tcgen_times(count, shape[0])) > PTRDIFF_MAX / 2) return TCGEN_BAD_OPERAND;
+
+  if (!operand->pos1 || operand->pos1[0] != 0) return TCGEN_BAD_OPERAND;
+  for (int64_t parent = 0; parent < count; parent++)
+    if ((int64_t)operand->pos1[parent + 1] < (int64_t)operand->pos1[parent]) return TCGEN_BAD_OPERAND;
+  const int64_t count1 = (int64_t)operand->pos1[count];
+  if (count1 && (!operand->crd1)) return TCGEN_BAD_OPERAND;
+  for (int64_t parent = 0; parent < count; parent++) {
+    for (int64_t first = (int64_t)operand->pos1[parent], at = first; at < (int64_t)operand->pos1[parent + 1]; at++) {
+      bool has_risen = at == first;
+      if ((uint64_t)operand->crd1[at] >= (uint64_t)shape[1]) return TCGEN_BAD_OPERAND;
+      if (!has_risen && operand->crd1[at] <= operand->crd1[at - 1]) return TCGEN_BAD_OPERAND;
+    }
+  }
+  count = count1;
+  return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
+}
+
+int spmm_A_from_entries(spmm_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
+  const int64_t *const shape = operand->shape;
+  const int64_t sizes[] = {shape[0], shape[1]};
+  const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
+  int64_t *sorted[2] = {NULL};
+  void *sorted_values = NULL;
+  tcgen_spmm_build0_tensor tensor = {.shape = {shape[0], shape[1]}};
+  int status = tcgen_list(count, 2, sizes, given, values, sizeof *values, sorted, &sorted_values);
+  if (status == TCGEN_OK) {
+    /* The coordinates of the last level, which numbers the repeats, are never read. */
+    const int64_t ends[] = {0, count};
+    const tcgen_spmm_build0_list list = {
+      {shape[0], shape[1], count}, ends, sorted[0], sorted[1], NULL, sorted_values};
+    status = tcgen_spmm_build0(&tensor, &list, 0);
+  }
+  for (int level = 0; level < 2; level++) free(sorted[level]);
+  free(sorted_values);
+  operand->pos1 = tensor.pos1;
+  operand->crd1 = tensor.crd1;
+  operand->vals = tensor.vals;
+  return status;
+}
+
+void spmm_A_free(spmm_A *operand) {
+  free((void *)operand->pos1);
+  operand->pos1 = NULL;
+  free((void *)operand->crd1);
+  operand->crd1 = NULL;
+  free((void *)operand->vals);
+  operand->vals = NULL;
+}
+
+#endif

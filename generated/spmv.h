@@ -44,6 +44,15 @@ extern "C" {
  * a compressed level is without entries. The kernel trusts all this of its operands.
  * The value of an entry is in vals, at its position in the last level. All kernels share these types. */
 
+#ifndef TCGEN_D_F64_OPERAND
+#define TCGEN_D_F64_OPERAND
+/* Level 0 is dense and stores mode 0. */
+typedef struct {
+  int64_t shape[1];
+  const double *vals; /* shape[0] elements */
+} tcgen_d_f64_operand;
+#endif
+
 #ifndef TCGEN_DS_F64_I32_OPERAND
 #define TCGEN_DS_F64_I32_OPERAND
 /* Level 0 is dense and stores mode 0; level 1 is compressed and stores mode 1. */
@@ -53,15 +62,6 @@ typedef struct {
   const int32_t *crd1; /* pos1[shape[0]] elements */
   const double *vals; /* pos1[shape[0]] elements */
 } tcgen_ds_f64_i32_operand;
-#endif
-
-#ifndef TCGEN_D_F64_OPERAND
-#define TCGEN_D_F64_OPERAND
-/* Level 0 is dense and stores mode 0. */
-typedef struct {
-  int64_t shape[1];
-  const double *vals; /* shape[0] elements */
-} tcgen_d_f64_operand;
 #endif
 
 #ifndef TCGEN_D_F64_RESULT
@@ -87,6 +87,20 @@ typedef tcgen_d_f64_operand spmv_x;
  * `threads` is the most threads to use, or 0 for OpenMP's default.
  * The same arguments and thread count give the same bits. Several threads may call it at once. */
 int spmv(spmv_y *y, const spmv_A *A, const spmv_x *x, int threads);
+
+/* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
+tcgen_d_f64_operand spmv_y_view(const spmv_y *y);
+
+/* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
+int spmv_A_check(const spmv_A *A);
+
+/* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
+ * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
+ * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
+int spmv_A_from_entries(spmv_A *operand, int64_t count, const int64_t *const *coords, const double *values);
+
+/* Frees an operand that was built so, and sets the pointers to null. */
+void spmv_A_free(spmv_A *A);
 
 #ifdef __cplusplus
 }

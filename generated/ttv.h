@@ -44,6 +44,19 @@ extern "C" {
  * a compressed level is without entries. The kernel trusts all this of its operands.
  * The value of an entry is in vals, at its position in the last level. All kernels share these types. */
 
+#ifndef TCGEN_SS_F64_I32_OPERAND
+#define TCGEN_SS_F64_I32_OPERAND
+/* Level 0 is compressed and stores mode 0; level 1 is compressed and stores mode 1. */
+typedef struct {
+  int64_t shape[2];
+  const int32_t *pos0; /* 2 elements */
+  const int32_t *crd0; /* pos0[1] elements */
+  const int32_t *pos1; /* pos0[1] + 1 elements */
+  const int32_t *crd1; /* pos1[pos0[1]] elements */
+  const double *vals; /* pos1[pos0[1]] elements */
+} tcgen_ss_f64_i32_operand;
+#endif
+
 #ifndef TCGEN_SSS_F64_I32_OPERAND
 #define TCGEN_SSS_F64_I32_OPERAND
 /* Level 0 is compressed and stores mode 0; level 1 is compressed and stores mode 1;
@@ -102,6 +115,20 @@ int ttv(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads);
 
 /* Frees what ttv allocated, and sets the pointers to null. It is also safe after a failure. */
 void ttv_free(ttv_Y *Y);
+
+/* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
+tcgen_ss_f64_i32_operand ttv_Y_view(const ttv_Y *Y);
+
+/* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
+int ttv_B_check(const ttv_B *B);
+
+/* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
+ * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
+ * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
+int ttv_B_from_entries(ttv_B *operand, int64_t count, const int64_t *const *coords, const double *values);
+
+/* Frees an operand that was built so, and sets the pointers to null. */
+void ttv_B_free(ttv_B *B);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,8 @@
 """Each example gives what the usual program gives, and what NetworkX or a dense computation does."""
 
 import importlib
+import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 import pytest
+import scipy.io
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
@@ -74,6 +77,26 @@ def test_conjugate_gradients_solve_the_system(example, network):
     matrix = sp.csr_array(nx.laplacian_matrix(network.to_undirected()) + sp.eye_array(60))
     b = np.arange(60.0)
     assert_allclose(example("conjugate_gradients").solve(matrix, b), np.linalg.solve(matrix.toarray(), b))
+
+
+def test_the_solver_in_c_builds_and_solves_a_matrix_market_file(network, tmp_path):
+    for name in ("Makefile", "solve.c"):
+        shutil.copy(EXAMPLES / "standalone" / name, tmp_path)
+    flags = [
+        f"TCGEN={shlex.quote(sys.executable)} -m tcgen",
+        "CFLAGS=-std=c11 -Wall -Wextra -Wpedantic -Wshadow -Werror",
+    ]
+    subprocess.run(["make", *flags], cwd=tmp_path, check=True)
+
+    def solved(matrix, **options):
+        scipy.io.mmwrite(tmp_path / "a.mtx", matrix, **options)
+        return subprocess.run(["./solve", "a.mtx"], cwd=tmp_path, capture_output=True, text=True)
+
+    matrix = nx.laplacian_matrix(network.to_undirected()) + sp.diags_array(np.arange(1.0, 61))
+    for symmetry in ("general", "symmetric"):
+        solution = np.array(solved(matrix.tocsc(), symmetry=symmetry, comment="two\nlines").stdout.split(), float)
+        assert_allclose(solution, np.linalg.solve(matrix.toarray(), np.ones(60)), rtol=1e-8)
+    assert "not positive definite" in solved(-matrix).stderr
 
 
 def test_an_application_runs_as_a_script_on_its_own_data():

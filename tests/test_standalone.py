@@ -135,6 +135,10 @@ PROJECTS = {
     "truth": '"y(i) = any(j, k, logical_and(B(i,j,k), x(k))) + prod(j, A(i,j))" -f B:sds:2,0,1 -t B:bool -t x:uchar',
     "slope": '"r = X(i,j) * log(sum(k, U(i,k) * V(j,k)))" -f X:csr --vjp U',
     "spread": '"y(i) = x(i+1) - x(i)" --vjp x',
+    "gaps": '"y(i) = min(j, A(i,j))" -f A:sd --fill A:inf',
+    "counts": '"y(i) = B(i,j,k) + D(i,j,k)" -f B:dsd -t B:int8 -f D:suq:2,1,0 -t D:uint64 --index-type D:uint16',
+    "in_place": '"u(i) = x(i) + a * p(i); s(i) = r(i) - A(i,j) * q(j); t = s(i) * s(i)" -f A:csr --results u,s,t',
+    "over_a_copy": '"y(j) = d(j) * A(i,j) * x(i); Z(i,j) = A(i,j) * W(i,j)" -f A:csr -f Z:dd --results y,Z',
     "names": '"int(I) = main(I,α) * sizes(α) / 2" -f main:dcsr',
 }
 
@@ -246,7 +250,7 @@ class TestFailures:
               assert(live == 0);
               calls = 0, failing = n;
               const int status = k(C, A, B, threads);
-              if (calls <= n) { assert(failures); return status; }
+              if (calls <= n) { assert(failures); failing = -1; return status; }
               assert(status == TCGEN_OK || (status == TCGEN_NO_MEMORY && live == 0 && !C->vals));
               failures += status != TCGEN_OK;
               k_free(C);

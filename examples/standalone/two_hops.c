@@ -21,16 +21,15 @@ int main(void) {
   const double weights[] = {1, 1, 1, 1, 1, 1};
 
   /* The kernel allocates a sparse result; the caller gives only its shape. */
-  const spgemm_A first = {{NODES, NODES}, starts, targets, weights};
-  const spgemm_B second = {{NODES, NODES}, starts, targets, weights};
+  const spgemm_A edges = {{NODES, NODES}, starts, targets, weights};
   spgemm_C walks = {.shape = {NODES, NODES}};
-  int status = spgemm(&walks, &first, &second, ALL_THREADS);
+  int status = spgemm(&walks, &edges, &edges, ALL_THREADS);
 
   /* The caller provides the memory of a dense result. */
   const double ones[NODES] = {1, 1, 1, 1};
   double totals[NODES];
   if (status == TCGEN_OK) {
-    const spmv_A matrix = {{NODES, NODES}, walks.pos1, walks.crd1, walks.vals};
+    const spmv_A matrix = spgemm_C_view(&walks);
     const spmv_x x = {{NODES}, ones};
     spmv_y y = {{NODES}, totals};
     status = spmv(&y, &matrix, &x, ALL_THREADS);

@@ -12,6 +12,7 @@ from tcgen.calls.recipe import Recipe
 from tcgen.cli.options import by_name, dimension_sizes, kernel_options, recipe_from, whole_numbers
 from tcgen.errors import ArgumentError, ShapeError, quoted
 from tcgen.notation.nodes import Dimension
+from tcgen.standalone.companions import companions_of
 from tcgen.standalone.extension import module_files
 from tcgen.standalone.folder import is_generated, write_files
 from tcgen.standalone.project import project_files
@@ -47,13 +48,14 @@ def generate(
         raise click.UsageError("--project and --python write several files, so they need --dir")
     recipe = _with_widths(recipe_from(**described), row_widths)
     sizes, compiled = dimension_sizes(recipe.program, sizes), compile_recipe(recipe)
+    companions = companions_of(compiled)
     if folder is None:
-        click.echo(single_source(compiled), nl=False)
+        click.echo(single_source(compiled, companions), nl=False)
         return
-    files = source_files(compiled)
+    files = source_files(compiled, companions)
     # What an earlier run wrote for this name must not be left to describe another kernel.
     if project or is_generated(folder / f"{recipe.options.name}.driver.c"):
-        files |= project_files(compiled, sizes)
+        files |= project_files(compiled, companions, sizes)
     if python or is_generated(folder / f"{recipe.options.name}.py"):
         files |= module_files(recipe, compiled)
     for note in write_files(folder, files, force=force):

@@ -6,11 +6,13 @@ from typing import Any, TypeVar
 import click
 
 from tcgen.calls.recipe import Recipe, make_recipe
+from tcgen.compiler import exclusively
 from tcgen.errors import ArgumentError, ShapeError, quoted
 from tcgen.files.kinds import kinds_text
 from tcgen.files.spelling import number_in
 from tcgen.gradients.recipes import gradient_recipe
 from tcgen.notation.nodes import Dimension, Program
+from tcgen.notation.specialize import specialize
 from tcgen.storage.dtypes import Number
 from tcgen.storage.format import Format
 from tcgen.storage.layout import MAX_SIZE
@@ -108,12 +110,21 @@ def recipe_from(
     vjp: str | None,
     name: str | None = None,
 ) -> Recipe:
+    if widths.keys() - formats.keys():
+        inferred = _sparse_results(make_recipe(expression, formats, dtypes, fills, results))
+        formats = {**{tensor: inferred[tensor] for tensor in widths if tensor in inferred}, **formats}
     for tensor, width in widths.items():
         if tensor not in formats:
-            raise ArgumentError(f"--index-type names {quoted(tensor)}, which has no format; give it one with -f")
+            raise ArgumentError(f"--index-type names {quoted(tensor)}, which is not sparse; give it a format with -f")
         formats = {**formats, tensor: Format(formats[tensor], width.positions, width.coordinates)}
     recipe = make_recipe(expression, formats, dtypes, fills, results, prune, order, portable, name)
     return recipe if vjp is None else gradient_recipe(recipe, [operand.strip() for operand in vjp.split(",")])
+
+
+def _sparse_results(recipe: Recipe) -> dict[str, Format]:
+    with exclusively():
+        outputs = specialize(recipe.program, recipe.traits).program.outputs
+    return {output.written_name: output.format for output in outputs if output.sparse_depth}
 
 
 def dimension_sizes(program: Program, sizes: Mapping[str, tuple[int, ...]]) -> dict[Dimension, int]:

@@ -103,6 +103,12 @@ class Stage:
         """Whether the iterations of the outermost loop write to different elements."""
         return bool(self.loops) and any(form.indices == self.loops[:1] for form in self.target.subscripts)
 
+    def can_overwrite(self, operand: Symbol) -> bool:
+        """Whether it writes each element once, and reads `operand` only there."""
+        reads = [access for access in self.value.accesses if access.tensor is operand]
+        writes_once = not self.reducer and self.full == self.loops and self.target.is_whole
+        return writes_once and all(access.subscripts == self.target.subscripts for access in reads)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -144,7 +150,4 @@ class Plan:
         ):
             return None
         last = [stage for stage in self.stages if before in stage.reads or stage.target.tensor is output][-1]
-        reads = [access for access in last.value.accesses if access.tensor is before]
-        is_elementwise = all(access.subscripts == last.target.subscripts for access in reads)
-        writes_once = not last.reducer and last.full == last.loops and last.target.is_whole
-        return before if last.target.tensor is output and is_elementwise and writes_once else None
+        return before if last.target.tensor is output and last.can_overwrite(before) else None

@@ -10,15 +10,16 @@ from tcgen.compiler import Compiled, exclusively
 from tcgen.notation.nodes import Dimension
 from tcgen.plan.requirements import tests_of
 from tcgen.runtime.toolchain import FLAGS, NATIVE, OPENMP
+from tcgen.standalone.companions import Companions
 from tcgen.standalone.folder import Files
 from tcgen.standalone.reference import as_written, reference_for
 from tcgen.standalone.trials import trial_to_time, trials_to_test
 
 
-def project_files(compiled: Compiled, sizes: Mapping[Dimension, int] | None = None) -> Files:
+def project_files(compiled: Compiled, companions: Companions, sizes: Mapping[Dimension, int]) -> Files:
     """Only the driver depends on the kernel, so several kernels can share a folder. `sizes` are for `make bench`."""
     with exclusively():
-        driver = _driver(compiled, sizes or {})
+        driver = _driver(compiled, companions, sizes)
     return {
         f"{compiled.lowered.interface.name}.driver.c": driver,
         "tcgen_harness.h": render("project/harness.h.j2"),
@@ -27,7 +28,7 @@ def project_files(compiled: Compiled, sizes: Mapping[Dimension, int] | None = No
     }
 
 
-def _driver(compiled: Compiled, sizes: Mapping[Dimension, int]) -> str:
+def _driver(compiled: Compiled, companions: Companions, sizes: Mapping[Dimension, int]) -> str:
     plan, interface, typed = compiled.plan, compiled.lowered.interface, compiled.typed
     tests = tuple(tests_of(typed.program))
     program = as_written(replace(typed, program=replace(typed.program, assignments=typed.program.assignments + tests)))
@@ -40,6 +41,7 @@ def _driver(compiled: Compiled, sizes: Mapping[Dimension, int]) -> str:
         "project/driver.c.j2",
         interface=interface,
         plan=plan,
+        companions=companions,
         tensors=list(tensors.values()),
         numbers={name: n for n, name in enumerate(tensors)},
         references=references,
