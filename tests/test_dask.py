@@ -217,6 +217,11 @@ def test_an_operand_may_have_a_name_that_python_normalises():
     assert_allclose(dense(tcgen.evaluate("y(i) = \N{MICRO SIGN} * x(i)", μ=2, x=da.from_array(x, 5))), 2 * x)
 
 
+@pytest.mark.parametrize("line", [da.from_array(A[:, :1], 5), chunked(A[:, :1].T, 5, scipy.sparse.csr_array)])
+def test_one_column_or_row_serves_as_a_vector(line):
+    assert_allclose(dense(tcgen.evaluate("y(i) = A(i,j) * x(j)", A=A, x=line)), A @ A[:, 0])
+
+
 def test_equal_calls_have_the_same_tasks_and_others_do_not():
     def called(text="y(i) = a * A(i,j) * x(j)", declared=None, **changes):
         return tcgen.compile(text, dtypes=declared)(**{"a": 2, "A": A.copy(), "x": da.from_array(x, 5)} | changes)
@@ -249,7 +254,7 @@ print(da.array_expr_enabled(), (y + 1).compute(), tcgen.evaluate("r = y(i)", y=y
     ("declared", "arguments", "message"),
     [
         ({}, {"x": x[1:]}, "j has size 12 in mode 1 of A, but 11"),
-        ({}, {"x": da.ones((12, 1))}, r"x has 1 subscripts, but its shape is \(12, 1\)"),
+        ({}, {"x": da.ones((12, 2))}, r"x has 1 subscripts, but its shape is \(12, 2\)"),
         ({}, {"x": da.ones(12)[da.ones(12) > 0]}, "compute_chunk_sizes"),
         ({}, {"x": da.ones(12, dtype="float16")}, "x has the type"),
         ({}, {"out": np.zeros(12)}, "no out="),
