@@ -543,6 +543,253 @@ void sddmm_free(sddmm_C *C) {
 
 #ifndef TCGEN_KERNEL_ONLY
 
+/* The first i of a part. Parts hold about equally many entries. */
+static int64_t sddmm_again_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+  if (part == 0) return 0;
+  if (part == parts) return i_size;
+  const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
+  int64_t low = 0;
+  int64_t high = i_size;
+  while (low < high) {
+    const int64_t middle = low + (high - low) / 2;
+    if (middle + A_pos1[middle] < goal) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+static void sddmm_again_compute_C(int part, int parts, int64_t i_size, int64_t k_size,
+    const int32_t *restrict A_pos1, const int32_t *restrict A_crd1, const double *restrict A_vals,
+    const double *restrict U_vals, const double *restrict V_vals, double *restrict C_vals, bool A_streams1,
+    bool A_scatters1, int64_t A_last1) {
+  const int64_t i_begin = sddmm_again_split_i(part, parts, i_size, A_pos1);
+  const int64_t i_end = sddmm_again_split_i(part + 1, parts, i_size, A_pos1);
+  for (int64_t i = i_begin; i < i_end; i++) {
+    const int64_t A_end1 = A_pos1[i + 1];
+    if (A_streams1) {
+      tcgen_prefetch(A_crd1, (int64_t)A_pos1[i] + 512, 32, sizeof *A_crd1);
+      tcgen_prefetch(A_vals, (int64_t)A_pos1[i] + 512, 32, sizeof *A_vals);
+    }
+
+    /* Unrolled and jammed: 4 steps of A_p1 at once. */
+    int64_t A_p1 = A_pos1[i];
+    for (; A_p1 + 4 <= A_end1; A_p1 += 4) {
+      const int64_t j_0 = A_crd1[A_p1];
+      const int64_t j_1 = A_crd1[A_p1 + 1];
+      const int64_t j_2 = A_crd1[A_p1 + 2];
+      const int64_t j_3 = A_crd1[A_p1 + 3];
+      if (A_scatters1) {
+        const int64_t j_ahead_0 = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
+        const int64_t j_ahead_1 = A_crd1[tcgen_min(A_p1 + 17, A_last1)];
+        const int64_t j_ahead_2 = A_crd1[tcgen_min(A_p1 + 18, A_last1)];
+        const int64_t j_ahead_3 = A_crd1[tcgen_min(A_p1 + 19, A_last1)];
+        tcgen_prefetch(V_vals, j_ahead_0 * k_size, k_size, sizeof *V_vals);
+        tcgen_prefetch(V_vals, j_ahead_1 * k_size, k_size, sizeof *V_vals);
+        tcgen_prefetch(V_vals, j_ahead_2 * k_size, k_size, sizeof *V_vals);
+        tcgen_prefetch(V_vals, j_ahead_3 * k_size, k_size, sizeof *V_vals);
+      }
+      double sum_k_0 = 0.0;
+      double sum_k_1 = 0.0;
+      double sum_k_2 = 0.0;
+      double sum_k_3 = 0.0;
+      tcgen_f64_vector sum_k_part0_0 = tcgen_f64_vector_splat(0.0);
+      tcgen_f64_vector sum_k_part0_1 = tcgen_f64_vector_splat(0.0);
+      tcgen_f64_vector sum_k_part0_2 = tcgen_f64_vector_splat(0.0);
+      tcgen_f64_vector sum_k_part0_3 = tcgen_f64_vector_splat(0.0);
+      tcgen_f64_vector sum_k_part1_0 = tcgen_f64_vector_splat(0.0);
+      tcgen_f64_vector sum_k_part1_1 = tcgen_f64_vector_splat(0.0);
+      tcgen_f64_vector sum_k_part1_2 = tcgen_f64_vector_splat(0.0);
+      tcgen_f64_vector sum_k_part1_3 = tcgen_f64_vector_splat(0.0);
+      int64_t k = 0;
+
+      /* Along k, in strips of 2 vectors. */
+      for (; k + 2 * TCGEN_F64_VECTOR_LANES <= k_size; k += 2 * TCGEN_F64_VECTOR_LANES) {
+        sum_k_part0_0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_0 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_0);
+        sum_k_part0_1 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_1 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_1);
+        sum_k_part0_2 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_2 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_2);
+        sum_k_part0_3 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_3 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_3);
+        sum_k_part1_0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_0 * k_size +
+            (k + TCGEN_F64_VECTOR_LANES)],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)], sum_k_part1_0);
+        sum_k_part1_1 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_1 * k_size +
+            (k + TCGEN_F64_VECTOR_LANES)],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)], sum_k_part1_1);
+        sum_k_part1_2 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_2 * k_size +
+            (k + TCGEN_F64_VECTOR_LANES)],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)], sum_k_part1_2);
+        sum_k_part1_3 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_3 * k_size +
+            (k + TCGEN_F64_VECTOR_LANES)],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)], sum_k_part1_3);
+      }
+
+      /* Along k, in strips of one vector. */
+      for (; k + TCGEN_F64_VECTOR_LANES <= k_size; k += TCGEN_F64_VECTOR_LANES) {
+        sum_k_part0_0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_0 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_0);
+        sum_k_part0_1 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_1 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_1);
+        sum_k_part0_2 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_2 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_2);
+        sum_k_part0_3 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_3 * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_3);
+      }
+
+      /* The tail of k: one half vector, if that fits. */
+      tcgen_f64_half sum_k_half_0 = tcgen_f64_vector_sum_half(sum_k_part0_0 + sum_k_part1_0);
+      tcgen_f64_half sum_k_half_1 = tcgen_f64_vector_sum_half(sum_k_part0_1 + sum_k_part1_1);
+      tcgen_f64_half sum_k_half_2 = tcgen_f64_vector_sum_half(sum_k_part0_2 + sum_k_part1_2);
+      tcgen_f64_half sum_k_half_3 = tcgen_f64_vector_sum_half(sum_k_part0_3 + sum_k_part1_3);
+      if (k + TCGEN_F64_HALF_LANES <= k_size) {
+        sum_k_half_0 = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j_0 * k_size + k],
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half_0);
+        sum_k_half_1 = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j_1 * k_size + k],
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half_1);
+        sum_k_half_2 = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j_2 * k_size + k],
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half_2);
+        sum_k_half_3 = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j_3 * k_size + k],
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half_3);
+        k += TCGEN_F64_HALF_LANES;
+      }
+
+      /* The tail of k: one vector of 2 lanes, if that fits. */
+      tcgen_f64x2 sum_k_x2_0 = tcgen_f64_half_sum_x2(sum_k_half_0);
+      tcgen_f64x2 sum_k_x2_1 = tcgen_f64_half_sum_x2(sum_k_half_1);
+      tcgen_f64x2 sum_k_x2_2 = tcgen_f64_half_sum_x2(sum_k_half_2);
+      tcgen_f64x2 sum_k_x2_3 = tcgen_f64_half_sum_x2(sum_k_half_3);
+      if (k + TCGEN_F64X2_LANES <= k_size) {
+        sum_k_x2_0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j_0 * k_size + k],
+            *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2_0);
+        sum_k_x2_1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j_1 * k_size + k],
+            *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2_1);
+        sum_k_x2_2 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j_2 * k_size + k],
+            *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2_2);
+        sum_k_x2_3 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j_3 * k_size + k],
+            *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2_3);
+        k += TCGEN_F64X2_LANES;
+      }
+
+      /* The tail of k: single elements. */
+      sum_k_0 += tcgen_f64x2_sum(sum_k_x2_0);
+      sum_k_1 += tcgen_f64x2_sum(sum_k_x2_1);
+      sum_k_2 += tcgen_f64x2_sum(sum_k_x2_2);
+      sum_k_3 += tcgen_f64x2_sum(sum_k_x2_3);
+      for (; k < k_size; k++) {
+        sum_k_0 = tcgen_fma_f64(V_vals[j_0 * k_size + k], U_vals[i * k_size + k], sum_k_0);
+        sum_k_1 = tcgen_fma_f64(V_vals[j_1 * k_size + k], U_vals[i * k_size + k], sum_k_1);
+        sum_k_2 = tcgen_fma_f64(V_vals[j_2 * k_size + k], U_vals[i * k_size + k], sum_k_2);
+        sum_k_3 = tcgen_fma_f64(V_vals[j_3 * k_size + k], U_vals[i * k_size + k], sum_k_3);
+      }
+      C_vals[A_p1] = A_vals[A_p1] * sum_k_0;
+      C_vals[A_p1 + 1] = A_vals[A_p1 + 1] * sum_k_1;
+      C_vals[A_p1 + 2] = A_vals[A_p1 + 2] * sum_k_2;
+      C_vals[A_p1 + 3] = A_vals[A_p1 + 3] * sum_k_3;
+    }
+
+    /* The remaining steps of A_p1, one by one. */
+    for (; A_p1 < A_end1; A_p1++) {
+      const int64_t j = A_crd1[A_p1];
+      if (A_scatters1) {
+        const int64_t j_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
+        tcgen_prefetch(V_vals, j_ahead * k_size, k_size, sizeof *V_vals);
+      }
+      double sum_k = 0.0;
+      tcgen_f64_vector sum_k_part0 = tcgen_f64_vector_splat(0.0);
+      tcgen_f64_vector sum_k_part1 = tcgen_f64_vector_splat(0.0);
+      int64_t k = 0;
+
+      /* Along k, in strips of 2 vectors. */
+      for (; k + 2 * TCGEN_F64_VECTOR_LANES <= k_size; k += 2 * TCGEN_F64_VECTOR_LANES) {
+        sum_k_part0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0);
+        sum_k_part1 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j * k_size +
+            (k + TCGEN_F64_VECTOR_LANES)],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + (k + TCGEN_F64_VECTOR_LANES)], sum_k_part1);
+      }
+
+      /* Along k, in strips of one vector. */
+      for (; k + TCGEN_F64_VECTOR_LANES <= k_size; k += TCGEN_F64_VECTOR_LANES) {
+        sum_k_part0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j * k_size + k],
+            *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0);
+      }
+
+      /* The tail of k: one half vector, if that fits. */
+      tcgen_f64_half sum_k_half = tcgen_f64_vector_sum_half(sum_k_part0 + sum_k_part1);
+      if (k + TCGEN_F64_HALF_LANES <= k_size) {
+        sum_k_half = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j * k_size + k],
+            *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half);
+        k += TCGEN_F64_HALF_LANES;
+      }
+
+      /* The tail of k: one vector of 2 lanes, if that fits. */
+      tcgen_f64x2 sum_k_x2 = tcgen_f64_half_sum_x2(sum_k_half);
+      if (k + TCGEN_F64X2_LANES <= k_size) {
+        sum_k_x2 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j * k_size + k],
+            *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2);
+        k += TCGEN_F64X2_LANES;
+      }
+
+      /* The tail of k: single elements. */
+      sum_k += tcgen_f64x2_sum(sum_k_x2);
+      for (; k < k_size; k++) {
+        sum_k = tcgen_fma_f64(V_vals[j * k_size + k], U_vals[i * k_size + k], sum_k);
+      }
+      C_vals[A_p1] = A_vals[A_p1] * sum_k;
+    }
+  }
+}
+
+int sddmm_again(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V, int threads) {
+  const int64_t i_size = C->shape[0];
+  const int64_t j_size = C->shape[1];
+  const int64_t k_size = U->shape[1];
+  if (A->shape[0] != i_size || A->shape[1] != j_size || U->shape[0] != i_size || V->shape[0] != j_size ||
+      V->shape[1] != k_size || i_size < 0 || j_size < 0 || k_size < 0) {
+    return TCGEN_BAD_SHAPE;
+  }
+  if (!C->vals) return TCGEN_BAD_OPERAND;
+  double *C_vals = C->vals;
+  const int32_t *A_pos1 = A->pos1;
+  const int32_t *A_crd1 = A->crd1;
+  const double *A_vals = A->vals;
+  const double *U_vals = U->vals;
+  const double *V_vals = V->vals;
+
+  /* for i, j: C(i,j) = A(i,j) * sum(k, V(j,k) * U(i,k)) */
+  const double work = (double)A_pos1[i_size] * (double)k_size;
+  const int team = tcgen_team(threads, work);
+  const int parts = tcgen_pieces(team, work);
+  const bool A_scatters1 = 1048576 < (double)(j_size * k_size) * 8 &&
+      1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) * ((double)(j_size * k_size) * 8);
+  const int64_t A_last1 = A_pos1[i_size] - 1;
+  const bool A_streams1 = tcgen_max((int64_t)i_size * 8, 524288) < A_pos1[i_size];
+  if (team == 1) {
+    sddmm_again_compute_C(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_streams1,
+        A_scatters1, A_last1);
+  } else if (parts > team) {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      sddmm_again_compute_C(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_streams1,
+          A_scatters1, A_last1);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
+#endif
+    for (int part = 0; part < parts; part++)
+      sddmm_again_compute_C(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_streams1,
+          A_scatters1, A_last1);
+  }
+  return TCGEN_OK;
+}
+
 tcgen_ds_f64_i32_operand sddmm_C_view(const sddmm_C *result) {
   return (tcgen_ds_f64_i32_operand){ {result->shape[0], result->shape[1]}, result->pos1, result->crd1, result->vals };
 }

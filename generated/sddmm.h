@@ -100,6 +100,11 @@ int sddmm(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V, int 
 /* Frees what sddmm allocated, and sets the pointers to null. It is also safe after a failure. */
 void sddmm_free(sddmm_C *C);
 
+/* Computes only the values, into the arrays that an earlier call of sddmm gave to C. It trusts that each
+ * operand has the same shape and entries as then, with any values. The bits are those that sddmm would give.
+ * It frees nothing, and returns TCGEN_BAD_OPERAND for a result that has no arrays. */
+int sddmm_again(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V, int threads);
+
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
 tcgen_ds_f64_i32_operand sddmm_C_view(const sddmm_C *C);
 

@@ -271,6 +271,99 @@ void sign_free(sign_B *B) {
 
 #ifndef TCGEN_KERNEL_ONLY
 
+/* The first i of a part. Parts hold about equally many entries. */
+static int64_t sign_again_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+  if (part == 0) return 0;
+  if (part == parts) return i_size;
+  const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
+  int64_t low = 0;
+  int64_t high = i_size;
+  while (low < high) {
+    const int64_t middle = low + (high - low) / 2;
+    if (middle + A_pos1[middle] < goal) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+static void sign_again_compute_B(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+    const double *restrict A_vals, double *restrict B_vals) {
+  const int64_t i_begin = sign_again_split_i(part, parts, i_size, A_pos1);
+  const int64_t i_end = sign_again_split_i(part + 1, parts, i_size, A_pos1);
+  int64_t A_p1 = A_pos1[i_begin];
+
+  /* Along A_p1, in strips of 4 vectors. */
+  for (; A_p1 + 4 * TCGEN_F64_VECTOR_LANES <= A_pos1[i_end]; A_p1 += 4 * TCGEN_F64_VECTOR_LANES) {
+    tcgen_prefetch(A_vals, A_p1 + 512, 4 * TCGEN_F64_VECTOR_LANES, sizeof *A_vals);
+    *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1]);
+    *(tcgen_f64_vector *)&B_vals[A_p1 + TCGEN_F64_VECTOR_LANES] =
+        tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + TCGEN_F64_VECTOR_LANES]);
+    *(tcgen_f64_vector *)&B_vals[A_p1 + 2 * TCGEN_F64_VECTOR_LANES] =
+        tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + 2 * TCGEN_F64_VECTOR_LANES]);
+    *(tcgen_f64_vector *)&B_vals[A_p1 + 3 * TCGEN_F64_VECTOR_LANES] =
+        tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + 3 * TCGEN_F64_VECTOR_LANES]);
+  }
+
+  /* Along A_p1, in strips of one vector. */
+  for (; A_p1 + TCGEN_F64_VECTOR_LANES <= A_pos1[i_end]; A_p1 += TCGEN_F64_VECTOR_LANES) {
+    *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1]);
+  }
+
+  /* The tail of A_p1: one half vector, if that fits. */
+  if (A_p1 + TCGEN_F64_HALF_LANES <= A_pos1[i_end]) {
+    *(tcgen_f64_half *)&B_vals[A_p1] = tcgen_f64_half_sign_f64(*(const tcgen_f64_half *)&A_vals[A_p1]);
+    A_p1 += TCGEN_F64_HALF_LANES;
+  }
+
+  /* The tail of A_p1: one vector of 2 lanes, if that fits. */
+  if (A_p1 + TCGEN_F64X2_LANES <= A_pos1[i_end]) {
+    *(tcgen_f64x2 *)&B_vals[A_p1] = tcgen_f64x2_sign_f64(*(const tcgen_f64x2 *)&A_vals[A_p1]);
+    A_p1 += TCGEN_F64X2_LANES;
+  }
+
+  /* The tail of A_p1: single elements. */
+  for (; A_p1 < A_pos1[i_end]; A_p1++) {
+    tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
+    B_vals[A_p1] = tcgen_sign_f64(A_vals[A_p1]);
+  }
+}
+
+int sign_again(sign_B *B, const sign_A *A, int threads) {
+  const int64_t i_size = B->shape[0];
+  const int64_t j_size = B->shape[1];
+  if (A->shape[0] != i_size || A->shape[1] != j_size || i_size < 0 || j_size < 0) {
+    return TCGEN_BAD_SHAPE;
+  }
+  if (!B->vals) return TCGEN_BAD_OPERAND;
+  double *B_vals = B->vals;
+  const int32_t *A_pos1 = A->pos1;
+  const double *A_vals = A->vals;
+
+  /* for i, j: B(i,j) = sign(A(i,j)) */
+  const double work = (double)A_pos1[i_size];
+  const int team = tcgen_team(threads, work);
+  const int parts = tcgen_pieces(team, work);
+  if (team == 1) {
+    sign_again_compute_B(0, parts, i_size, A_pos1, A_vals, B_vals);
+  } else if (parts > team) {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      sign_again_compute_B(part, parts, i_size, A_pos1, A_vals, B_vals);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
+#endif
+    for (int part = 0; part < parts; part++)
+      sign_again_compute_B(part, parts, i_size, A_pos1, A_vals, B_vals);
+  }
+  return TCGEN_OK;
+}
+
 tcgen_ds_f64_i32_operand sign_B_view(const sign_B *result) {
   return (tcgen_ds_f64_i32_operand){ {result->shape[0], result->shape[1]}, result->pos1, result->crd1, result->vals };
 }

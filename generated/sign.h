@@ -83,6 +83,11 @@ int sign(sign_B *B, const sign_A *A, int threads);
 /* Frees what sign allocated, and sets the pointers to null. It is also safe after a failure. */
 void sign_free(sign_B *B);
 
+/* Computes only the values, into the arrays that an earlier call of sign gave to B. It trusts that each
+ * operand has the same shape and entries as then, with any values. The bits are those that sign would give.
+ * It frees nothing, and returns TCGEN_BAD_OPERAND for a result that has no arrays. */
+int sign_again(sign_B *B, const sign_A *A, int threads);
+
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
 tcgen_ds_f64_i32_operand sign_B_view(const sign_B *B);
 

@@ -111,8 +111,14 @@ static void tcgen_order(int64_t *list, int64_t count, uint64_t *bits, int64_t si
 }
 #endif
 
-#ifndef TCGEN_WORKSPACE_87349638
-#define TCGEN_WORKSPACE_87349638
+#ifndef TCGEN_AFFORDS_86865181
+#define TCGEN_AFFORDS_86865181
+/* Whether each thread may have an array of `size` elements: clearing it must not outweigh the work. */
+static bool tcgen_affords(int64_t size, double work) { return size <= 1 << 25 && (double)size <= 32 * work + 4096; }
+#endif
+
+#ifndef TCGEN_WORKSPACE_BEB2DFC1
+#define TCGEN_WORKSPACE_BEB2DFC1
 /* One fiber in the making. Each coordinate has a slot: itself if the dimension is short, else a place in a hash table. */
 typedef struct {
   int64_t slots;
@@ -148,9 +154,9 @@ static tcgen_workspace_f64 tcgen_workspace_f64_open(int64_t slots, bool is_hashe
   return w;
 }
 
-/* One for each thread. They are hashed if clearing an array of `size` slots would outweigh the work. */
+/* One for each thread. They are hashed if an array of `size` slots would cost too much. */
 static tcgen_workspace_f64 *tcgen_workspace_f64_new(int team, int64_t size, double work, double identity) {
-  const bool is_hashed = size > 1 << 25 || (double)size > 32 * work + 4096;
+  const bool is_hashed = !tcgen_affords(size, work);
   tcgen_workspace_f64 *all = malloc((size_t)team * sizeof *all);
   for (int n = 0; all && n < team; n++) {
     all[n] = tcgen_workspace_f64_open(is_hashed ? 64 : size, is_hashed, identity);
@@ -630,6 +636,155 @@ void spgemm_free(spgemm_C *C) {
 }
 
 #ifndef TCGEN_KERNEL_ONLY
+
+#ifndef TCGEN_SEEK_1219E94E
+#define TCGEN_SEEK_1219E94E
+/* The first position from `at` on whose coordinate is at least `wanted`, or `end`. It gallops, then halves. */
+static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t end, int64_t wanted) {
+  if (at >= end || (int64_t)crd[at] >= wanted) return at;
+  int64_t step = 1;
+  for (; at + step < end && (int64_t)crd[at + step] < wanted; step *= 2) at += step;
+  for (step /= 2; step; step /= 2)
+    if (at + step < end && (int64_t)crd[at + step] < wanted) at += step;
+  return at + 1;
+}
+#endif
+
+/* The first i of a part. Parts hold about equally many entries. */
+static int64_t spgemm_again_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+  if (part == 0) return 0;
+  if (part == parts) return i_size;
+  const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
+  int64_t low = 0;
+  int64_t high = i_size;
+  while (low < high) {
+    const int64_t middle = low + (high - low) / 2;
+    if (middle + A_pos1[middle] < goal) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+static void spgemm_again_refill_C(int part, int parts, int worker, int64_t i_size, int64_t j_size,
+    const int32_t *restrict A_pos1, const int32_t *restrict A_crd1, const double *restrict A_vals,
+    const int32_t *restrict B_pos1, const int32_t *restrict B_crd1, const double *restrict B_vals,
+    int32_t *restrict C_pos1, int32_t *restrict C_crd1, double *restrict C_vals, bool has_rows,
+    double *restrict C_sums, bool A_scatters1, int64_t A_last1) {
+  const int64_t i_begin = spgemm_again_split_i(part, parts, i_size, A_pos1);
+  const int64_t i_end = spgemm_again_split_i(part + 1, parts, i_size, A_pos1);
+  for (int64_t i = i_begin; i < i_end; i++) {
+    const int64_t C_p1 = C_pos1[i];
+    const int64_t C_end1 = C_pos1[i + 1];
+    if (has_rows) {
+      /* In a dense row. */
+      double *row = &C_sums[worker * (j_size + 16)];
+      const int64_t A_end1 = A_pos1[i + 1];
+      for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
+        const int64_t k = A_crd1[A_p1];
+        if (A_scatters1) {
+          const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
+          const int64_t k_ahead_v2 = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
+          tcgen_prefetch(B_pos1, k_ahead_v2, 1, sizeof *B_pos1);
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 16, sizeof *B_crd1);
+          tcgen_prefetch(B_vals, B_pos1[k_ahead], 16, sizeof *B_vals);
+        }
+        const int64_t B_end1 = B_pos1[k + 1];
+        for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
+          const int64_t j = B_crd1[B_p1];
+          row[j] = tcgen_fma_f64(A_vals[A_p1], B_vals[B_p1], row[j]);
+        }
+      }
+      for (int64_t at = C_p1; at < C_end1; at++) {
+        C_vals[at] = row[C_crd1[at]];
+        row[C_crd1[at]] = 0.0;
+      }
+    } else {
+      /* At the positions of the pattern. */
+      const int64_t A_end1 = A_pos1[i + 1];
+      for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
+        const int64_t k = A_crd1[A_p1];
+        if (A_scatters1) {
+          const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
+          const int64_t k_ahead_v2 = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
+          tcgen_prefetch(B_pos1, k_ahead_v2, 1, sizeof *B_pos1);
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 16, sizeof *B_crd1);
+          tcgen_prefetch(B_vals, B_pos1[k_ahead], 16, sizeof *B_vals);
+        }
+        const int64_t B_end1 = B_pos1[k + 1];
+        for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
+          const int64_t j = B_crd1[B_p1];
+          const int64_t slot = tcgen_seek_int32(C_crd1, C_p1, C_end1, j);
+          C_sums[slot] = tcgen_fma_f64(A_vals[A_p1], B_vals[B_p1], C_sums[slot]);
+        }
+      }
+      for (int64_t at = C_p1; at < C_end1; at++) {
+        C_vals[at] = C_sums[at];
+      }
+    }
+  }
+}
+
+int spgemm_again(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
+  const int64_t i_size = C->shape[0];
+  const int64_t j_size = C->shape[1];
+  const int64_t k_size = A->shape[1];
+  if (A->shape[0] != i_size || B->shape[0] != k_size || B->shape[1] != j_size || i_size < 0 || j_size < 0 ||
+      k_size < 0) {
+    return TCGEN_BAD_SHAPE;
+  }
+  if (!C->vals) return TCGEN_BAD_OPERAND;
+  int32_t *C_pos1 = C->pos1;
+  int32_t *C_crd1 = C->crd1;
+  double *C_vals = C->vals;
+  const int32_t *A_pos1 = A->pos1;
+  const int32_t *A_crd1 = A->crd1;
+  const double *A_vals = A->vals;
+  const int32_t *B_pos1 = B->pos1;
+  const int32_t *B_crd1 = B->crd1;
+  const double *B_vals = B->vals;
+  double *C_sums = NULL;
+  int status = TCGEN_OK;
+
+  /* for i, k, j: C(i,j) += A(i,k) * B(k,j) */
+  const double work = (double)A_pos1[i_size] * (double)B_pos1[k_size] / ((double)k_size + 1);
+  const int team = tcgen_team(threads, work);
+  const int parts = tcgen_pieces(team, work);
+  const bool has_rows = tcgen_affords(j_size, work);
+  const int64_t length = has_rows ? team * (j_size + 16) : C_pos1[i_size] + 1;
+  C_sums = tcgen_allocate(length, sizeof *C_sums, true);
+  if (!C_sums) {
+    status = TCGEN_NO_MEMORY;
+    goto done;
+  }
+  const bool A_scatters1 = 1048576 < (double)B_pos1[k_size] * 8 &&
+      1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8);
+  const int64_t A_last1 = A_pos1[i_size] - 1;
+  if (team == 1) {
+    spgemm_again_refill_C(0, parts, 0, i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1,
+        C_crd1, C_vals, has_rows, C_sums, A_scatters1, A_last1);
+  } else if (parts > team) {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      spgemm_again_refill_C(part, parts, tcgen_worker(), i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1,
+          B_vals, C_pos1, C_crd1, C_vals, has_rows, C_sums, A_scatters1, A_last1);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
+#endif
+    for (int part = 0; part < parts; part++)
+      spgemm_again_refill_C(part, parts, tcgen_worker(), i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1,
+          B_vals, C_pos1, C_crd1, C_vals, has_rows, C_sums, A_scatters1, A_last1);
+  }
+
+done:
+  free(C_sums);
+  return status;
+}
 
 tcgen_ds_f64_i32_operand spgemm_C_view(const spgemm_C *result) {
   return (tcgen_ds_f64_i32_operand){ {result->shape[0], result->shape[1]}, result->pos1, result->crd1, result->vals };

@@ -86,6 +86,11 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads);
 /* Frees what spgemm allocated, and sets the pointers to null. It is also safe after a failure. */
 void spgemm_free(spgemm_C *C);
 
+/* Computes only the values, into the arrays that an earlier call of spgemm gave to C. It trusts that each
+ * operand has the same shape and entries as then, with any values. The bits are those that spgemm would give.
+ * It frees nothing, and returns TCGEN_BAD_OPERAND for a result that has no arrays. */
+int spgemm_again(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads);
+
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
 tcgen_ds_f64_i32_operand spgemm_C_view(const spgemm_C *C);
 

@@ -449,6 +449,171 @@ void sum_free(sum_D *D) {
 
 #ifndef TCGEN_KERNEL_ONLY
 
+/* The first i of a part. Parts hold about equally many entries. */
+static int64_t sum_again_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+    const int32_t *restrict B_pos1, const int32_t *restrict C_pos1) {
+  if (part == 0) return 0;
+  if (part == parts) return i_size;
+  const int64_t goal = tcgen_share(i_size + A_pos1[i_size] + B_pos1[i_size] + C_pos1[i_size], part, parts);
+  int64_t low = 0;
+  int64_t high = i_size;
+  while (low < high) {
+    const int64_t middle = low + (high - low) / 2;
+    if (middle + A_pos1[middle] + B_pos1[middle] + C_pos1[middle] < goal) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+static void sum_again_refill_D(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+    const int32_t *restrict A_crd1, const double *restrict A_vals, const int32_t *restrict B_pos1,
+    const int32_t *restrict B_crd1, const double *restrict B_vals, const int32_t *restrict C_pos1,
+    const int32_t *restrict C_crd1, const double *restrict C_vals, int32_t *restrict D_pos1,
+    double *restrict D_vals) {
+  const int64_t i_begin = sum_again_split_i(part, parts, i_size, A_pos1, B_pos1, C_pos1);
+  const int64_t i_end = sum_again_split_i(part + 1, parts, i_size, A_pos1, B_pos1, C_pos1);
+  int64_t D_p = D_pos1[i_begin];
+  for (int64_t i = i_begin; i < i_end; i++) {
+    int64_t A_p1 = A_pos1[i];
+    const int64_t A_end1 = A_pos1[i + 1];
+    int64_t B_p1 = B_pos1[i];
+    const int64_t B_end1 = B_pos1[i + 1];
+    int64_t C_p1 = C_pos1[i];
+    const int64_t C_end1 = C_pos1[i + 1];
+
+    /* For as long as the fibers have the same coordinates, they go in step. */
+    while (A_p1 < A_end1 && B_p1 < B_end1 && C_p1 < C_end1 && A_crd1[A_p1] == B_crd1[B_p1] &&
+        B_crd1[B_p1] == C_crd1[C_p1]) {
+      D_vals[D_p] = A_vals[A_p1] + B_vals[B_p1] + C_vals[C_p1];
+      D_p++;
+      A_p1++;
+      B_p1++;
+      C_p1++;
+    }
+
+    /* While A and B and C have entries left. */
+    while (A_p1 < A_end1 && B_p1 < B_end1 && C_p1 < C_end1) {
+      const int64_t A_j = A_crd1[A_p1];
+      const int64_t B_j = B_crd1[B_p1];
+      const int64_t C_j = C_crd1[C_p1];
+      const bool in_A = (uint64_t)A_j <= (uint64_t)tcgen_min(B_j, C_j);
+      const bool in_B = (uint64_t)B_j <= (uint64_t)tcgen_min(A_j, C_j);
+      const bool in_C = (uint64_t)C_j <= (uint64_t)tcgen_min(A_j, B_j);
+      D_vals[D_p] = tcgen_pick_f64(in_A, A_vals[A_p1], 0.0) + tcgen_pick_f64(in_B, B_vals[B_p1], 0.0) +
+          tcgen_pick_f64(in_C, C_vals[C_p1], 0.0);
+      D_p++;
+      A_p1 += in_A;
+      B_p1 += in_B;
+      C_p1 += in_C;
+    }
+
+    /* While A and B have entries left. */
+    while (A_p1 < A_end1 && B_p1 < B_end1) {
+      const int64_t A_j = A_crd1[A_p1];
+      const int64_t B_j = B_crd1[B_p1];
+      const bool in_A = (uint64_t)A_j <= (uint64_t)B_j;
+      const bool in_B = (uint64_t)B_j <= (uint64_t)A_j;
+      D_vals[D_p] = tcgen_pick_f64(in_A, A_vals[A_p1], 0.0) + tcgen_pick_f64(in_B, B_vals[B_p1], 0.0);
+      D_p++;
+      A_p1 += in_A;
+      B_p1 += in_B;
+    }
+
+    /* While A and C have entries left. */
+    while (A_p1 < A_end1 && C_p1 < C_end1) {
+      const int64_t A_j = A_crd1[A_p1];
+      const int64_t C_j = C_crd1[C_p1];
+      const bool in_A = (uint64_t)A_j <= (uint64_t)C_j;
+      const bool in_C = (uint64_t)C_j <= (uint64_t)A_j;
+      D_vals[D_p] = tcgen_pick_f64(in_A, A_vals[A_p1], 0.0) + tcgen_pick_f64(in_C, C_vals[C_p1], 0.0);
+      D_p++;
+      A_p1 += in_A;
+      C_p1 += in_C;
+    }
+
+    /* While B and C have entries left. */
+    while (B_p1 < B_end1 && C_p1 < C_end1) {
+      const int64_t B_j = B_crd1[B_p1];
+      const int64_t C_j = C_crd1[C_p1];
+      const bool in_B = (uint64_t)B_j <= (uint64_t)C_j;
+      const bool in_C = (uint64_t)C_j <= (uint64_t)B_j;
+      D_vals[D_p] = tcgen_pick_f64(in_B, B_vals[B_p1], 0.0) + tcgen_pick_f64(in_C, C_vals[C_p1], 0.0);
+      D_p++;
+      B_p1 += in_B;
+      C_p1 += in_C;
+    }
+
+    /* While A has entries left. */
+    while (A_p1 < A_end1) {
+      D_vals[D_p] = A_vals[A_p1];
+      D_p++;
+      A_p1++;
+    }
+
+    /* While B has entries left. */
+    while (B_p1 < B_end1) {
+      D_vals[D_p] = B_vals[B_p1];
+      D_p++;
+      B_p1++;
+    }
+
+    /* While C has entries left. */
+    while (C_p1 < C_end1) {
+      D_vals[D_p] = C_vals[C_p1];
+      D_p++;
+      C_p1++;
+    }
+  }
+}
+
+int sum_again(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads) {
+  const int64_t i_size = D->shape[0];
+  const int64_t j_size = D->shape[1];
+  if (A->shape[0] != i_size || A->shape[1] != j_size || B->shape[0] != i_size || B->shape[1] != j_size ||
+      C->shape[0] != i_size || C->shape[1] != j_size || i_size < 0 || j_size < 0) {
+    return TCGEN_BAD_SHAPE;
+  }
+  if (!D->vals) return TCGEN_BAD_OPERAND;
+  int32_t *D_pos1 = D->pos1;
+  double *D_vals = D->vals;
+  const int32_t *A_pos1 = A->pos1;
+  const int32_t *A_crd1 = A->crd1;
+  const double *A_vals = A->vals;
+  const int32_t *B_pos1 = B->pos1;
+  const int32_t *B_crd1 = B->crd1;
+  const double *B_vals = B->vals;
+  const int32_t *C_pos1 = C->pos1;
+  const int32_t *C_crd1 = C->crd1;
+  const double *C_vals = C->vals;
+
+  /* for i, j: D(i,j) = A(i,j) + B(i,j) + C(i,j) */
+  const double work = (double)A_pos1[i_size] + (double)B_pos1[i_size] + (double)C_pos1[i_size];
+  const int team = tcgen_team(threads, work);
+  const int parts = tcgen_pieces(team, work);
+  if (team == 1) {
+    sum_again_refill_D(0, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
+        D_pos1, D_vals);
+  } else if (parts > team) {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      sum_again_refill_D(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
+          D_pos1, D_vals);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
+#endif
+    for (int part = 0; part < parts; part++)
+      sum_again_refill_D(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
+          D_pos1, D_vals);
+  }
+  return TCGEN_OK;
+}
+
 tcgen_ds_f64_i32_operand sum_D_view(const sum_D *result) {
   return (tcgen_ds_f64_i32_operand){ {result->shape[0], result->shape[1]}, result->pos1, result->crd1, result->vals };
 }

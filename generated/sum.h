@@ -90,6 +90,11 @@ int sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads);
 /* Frees what sum allocated, and sets the pointers to null. It is also safe after a failure. */
 void sum_free(sum_D *D);
 
+/* Computes only the values, into the arrays that an earlier call of sum gave to D. It trusts that each
+ * operand has the same shape and entries as then, with any values. The bits are those that sum would give.
+ * It frees nothing, and returns TCGEN_BAD_OPERAND for a result that has no arrays. */
+int sum_again(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads);
+
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
 tcgen_ds_f64_i32_operand sum_D_view(const sum_D *D);
 

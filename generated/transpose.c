@@ -395,6 +395,112 @@ void transpose_free(transpose_B *B) {
 
 #ifndef TCGEN_KERNEL_ONLY
 
+/* The first i of a part. Parts hold about equally many entries. */
+static int64_t transpose_again_split_i(int part, int team, int64_t i_size, const int32_t *restrict A_pos1) {
+  if (part == 0) return 0;
+  if (part == team) return i_size;
+  const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, team);
+  int64_t low = 0;
+  int64_t high = i_size;
+  while (low < high) {
+    const int64_t middle = low + (high - low) / 2;
+    if (middle + A_pos1[middle] < goal) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+static void transpose_again_count_B(int part, int team, int64_t j_size, int64_t i_size,
+    const int32_t *restrict A_pos1, const int32_t *restrict A_crd1, int32_t *restrict B_cursors) {
+  const int64_t i_begin = transpose_again_split_i(part, team, i_size, A_pos1);
+  const int64_t i_end = transpose_again_split_i(part + 1, team, i_size, A_pos1);
+  if (part + 1 < team) {
+    for (int64_t i = i_begin; i < i_end; i++) {
+      const int64_t A_end1 = A_pos1[i + 1];
+      for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
+        const int64_t j = A_crd1[A_p1];
+        tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
+        B_cursors[(part + 1) * (j_size + 16) + j] += 1;
+      }
+    }
+  }
+}
+
+static void transpose_again_refill_B(int part, int team, int64_t j_size, int64_t i_size,
+    const int32_t *restrict A_pos1, const int32_t *restrict A_crd1, const double *restrict A_vals,
+    double *restrict B_vals, int32_t *restrict B_cursors) {
+  const int64_t i_begin = transpose_again_split_i(part, team, i_size, A_pos1);
+  const int64_t i_end = transpose_again_split_i(part + 1, team, i_size, A_pos1);
+  for (int64_t i = i_begin; i < i_end; i++) {
+    const int64_t A_end1 = A_pos1[i + 1];
+    for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
+      const int64_t j = A_crd1[A_p1];
+      tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
+      tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
+      const int64_t slot = (int64_t)B_cursors[part * (j_size + 16) + j];
+      B_cursors[part * (j_size + 16) + j] += 1;
+      B_vals[slot] = A_vals[A_p1];
+      tcgen_prefetch(B_vals, slot + 12, 1, sizeof *B_vals);
+    }
+  }
+}
+
+int transpose_again(transpose_B *B, const transpose_A *A, int threads) {
+  const int64_t j_size = B->shape[0];
+  const int64_t i_size = B->shape[1];
+  if (A->shape[0] != i_size || A->shape[1] != j_size || j_size < 0 || i_size < 0) {
+    return TCGEN_BAD_SHAPE;
+  }
+  if (!B->vals) return TCGEN_BAD_OPERAND;
+  int32_t *B_pos1 = B->pos1;
+  double *B_vals = B->vals;
+  const int32_t *A_pos1 = A->pos1;
+  const int32_t *A_crd1 = A->crd1;
+  const double *A_vals = A->vals;
+  int32_t *B_cursors = NULL;
+  int status = TCGEN_OK;
+
+  /* for i, j: B(j,i) = A(i,j) */
+  const double work = (double)A_pos1[i_size];
+  const int team = tcgen_copies(tcgen_team(threads, work), work, j_size);
+  B_cursors = tcgen_allocate(tcgen_times(team, j_size + 16), sizeof *B_cursors, true);
+  if (!B_cursors) {
+    status = TCGEN_NO_MEMORY;
+    goto done;
+  }
+  if (team == 1) {
+    transpose_again_count_B(0, team, j_size, i_size, A_pos1, A_crd1, B_cursors);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
+#endif
+    for (int part = 0; part < team; part++)
+      transpose_again_count_B(part, team, j_size, i_size, A_pos1, A_crd1, B_cursors);
+  }
+  for (int64_t fiber = 0; fiber < j_size; fiber++) {
+    B_cursors[fiber] = B_pos1[fiber];
+    for (int64_t later = 1; later < team; later++) {
+      B_cursors[later * (j_size + 16) + fiber] += B_cursors[(later - 1) * (j_size + 16) + fiber];
+    }
+  }
+  if (team == 1) {
+    transpose_again_refill_B(0, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_vals, B_cursors);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
+#endif
+    for (int part = 0; part < team; part++)
+      transpose_again_refill_B(part, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_vals, B_cursors);
+  }
+
+done:
+  free(B_cursors);
+  return status;
+}
+
 tcgen_ds_f64_i32_operand transpose_B_view(const transpose_B *result) {
   return (tcgen_ds_f64_i32_operand){ {result->shape[0], result->shape[1]}, result->pos1, result->crd1, result->vals };
 }

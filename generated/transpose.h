@@ -82,6 +82,11 @@ int transpose(transpose_B *B, const transpose_A *A, int threads);
 /* Frees what transpose allocated, and sets the pointers to null. It is also safe after a failure. */
 void transpose_free(transpose_B *B);
 
+/* Computes only the values, into the arrays that an earlier call of transpose gave to B. It trusts that each
+ * operand has the same shape and entries as then, with any values. The bits are those that transpose would give.
+ * It frees nothing, and returns TCGEN_BAD_OPERAND for a result that has no arrays. */
+int transpose_again(transpose_B *B, const transpose_A *A, int threads);
+
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
 tcgen_ds_f64_i32_operand transpose_B_view(const transpose_B *B);
 

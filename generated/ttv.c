@@ -350,6 +350,135 @@ void ttv_free(ttv_Y *Y) {
 
 #ifndef TCGEN_KERNEL_ONLY
 
+/* The first i of a part. Parts hold about equally many entries. */
+static int64_t ttv_again_split_i(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
+    const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2) {
+  if (part == 0) return 0;
+  if (part == parts) return i_size;
+  const int64_t goal = tcgen_share(B_pos2[B_pos1[tcgen_seek_int32(B_crd0, 0, B_pos0[1], i_size)]], part, parts);
+  int64_t low = 0;
+  int64_t high = i_size;
+  while (low < high) {
+    const int64_t middle = low + (high - low) / 2;
+    if (B_pos2[B_pos1[tcgen_seek_int32(B_crd0, 0, B_pos0[1], middle)]] < goal) {
+      low = middle + 1;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+static void ttv_again_compute_Y(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
+    const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2,
+    const int32_t *restrict B_crd2, const double *restrict B_vals, const double *restrict x_vals,
+    double *restrict Y_vals, int64_t B_readable_end2) {
+  const int64_t i_begin = ttv_again_split_i(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
+  const int64_t i_end = ttv_again_split_i(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
+  const int64_t B_end0 = tcgen_seek_int32(B_crd0, B_pos0[0], B_pos0[1], i_end);
+  for (int64_t B_p0 = tcgen_seek_int32(B_crd0, B_pos0[0], B_pos0[1], i_begin); B_p0 < B_end0; B_p0++) {
+    const int64_t B_end1 = B_pos1[B_p0 + 1];
+    for (int64_t B_p1 = B_pos1[B_p0]; B_p1 < B_end1; B_p1++) {
+      double sum_k = 0.0;
+      const int64_t B_end2 = B_pos2[B_p1 + 1];
+      int64_t B_p2 = B_pos2[B_p1];
+      if (B_p2 + 8 <= B_readable_end2 || B_p2 + 8 <= B_end2) {
+        tcgen_f64x2 sum_k_part0 = tcgen_f64x2_splat(0.0);
+        tcgen_f64x2 sum_k_part1 = tcgen_f64x2_splat(0.0);
+
+        /* Along B_p2, 8 entries at a time, gathered into 4 vectors of 2 lanes. */
+        for (; B_p2 + 4 * TCGEN_F64X2_LANES <= B_end2; B_p2 += 4 * TCGEN_F64X2_LANES) {
+          tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
+          tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
+          sum_k_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2],
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2]], x_vals[(int64_t)B_crd2[B_p2 + 1]]), sum_k_part0);
+          sum_k_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 2],
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 2]], x_vals[(int64_t)B_crd2[B_p2 + 3]]), sum_k_part1);
+          sum_k_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 4],
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 4]], x_vals[(int64_t)B_crd2[B_p2 + 5]]), sum_k_part0);
+          sum_k_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 6],
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 6]], x_vals[(int64_t)B_crd2[B_p2 + 7]]), sum_k_part1);
+        }
+
+        /* The tail of B_p2: one more step, with the lanes beyond the fiber masked off. */
+        if (B_p2 + 8 <= B_readable_end2) {
+          const int64_t left = B_end2 - B_p2;
+          tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
+          tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
+          sum_k_part0 += tcgen_f64x2_masked(*(const tcgen_f64x2 *)&B_vals[B_p2] *
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2]], x_vals[(int64_t)B_crd2[B_p2 + 1]]),
+              tcgen_f64x2_splat(0.0), 0, left);
+          sum_k_part1 += tcgen_f64x2_masked(*(const tcgen_f64x2 *)&B_vals[B_p2 + 2] *
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 2]], x_vals[(int64_t)B_crd2[B_p2 + 3]]),
+              tcgen_f64x2_splat(0.0), 2, left);
+          sum_k_part0 += tcgen_f64x2_masked(*(const tcgen_f64x2 *)&B_vals[B_p2 + 4] *
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 4]], x_vals[(int64_t)B_crd2[B_p2 + 5]]),
+              tcgen_f64x2_splat(0.0), 4, left);
+          sum_k_part1 += tcgen_f64x2_masked(*(const tcgen_f64x2 *)&B_vals[B_p2 + 6] *
+              tcgen_f64x2_of(x_vals[(int64_t)B_crd2[B_p2 + 6]], x_vals[(int64_t)B_crd2[B_p2 + 7]]),
+              tcgen_f64x2_splat(0.0), 6, left);
+          B_p2 = B_end2;
+        }
+        sum_k += tcgen_f64x2_sum(sum_k_part0 + sum_k_part1);
+      }
+
+      /* The tail of B_p2: single entries. */
+#pragma GCC unroll 7
+      for (int64_t single = 0; single < 7; single++) {
+        if (B_p2 >= B_end2) break;
+        const int64_t k = B_crd2[B_p2];
+        sum_k = tcgen_fma_f64(B_vals[B_p2], x_vals[k], sum_k);
+        B_p2++;
+      }
+      Y_vals[B_p1] = sum_k;
+    }
+  }
+}
+
+int ttv_again(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads) {
+  const int64_t i_size = Y->shape[0];
+  const int64_t j_size = Y->shape[1];
+  const int64_t k_size = B->shape[2];
+  if (B->shape[0] != i_size || B->shape[1] != j_size || x->shape[0] != k_size || i_size < 0 || j_size < 0 ||
+      k_size < 0) {
+    return TCGEN_BAD_SHAPE;
+  }
+  if (!Y->vals) return TCGEN_BAD_OPERAND;
+  double *Y_vals = Y->vals;
+  const int32_t *B_pos0 = B->pos0;
+  const int32_t *B_crd0 = B->crd0;
+  const int32_t *B_pos1 = B->pos1;
+  const int32_t *B_pos2 = B->pos2;
+  const int32_t *B_crd2 = B->crd2;
+  const double *B_vals = B->vals;
+  const double *x_vals = x->vals;
+
+  /* for i, j: Y(i,j) = sum(k, B(i,j,k) * x(k)) */
+  const double work = (double)B_pos2[B_pos1[B_pos0[1]]] + (double)B_pos1[B_pos0[1]];
+  const int team = tcgen_team(threads, work);
+  const int parts = tcgen_pieces(team, work);
+  const int64_t B_readable_end2 = tcgen_readable_end_int32(B_pos2, B_pos1[B_pos0[1]]);
+  if (team == 1) {
+    ttv_again_compute_Y(0, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
+        B_readable_end2);
+  } else if (parts > team) {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(dynamic)
+#endif
+    for (int part = 0; part < parts; part++)
+      ttv_again_compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
+          B_readable_end2);
+  } else {
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) schedule(static)
+#endif
+    for (int part = 0; part < parts; part++)
+      ttv_again_compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
+          B_readable_end2);
+  }
+  return TCGEN_OK;
+}
+
 tcgen_ss_f64_i32_operand ttv_Y_view(const ttv_Y *result) {
   return (tcgen_ss_f64_i32_operand){ {result->shape[0], result->shape[1]}, result->pos0, result->crd0, result->pos1, result->crd1, result->vals };
 }

@@ -116,6 +116,11 @@ int ttv(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads);
 /* Frees what ttv allocated, and sets the pointers to null. It is also safe after a failure. */
 void ttv_free(ttv_Y *Y);
 
+/* Computes only the values, into the arrays that an earlier call of ttv gave to Y. It trusts that each
+ * operand has the same shape and entries as then, with any values. The bits are those that ttv would give.
+ * It frees nothing, and returns TCGEN_BAD_OPERAND for a result that has no arrays. */
+int ttv_again(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads);
+
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
 tcgen_ss_f64_i32_operand ttv_Y_view(const ttv_Y *Y);
 

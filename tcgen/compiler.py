@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from tcgen.c.render import Printer, helpers_of, render, render_helper
+from tcgen.lower.interface import Interface
 from tcgen.lower.kernel import Lowered, lower
 from tcgen.nest.nodes import Nest
 from tcgen.nest.schedule import nests_of
@@ -61,7 +62,7 @@ def compile_program(program: Program, traits: Mapping[str, Traits], options: Opt
         typed = specialize(program, traits, options.prune)
         plan = make_plan(typed, options.order, options.portable)
         nests = nests_of(plan)
-        lowered = lower(plan, nests, options.name)
+        lowered = lower(plan, nests, Interface.of(plan, options.name))
         *statics, kernel = (Printer(function, lowered.global_names) for function in lowered.functions)
         helpers = helpers_of(lowered.functions)
         pieces = [*map(render_helper, helpers), *(static.text() for static in statics), kernel.text(is_static=False)]

@@ -163,6 +163,30 @@ def test_kernels_of_one_unit_share_types_and_work_in_place(tmp_path):
     run_program(tmp_path, kernels, body)
 
 
+@pytest.mark.parametrize("columns", [3, 2**31])
+def test_again_gives_new_values_in_the_old_arrays_however_long_the_rows(tmp_path, columns):
+    body = f"""const int32_t starts[] = {{0, 2, 2, 3}}, inner[] = {{0, 2, 2}};
+        const int32_t outer[] = {{1, {columns - 1}, {columns - 1}}};
+        const float before[] = {{1, 1, 1}}, after[] = {{16, 2, 4}};
+        k_A A = {{{{3, 3}}, starts, inner, before}}, B = {{{{3, {columns}}}, starts, outer, before}};
+        k_C C = {{.shape = {{3, {columns}}}}};
+        assert(k_again(&C, &A, &B, 0) == TCGEN_BAD_OPERAND && k(&C, &A, &B, 0) == TCGEN_OK);
+        const k_C first = C;
+        A.vals = B.vals = after;
+        assert(k_again(&C, &A, &B, 0) == TCGEN_OK && C.vals == first.vals && C.crd1 == first.crd1);
+        assert(C.vals[0] == 32 && C.vals[1] == 6 && C.vals[2] == 8);
+        B.shape[0]++;
+        assert(k_again(&C, &A, &B, 0) == TCGEN_BAD_SHAPE && C.vals == first.vals);
+        k_free(&C);"""
+    operands = "-f A:csr -f B:csr -t A:float -t B:float --fill A:inf --fill B:inf"
+    run_program(tmp_path, {"k": f'"C(i,j) = min(k, A(i,k) + B(k,j))" {operands} -f C:dcsr --portable'}, body)
+
+
+@pytest.mark.parametrize(("arguments", "has_it"), [(SPGEMM, True), (f"{SPGEMM} --prune", False), (SPMV, False)])
+def test_only_a_pattern_that_follows_from_patterns_can_be_kept(arguments, has_it):
+    assert ("int k_again(" in printed(arguments)) == has_it
+
+
 def test_the_kept_kernels_compile_as_one_unit(tmp_path):
     (tmp_path / "all.c").write_text("".join(f'#include "{path.name}"\n' for path in GENERATED.glob("*.c")))
     run("cc", "-std=c11", *STRICT, "-fopenmp", "-fsyntax-only", f"-I{GENERATED}", tmp_path / "all.c")

@@ -135,6 +135,7 @@ PROJECTS = {
     "truth": '"y(i) = any(j, k, logical_and(B(i,j,k), x(k))) + prod(j, A(i,j))" -f B:sds:2,0,1 -t B:bool -t x:uchar',
     "slope": '"r = X(i,j) * log(sum(k, U(i,k) * V(j,k)))" -f X:csr --vjp U',
     "spread": '"y(i) = x(i+1) - x(i)" --vjp x',
+    "gathered": '"C(i,j) = A(i,k) * A(k,j); T(j,i) = C(i,j)" -f A:dcsr -t A:float -f C:coo -f T:csr --results C,T',
     "gaps": '"y(i) = min(j, A(i,j))" -f A:sd --fill A:inf',
     "counts": '"y(i) = B(i,j,k) + D(i,j,k)" -f B:dsd -t B:int8 -f D:suq:2,1,0 -t D:uint64 --index-type D:uint16',
     "in_place": '"u(i) = x(i) + a * p(i); s(i) = r(i) - A(i,j) * q(j); t = s(i) * s(i)" -f A:csr --results u,s,t',
@@ -177,6 +178,26 @@ class TestProjects:
         generate(wrong, "k", tmp_path / "wrong")
         shutil.copy(tmp_path / "wrong/k.c", tmp_path)
         assert "the dense loops give" in make(tmp_path, "test", ok=False)
+
+    @pytest.mark.parametrize(
+        ("function", "fault", "complaint"),
+        [
+            ("k_again", "int k_again(k_C *C, const k_A *A, int threads) { return 0; }", "again goes wrong"),
+            ("k_A_check", "int k_A_check(const k_A *A) { return 0; }", "passes a coordinate out of range"),
+            ("k_C_view", "k_A k_C_view(const k_C *C) { return (k_A){0}; }", "a view differs"),
+            (
+                "k_A_from_entries",
+                "int k_A_from_entries(k_A *A, int64_t n, const int64_t *const *at, const double *values) {"
+                "  return sound(A, n / 2, at, values); }",
+                "built wrongly",
+            ),
+        ],
+    )
+    def test_a_fault_in_any_other_function_fails(self, tmp_path, function, fault, complaint):
+        generate('"C(i,j) = -A(i,j)" -f A:csr --portable', "k", tmp_path, "--project")
+        (tmp_path / "faulty.c").write_text(f'#define {function} sound\n#include "k.c"\n#undef {function}\n{fault}')
+        run("cc", "faulty.c", "k.driver.c", "tcgen_harness.c", "-lm", "-o", "main", cwd=tmp_path)
+        assert complaint in run(tmp_path / "main", "test", ok=False)
 
     def test_an_unsorted_result_fails(self, tmp_path):
         body = """const int status = k(C, A, B, threads);

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from tcgen.c import build as c
@@ -28,7 +28,7 @@ class Parameter:
     tensor: Symbol
     name: str
     struct: str  # empty for a scalar, which is passed by value, or by address if it is written
-    role: Literal["operand", "result", "updated"]
+    role: Literal["operand", "result", "updated", "refilled"]
     lender: str = ""  # the operand whose index arrays a result points to
 
     @property
@@ -38,7 +38,7 @@ class Parameter:
     @property
     def is_allocated(self) -> bool:
         """Whether the kernel allocates its arrays."""
-        return self.is_written and bool(self.tensor.sparse_depth)
+        return self.role == "result" and bool(self.tensor.sparse_depth)
 
     @property
     def element(self) -> str:
@@ -116,6 +116,11 @@ class Interface:
             sizes.append((unique(f"{index.name}_size", taken), dimension))
             taken.add(sizes[-1][0])
         return Interface(name, tuple(parameters), tuple(sizes))
+
+    def refilling(self, name: str) -> Interface:
+        """Of a function with the same arguments, whose sparse results come with their arrays."""
+        parameters = (replace(p, role="refilled") if p.is_allocated else p for p in self.parameters)
+        return Interface(name, tuple(parameters), self.sizes)
 
     @property
     def global_names(self) -> list[str]:

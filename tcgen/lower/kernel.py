@@ -18,6 +18,7 @@ from tcgen.plan.nodes import Plan, Refusal
 from tcgen.plan.printer import show_stage
 
 OK, BAD_SHAPE, BAD_VALUE = cn.Const("TCGEN_OK"), cn.Const("TCGEN_BAD_SHAPE"), cn.Const("TCGEN_BAD_VALUE")
+BAD_OPERAND = cn.Const("TCGEN_BAD_OPERAND")
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,8 @@ class Lowered:
     values: Mapping[Symbol, cn.Var]  # of each parameter, as the functions know them
 
 
-def lower(plan: Plan, nests: Sequence[Nest], name: str) -> Lowered:
-    interface = Interface.of(plan, name)
-    frame, memory = Frame(plan), Memory()
+def lower(plan: Plan, nests: Sequence[Nest], interface: Interface) -> Lowered:
+    frame, memory, name = Frame(plan), Memory(), interface.name
     functions = Functions(frame, name, interface.global_names)
     fault = cn.Var("fault", "int64_t *")
     stages = [_stage(Passes(frame, memory, functions, nest), fault) for nest in nests]
@@ -44,12 +44,19 @@ def lower(plan: Plan, nests: Sequence[Nest], name: str) -> Lowered:
             for name, array in frame.arrays(parameter.tensor).members.items()
         ]
 
-    given = [cn.Declare(array, member) for p in structs if not p.is_allocated for member, array in members(p)]
+    given = [
+        cn.Declare(array, member)
+        for p in structs
+        for member, array in members(p)
+        if not p.is_allocated and (member.name == "vals" or not p.lender)  # a shared pattern comes from its owner
+    ]
+    missing = [c.negation(cn.Member(argument, "vals")) for p, argument in structs.items() if p.role == "refilled"]
     returned = [pair for parameter in interface.allocated for pair in members(parameter)]
     kept = {array for _, array in returned}
     body: list[cn.Statement] = [
         *(cn.Assign(member, c.NULL) for member, _ in returned),
         *_size_checks(frame, structs, [dimension for _, dimension in interface.sizes]),
+        *([cn.If(c.any_of(missing), (cn.Return(BAD_OPERAND),))] if missing else []),
         *given,
         *(cn.Declare(array, c.NULL) for array in memory.owned),
         cn.Declare(memory.status, OK),

@@ -111,7 +111,7 @@ class Passes:
 
         def weight(coordinate: cn.Expr) -> cn.Expr:
             return reduce(
-                c.add, (self._entries_before(g, coordinate) for g in guides), coordinate if has_rows else c.ZERO
+                c.add, (self.entries_before(g, coordinate) for g in guides), coordinate if has_rows else c.ZERO
             )
 
         low, high, middle, goal = map(cn.Var, ("low", "high", "middle", "goal"))
@@ -131,7 +131,7 @@ class Passes:
         comment = f"The first {index.name} of a part. Parts hold about equally many entries."
         return self.functions.outlined(f"split_{index.name}", body, "int64_t", comment)
 
-    def _entries_before(self, access: Access, coordinate: cn.Expr) -> cn.Expr:
+    def entries_before(self, access: Access, coordinate: cn.Expr) -> cn.Expr:
         tensor, arrays = access.tensor, self.frame.arrays(access.tensor)
         position = coordinate
         if not tensor.levels[0].is_full:

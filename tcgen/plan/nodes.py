@@ -60,6 +60,7 @@ class Stage:
     tiled: bool = False  # whether the last loop runs in strips that stay in vector registers
     work: tuple[Monomial, ...] = ()  # how often the innermost loops run
     refusal: Refusal | None = None
+    refills: bool = False  # its sparse target has its arrays and its pattern already, and only gets new values
 
     @property
     def reads(self) -> tuple[Symbol, ...]:

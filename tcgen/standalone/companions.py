@@ -5,9 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from tcgen.c.names import prefixed
-from tcgen.compiler import Compiled
+from tcgen.compiler import Compiled, exclusively
 from tcgen.lower.interface import Parameter
-from tcgen.lower.kernel import Lowered
+from tcgen.lower.kernel import Lowered, lower
+from tcgen.nest.schedule import nests_of
+from tcgen.plan.refilling import refilling
 from tcgen.standalone.building import building_text, compile_building
 from tcgen.standalone.overlaps import Overlap, overlaps_of
 from tcgen.storage.format import MAX_ORDER
@@ -40,6 +42,9 @@ def companions_of(compiled: Compiled) -> Companions:
         found.global_names.append(prefixed(owner, role, found.global_names))
         return found.global_names[-1]
 
+    with exclusively():
+        if plan := refilling(compiled.typed.program, compiled.plan):
+            found.again = lower(plan, nests_of(plan), interface.refilling(named(interface.name, "again")))
     firsts: dict[tuple[str, str], OperandFunctions] = {}
     for parameter in interface.parameters:
         tensor = parameter.tensor

@@ -70,8 +70,10 @@ def single_source(compiled: Compiled, companions: Companions) -> str:
 def _source(compiled: Compiled, companions: Companions, header: str) -> str:
     with exclusively():
         file = _File(companions)
-        file.add_public(compiled.lowered, clears=True)
+        file.add_public(compiled.lowered)
         definitions = file.taken()
+        if companions.again:
+            file.add_public(companions.again)
         for result, name in companions.views.items():
             file.add("view", p=result, name=name)
         for operand in companions.operands:
@@ -105,8 +107,8 @@ class _File:
         self.add("types", interface=conversion.lowered.interface, text=conversion.plan.program.text)
         self._add_functions(conversion.lowered.functions, conversion.lowered.global_names)
 
-    def add_public(self, lowered: Lowered, clears: bool) -> None:
-        """A kernel that can write over the operands that the header lists. It `clears` results that it allocates."""
+    def add_public(self, lowered: Lowered) -> None:
+        """A kernel that can write over the operands that the header lists."""
         *statics, kernel = lowered.functions
         copied: dict[Parameter, list[Parameter]] = {}
         aliased = set()
@@ -122,7 +124,7 @@ class _File:
         if copied:
             names = {"name": kernel.name, "inner": inner.name}
             needs = map(Helper, ["times", "allocate"])
-            self.add("overlapping", needs, interface=lowered.interface, copied=copied, clears=clears, **names)
+            self.add("overlapping", needs, interface=lowered.interface, copied=copied, **names)
 
     def _add_functions(
         self, functions: Iterable[Function], names: Sequence[str], aliased: Collection[Var] = ()

@@ -6,6 +6,7 @@ from tcgen.lower.writers.buckets import write_buckets
 from tcgen.lower.writers.dense import write_dense, write_shared
 from tcgen.lower.writers.lists import write_list
 from tcgen.lower.writers.overflow import coordinate_checks
+from tcgen.lower.writers.refill import refill_appended, refill_buckets, refill_gathered
 from tcgen.lower.writers.workspace import write_gathered
 from tcgen.plan.nodes import Writer
 
@@ -17,9 +18,18 @@ _WRITERS = {
     Writer.BUCKETS: write_buckets,
     Writer.LIST: write_list,
 }
+_REFILLERS = {
+    Writer.SHARED: write_shared,
+    Writer.APPEND: refill_appended,
+    Writer.WORKSPACE: refill_gathered,
+    Writer.BUCKETS: refill_buckets,
+}
 
 
 def write(passes: Passes) -> None:
+    if passes.stage.refills:
+        _REFILLERS[passes.stage.writer](passes)
+        return
     if passes.stage.writer.counts_first:
         passes.emit(*coordinate_checks(passes.frame, passes.memory, passes.stage.target.tensor))
     _WRITERS[passes.stage.writer](passes)

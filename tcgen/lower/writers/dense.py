@@ -75,7 +75,8 @@ def write_shared(passes: Passes) -> None:
     frame, tensor, pattern = passes.frame, passes.stage.target.tensor, passes.stage.pattern
     assert pattern
     values, depth = frame.arrays(tensor).values, tensor.sparse_depth
-    passes.emit(*passes.memory.allocation(values, frame.count(tensor, len(tensor.shape) - 1, is_checked=True)))
+    if not passes.stage.refills:
+        passes.emit(*passes.memory.allocation(values, frame.count(tensor, len(tensor.shape) - 1, is_checked=True)))
     passes.start_threads()
 
     def entry(scope: Scope) -> None:

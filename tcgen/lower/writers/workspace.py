@@ -21,7 +21,7 @@ def write_gathered(passes: Passes) -> None:
     settings = (("name", kind), ("type", c.type_name(dtype)))
     is_portable = frame.plan.portable
     order = cn.Helper("order", (("portable", is_portable),), () if is_portable else (cn.Helper("vector_bytes"),))
-    helper = cn.Helper("workspace", settings, (order,))
+    helper = cn.Helper("workspace", settings, (order, cn.Helper("affords")))
     spaces, space = cn.Var("workspaces", f"{kind} *", helper), cn.Var("workspace", kind, helper)
 
     def operation(name: str, *arguments: cn.Expr) -> cn.Call:

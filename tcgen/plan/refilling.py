@@ -1,0 +1,16 @@
+"""The plan for computing a result's values again, on the pattern that an earlier call with like operands gave it."""
+
+from dataclasses import replace
+
+from tcgen.notation.nodes import Program
+from tcgen.plan.nodes import Plan
+from tcgen.plan.patterns import is_stored_by_value
+
+
+def refilling(program: Program, plan: Plan) -> Plan | None:
+    """The same stages in the same order, so the bits are the same too. None if there is no pattern to keep."""
+    sparse = [output for output in plan.program.outputs if output.sparse_depth]
+    is_listed = all(level.is_full or level.kind.can_walk for output in sparse for level in output.levels)
+    if not sparse or not is_listed or any(is_stored_by_value(step.value) for step in program.assignments):
+        return None
+    return replace(plan, stages=tuple(replace(stage, refills=stage.target.tensor in sparse) for stage in plan.stages))
