@@ -48,6 +48,7 @@ KINDS = [
     ("a.tns", "1 " * 9 + "5\n", np.full((1,) * 9, 5.0)),
     ("a.tns", "2.5\n", 2.5),
     ("a.tns", "sptensor\n1\n3\n1\n2 5\n", [0.0, 5, 0]),
+    ("a.tns", "sptensor indices-start-at-zero\n1\n3\n1\n2 5\n", [0.0, 0, 5]),
     ("a.tns", "tensor\n2\n2 2\n1\n2\n3\n4\n", [[1.0, 3], [2, 4]]),
     ("a.tns", f"1 {2**53 + 1}\n2 -3.0\n", [2**53 + 1, -3]),
     ("a.tns", f"1 {2**64 - 1}\n", np.uint64([2**64 - 1])),

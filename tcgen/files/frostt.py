@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tcgen.errors import quoted
 from tcgen.files.contents import Block, Contents, Header, Source, Target
@@ -20,6 +21,7 @@ _CORNER_NOTE = "\t#shape-only"
 _CORNER = r"(?im)\s#shape-only[^\S\n]*$"
 _SHAPE = r"#[ \t]*shape:((?:[ \t]+[0-9]{1,40})+)"
 _PRINTED_FILL = re.compile(r"#\s*\S+:\s+(\w+),\s+format\s.*,\s+fill\s+value\s+(\S+)")  # as `tcgen run` prints it
+_TOOLBOX = re.compile(r"(?i)(sp)?tensor(\s+indices-start-at-(zero|one))?")  # GenTen adds the second word
 _SNAP = re.compile(r"(?i)#\s*(nodes:\s*\d+\s+edges:|fromnodeid|(un)?directed\s+graph)")
 
 
@@ -32,6 +34,8 @@ def read(source: Source) -> Contents:
         if re.match(_SNAP, line.text) or _PRINTED_FILL.fullmatch(line.text):
             comments.append(line)
     header = _header(lines, first, source.shape)
+    if first and first.text.lower().endswith("indices-start-at-zero"):
+        source = replace(source, base=0)
     for comment in comments:
         if printed := _PRINTED_FILL.fullmatch(comment.text):
             header.field, header.dtype = "real", VALUE_TYPES.get(printed[1], header.dtype)
@@ -63,8 +67,8 @@ def _header(lines: Lines, first: Line | None, given_shape: tuple[int, ...] | Non
         if known_shape is None:
             raise lines.error(None, "the file has no entries, so its shape is unknown; give shape=")
         return Header(len(known_shape), shape, 0)
-    if first.text.lower() in ("sptensor", "tensor"):
-        return _toolbox_header(lines, dense=first.text.lower() == "tensor")
+    if toolbox := _TOOLBOX.fullmatch(first.text):
+        return _toolbox_header(lines, dense=not toolbox[1])
 
     opening = [first, *filter(None, [lines.next(), lines.next()])]
     if _is_extended(opening, known_shape):

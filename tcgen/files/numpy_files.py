@@ -105,7 +105,7 @@ def _check_header(file: File, place: str | None, stream: IO[bytes], size: int) -
 def _scipy_contents(source: Source, archive: _Archive) -> Contents:
     import scipy.sparse
 
-    for name in archive.files:
+    for name in (name for name in archive.files if name in (*_INDEX_ARRAYS, "data", "format", "_is_array")):
         if archive.check(name).kind not in "iu" and name in _INDEX_ARRAYS:  # SciPy would round them
             raise source.file.error(f"array {name}", "indices must be integers")
     source.stream.seek(0)

@@ -15,6 +15,7 @@ from tcgen.files.whole import listed_contents
 
 # Real, complex, integer or only a pattern; the symmetry; assembled or elemental.
 TYPE_CODE = "[rcipq][urshz][ae]"
+_FORMAT = re.compile(r"\((?:[^()]|\([^()]*\))*\)")
 _SYMMETRIES: dict[str, Symmetry] = {"s": "symmetric", "h": "hermitian", "z": "skew-symmetric"}
 
 
@@ -25,7 +26,8 @@ def read(source: Source) -> Contents:
     if not line_counts or len(line_counts) > 5:
         raise lines.error(counts.number, f"expected up to five counts of lines, but found {quoted(counts.text)}")
     code, height, width, count = _description(lines, description)
-    is_pattern = code[0] in "pq"
+    has_no_values = line_counts[3:4] == (0,) and len(_FORMAT.findall(formats.text)) == 2  # SPARSKIT keeps the type R
+    is_pattern = code[0] in "pq" or has_no_values
     pointer_format, index_format, *value_format = _formats(lines, formats, 2 if is_pattern else 3)
     if any(line_counts[4:]):
         _header_line(lines)  # it describes the right-hand sides, which follow the matrix and are left unread
@@ -63,7 +65,7 @@ def _description(lines: Lines, line: Line) -> tuple[str, int, int, int]:
 
 
 def _formats(lines: Lines, line: Line, count: int) -> list[FortranFormat]:
-    texts = re.findall(r"\((?:[^()]|\([^()]*\))*\)", line.text[:200])[:count]
+    texts = _FORMAT.findall(line.text)[:count]
     formats = [format for format in map(format_in, texts) if format]
     if len(formats) < count or not (formats[0].is_integer and formats[1].is_integer):
         example = "(16I5) (16I5)" if count == 2 else "(16I5) (16I5) (4E20.12)"
