@@ -56,7 +56,7 @@ def read_numbers(lines: Lines, format: FortranFormat, count: int, role: str) -> 
             raise lines.error(None, f"the header promises {count} {role}, but the file ends after {seen}")
         fields = _fields(lines, line, format, min(format.per_line, count - seen), role)
         # Programs in C state a format and then write "2" freely, in no columns. That has no implied point.
-        is_in_columns = len(line.text.rstrip("\n")) >= format.margin + len(fields) * format.width
+        is_in_columns = "\t" in line.text or len(line.text.rstrip("\n")) >= format.margin + len(fields) * format.width
         followed = format if is_in_columns else format._replace(decimals=0)
         try:
             batch += [convert(field, followed) for field in fields]
