@@ -1,5 +1,6 @@
 """Lowers one loop of a nest, by the walk that was chosen for it."""
 
+from collections.abc import Mapping
 from functools import partial
 
 from tcgen.c import build as c
@@ -9,11 +10,12 @@ from tcgen.lower.merges import merge
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.traversal import Body, Traversal
 from tcgen.lower.walks import count, follow, leap
-from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, UnlessSkewed, Walk, When
+from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, Range, UnlessSkewed, Walk, When
 
 
-def lower_loop(scope: Scope, loop: Loop, body: Body, span: Span | None = None) -> None:
-    _lower(Traversal(loop, body, span, {fiber: Reader.of(scope, fiber) for fiber in loop.fibers}), loop.walk, scope)
+def lower_loop(scope: Scope, loop: Loop, body: Body, span: Span | None, ranges: Mapping[Range, Span]) -> None:
+    readers = {fiber: Reader.of(scope, fiber) for fiber in loop.fibers}
+    _lower(Traversal(loop, body, span, readers, ranges), loop.walk, scope)
 
 
 def _lower(traversal: Traversal, walk: Walk, scope: Scope) -> None:

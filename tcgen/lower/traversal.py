@@ -9,8 +9,8 @@ from typing import TypeAlias
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.fibers import Reader, advance
-from tcgen.lower.scope import Scope, Span
-from tcgen.nest.nodes import Fiber, Loop
+from tcgen.lower.scope import Scope, Span, Value
+from tcgen.nest.nodes import Fiber, Loop, Range
 from tcgen.notation.nodes import Affine
 
 Body: TypeAlias = Callable[[Scope], None]
@@ -37,10 +37,12 @@ class Traversal:
     body: Body
     span: Span | None  # a part of the index's range
     readers: Mapping[Fiber, Reader]
+    ranges: Mapping[Range, Span]  # of those in the lattice
 
     def enter(self, scope: Scope, coordinate: cn.Expr, followers: Followers) -> None:
         """The body, for one coordinate."""
         scope.bound[self.loop.index] = coordinate
+        scope.values |= dict.fromkeys(self.loop.settled, Value(c.TRUE, c.TRUE, c.TRUE))
         scope.schedule(self.loop.reductions)
         for fiber, way in followers.items():
             if isinstance(way, Walker):
@@ -71,10 +73,11 @@ class Traversal:
         """Those of the coordinates that the loop's range reaches."""
         reader, subscript, reach = self.readers[fiber], fiber.subscripts[-1], self.range(scope)
         first, end = reader.span(scope)
-        if subscript.bare and reach == (c.ZERO, scope.frame.level_size(fiber.tensor, fiber.level)):
-            return first, end
         low, high = (replace(scope, bound={**scope.bound, self.loop.index: at}).coordinate(subscript) for at in reach)
-        return reader.seek(first, end, low), reader.seek(first, end, high)
+        is_to_the_end = high == scope.frame.level_size(fiber.tensor, fiber.level)
+        return first if low == c.ZERO else reader.seek(first, end, low), end if is_to_the_end else reader.seek(
+            first, end, high
+        )
 
     def coordinate(self, scope: Scope, fiber: Fiber, position: cn.Expr) -> cn.Expr:
         """The least value of the index whose subscript is not below the coordinate stored at `position`."""

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.arithmetic import accumulation, accumulator_type, applied, converted, identity_of, picked
+from tcgen.lower.limits import limited
 from tcgen.lower.loops import lower_loop
 from tcgen.lower.scope import Scope, Span, Value
 from tcgen.lower.traversal import Body
-from tcgen.nest.nodes import Loop
+from tcgen.nest.nodes import Loop, Range
+from tcgen.notation.conditions import Limit
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Literal, Reduce, Size
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import annihilates, fill_of, sparsity
@@ -21,8 +23,15 @@ def run_nest(scope: Scope, loops: Sequence[Loop], body: Body, span: Span | None 
     """Lowers `loops` around `body`, each after what it does not change. `span` is for the first."""
     if not loops:
         return body(scope)
-    _hoist(scope, loops[0].domain)
-    return lower_loop(scope, loops[0], lambda inner: run_nest(inner, loops[1:], body), span)
+    loop, whole = loops[0], span or (c.ZERO, scope.frame.size(loops[0].index.dimension))
+    _hoist(scope, loop.domain)
+
+    def within(limits: Sequence[Limit]) -> Span:
+        return limited(scope, loop.index, whole, limits, lambda term: evaluate(scope, term).total)
+
+    ranges = {atom: within(atom.limits) for atom in loop.lattice.atoms if isinstance(atom, Range)}
+    span = within(loop.limits) if loop.limits else span
+    return lower_loop(scope, loop, lambda inner: run_nest(inner, loops[1:], body), span, ranges)
 
 
 def _hoist(scope: Scope, expr: Expr) -> None:

@@ -11,7 +11,7 @@ from tcgen.lower.fibers import Reader, on_index_array
 from tcgen.lower.prefetch import prefetch
 from tcgen.lower.scope import Scope
 from tcgen.lower.traversal import Traversal
-from tcgen.nest.nodes import Fiber, Follow, Leap
+from tcgen.nest.nodes import Fiber, Follow, Leap, Range
 from tcgen.notation.nodes import Expr
 
 
@@ -55,7 +55,10 @@ def leap(traversal: Traversal, walk: Leap, scope: Scope) -> None:
     walkers = {atom: traversal.walker(scope, atom) for atom in walk.lattice.atoms if isinstance(atom, Fiber)}
     followers = {**walkers, **traversal.followers(scope, walkers)}
 
-    def earliest(atom: Fiber | Expr) -> cn.Expr:
+    def earliest(atom: Fiber | Range | Expr) -> cn.Expr:
+        if isinstance(atom, Range):
+            low, high = traversal.ranges[atom]
+            return c.select(c.less(c.highest([variable, low]), high), low, end)
         if isinstance(atom, Fiber):
             return c.select(walkers[atom].has_more, traversal.coordinate(scope, atom, walkers[atom].position), end)
         return c.select(scope.may_be_stored(atom), c.ZERO, end)

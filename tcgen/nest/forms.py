@@ -19,10 +19,11 @@ from tcgen.nest.nodes import (
     loops_within,
 )
 from tcgen.nest.vectors import fits_entry_strips, fits_gather, fits_strips
-from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Literal, Reduce, replaced
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.precision import doubled
 from tcgen.plan.graph import reached
+from tcgen.storage.dtypes import BOOL
 
 VECTORS = 4  # at once in a dense loop, which hides the latency of an addition
 JAMMED_VECTORS = 2  # the same, for each of the iterations that share the loop
@@ -46,6 +47,7 @@ class _Around:
 
     is_jammed: bool = False
     tile: Index | None = None
+    settled: tuple[Expr, ...] = ()  # conditions that their limits make sure of
     is_collapsed: bool = False  # the next loop is joined with the last, and so is long even if it walks a fiber
 
 
@@ -75,15 +77,25 @@ class _Chain:
         if not self.loops:
             return ()
         loop, inside = self.loops[0], (*self.bound, self.loops[0].index)
-        form = self._form(around)
+        settled = (*around.settled, *loop.settled)
+        form = self._with_true(settled)._form(around)
         inner = _Around(
             around.is_jammed or isinstance(form, Unroll),
             loop.index if isinstance(form, Tile) else around.tile,
+            settled,
             form == Collapse(),
         )
         reductions = _formed(loop.reductions, inside, inner)
         first = replace(loop, form=form, reductions=reductions, partial_sum=self._partial_sum(form, around))
         return first, *replace(self, loops=self.loops[1:], bound=inside).formed(inner)
+
+    def _with_true(self, conditions: tuple[Expr, ...]) -> _Chain:
+        """As its body is, where the conditions need no test."""
+        known: dict[Expr, Expr] = dict.fromkeys(conditions, Literal(True, BOOL))
+        if not known:
+            return self
+        first = replace(self.loops[0], domain=replaced(self.loops[0].domain, known))
+        return replace(self, loops=(first, *self.loops[1:]), value=replaced(self.value, known))
 
     @property
     def _inner(self) -> list[Loop]:
@@ -124,6 +136,8 @@ class _Chain:
     def _jam(self, step: Count | Follow) -> Form | None:
         """Several steps share the loops inside, if those do not depend on the step for their range."""
         loop, inner = self.loops[0], self._inner
+        if any(loop.index in one.condition.free for other in inner for one in other.ranges):
+            return None
         if any(other.walk != Count() or _steady_step(other) is None for other in inner):
             return None
         if _branches(loop, (*self.bound, loop.index), step) or any(
@@ -149,7 +163,7 @@ class _Chain:
                 return False
         elif outer.reductions or self.adds_to_target:
             return False
-        following = _steady_step(inner[0]) if len(inner) == 1 else None
+        following = _steady_step(inner[0]) if len(inner) == 1 and not inner[0].ranges else None
         if following is None or (self.reduction and REDUCERS[self.reduction.reducer].final is not None):
             return False
         indices = (outer.index, inner[0].index)

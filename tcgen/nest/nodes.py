@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 
 from tcgen.c.forms import Form
 from tcgen.nest.lattice import Lattice
+from tcgen.notation.conditions import Limit
 from tcgen.notation.nodes import Access, Affine, Expr, Index, Reduce, Symbol
 from tcgen.plan.nodes import Stage
 
@@ -30,6 +31,15 @@ class Fiber(NamedTuple):
     @property
     def parent(self) -> Fiber:
         return Fiber(self.tensor, self.subscripts[:-1])
+
+
+@dataclass(frozen=True)
+class Range:
+    """The coordinates at which a condition may hold."""
+
+    condition: Expr
+    limits: tuple[Limit, ...]
+    is_exact: bool  # it holds at all of them
 
 
 @dataclass(frozen=True)
@@ -90,7 +100,8 @@ Walk: TypeAlias = Count | Follow | Merge | Leap | UnlessSkewed | When | None  # 
 class Loop:
     index: Index
     domain: Expr  # the body runs wherever this may be stored; it has every access that the body reads
-    lattice: Lattice  # over fibers, and over parts of the domain that the loop does not change
+    ranges: tuple[Range, ...]  # it stays within all of these
+    lattice: Lattice  # over fibers, other ranges, and over parts of the domain that the loop does not change
     fibers: tuple[Fiber, ...]  # those outside the lattice add no coordinates, but are read where others have them
     looked_up: frozenset[Fiber]  # in a table of positions, where another fiber leads
     walk: Walk
@@ -98,6 +109,15 @@ class Loop:
     reductions: tuple[Reduction, ...] = ()  # that it binds the last index of
     form: Form | None = None
     partial_sum: int = 0  # the terms of each sum in single precision, if it does not add each in double
+
+    @property
+    def limits(self) -> tuple[Limit, ...]:
+        return tuple(limit for one in self.ranges for limit in one.limits)
+
+    @property
+    def settled(self) -> tuple[Expr, ...]:
+        """The conditions that its limits make sure of."""
+        return tuple(one.condition for one in self.ranges if one.is_exact)
 
 
 @dataclass(frozen=True)

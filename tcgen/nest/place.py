@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from tcgen.nest.lattice import ALWAYS, Lattice
-from tcgen.nest.nodes import Fiber
+from tcgen.nest.nodes import Fiber, Loop
 from tcgen.notation.nodes import Access, Call, Expr, Index, Reduce
 from tcgen.notation.sparsity import fold_presence, is_sparse
 from tcgen.plan.graph import reached
@@ -34,11 +34,12 @@ class Place:
 
         return fold_presence(expr, leaf, Lattice.all_of, Lattice.any_of).given(dict.fromkeys(self.present, True))
 
-    def inside(self, index: Index, domain: Expr, versions: int) -> Place:
+    def inside(self, loop: Loop, versions: int) -> Place:
         """In the body of a loop, which makes so many versions of it."""
+        index, domain = loop.index, loop.domain
         inner = replace(self, bound=(*self.bound, index), versions=self.versions // versions)
         sure = (atom for atom in inner.presence(domain).required if not (isinstance(atom, Expr) and index in atom.free))
-        return replace(inner, present=self.present.union(sure))
+        return replace(inner, present=self.present.union(sure, loop.settled))
 
     def home(self, fiber: Fiber) -> tuple[Index, ...]:
         """The loops that it takes to know the fiber."""

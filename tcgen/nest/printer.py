@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from tcgen.nest.lattice import Lattice
-from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, Nest, Reduction, UnlessSkewed, Walk, When
+from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, Nest, Range, Reduction, UnlessSkewed, Walk, When
 from tcgen.notation.nodes import Expr
 from tcgen.notation.printer import show_subscript
 from tcgen.plan.nodes import Plan
@@ -39,7 +39,9 @@ def _chain(verb: str, loops: tuple[Loop, ...], plan: Plan) -> Iterator[str]:
     if not loops:
         return
     loop, lattice = loops[0], named(loops[0].lattice, plan)
-    forms = [str(loop.form)] if loop.form else []
+    forms = [f"limited by {' and '.join(_atom(one, plan) for one in loop.ranges)}"] if loop.ranges else []
+    if loop.form:
+        forms.append(str(loop.form))
     if loop.partial_sum:
         forms.append(f"in partial sums of {loop.partial_sum}")
     yield f"{verb} {loop.index.name}: {', '.join([_walk(loop.walk, loop, plan), *forms])}"
@@ -67,7 +69,9 @@ def _walk(walk: Walk, loop: Loop, plan: Plan) -> str:
     return "never runs"
 
 
-def _atom(atom: Fiber | Expr, plan: Plan) -> str:
+def _atom(atom: Fiber | Range | Expr, plan: Plan) -> str:
+    if isinstance(atom, Range):
+        return show_planned(atom.condition.children[0], plan)
     if isinstance(atom, Fiber):
         return f"{plan.names[atom.tensor]}[{','.join(map(show_subscript, atom.subscripts))}]"
     return show_planned(atom, plan)

@@ -43,7 +43,7 @@ def _chain(
     for depth, (index, demand) in enumerate(zip(indices, demands)):
         loop = walked_loop(place, index, *demand)
         computed = [demand.domain, *([extra[depth]] if extra and depth in extra else [])]
-        reductions, place = _reductions(place.inside(index, demand.domain, versions_of(loop.walk)), computed)
+        reductions, place = _reductions(place.inside(loop, versions_of(loop.walk)), computed)
         loops.append(replace(loop, reductions=reductions))
     return tuple(loops)
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tcgen.nest.lattice import ALWAYS, NEVER, Lattice
-from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, UnlessSkewed, Walk, When
+from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, Range, UnlessSkewed, Walk, When
 from tcgen.nest.place import Place, is_new_in
 from tcgen.nest.prefetch import with_prefetches
+from tcgen.notation.conditions import solved
 from tcgen.notation.nodes import Access, Expr, Index
 from tcgen.notation.sparsity import fold_presence
 from tcgen.plan.graph import walked_level
@@ -24,9 +25,11 @@ def walked_loop(place: Place, index: Index, domain: Expr, is_ordered: bool, scat
         for access in domain.accesses
         if (level := walked_level(access, place.bound, index)) is not None
     }
-    fibers, lattice = tuple(dict.fromkeys(walks.values())), _lattice(place, domain, walks)
+    fibers, lattice = tuple(dict.fromkeys(walks.values())), _lattice(place, index, domain, walks)
+    ranges = tuple(atom for atom in lattice.required if isinstance(atom, Range))
+    lattice = lattice.given(dict.fromkeys(ranges, True))
     looked_up = frozenset(fiber for fiber in fibers if _is_worth_a_table(place, fiber))
-    loop = Loop(index, domain, lattice, fibers, looked_up, None, is_ordered)
+    loop = Loop(index, domain, ranges, lattice, fibers, looked_up, None, is_ordered)
     return replace(loop, walk=_Choice(place, loop, scattered).walk(lattice, place.versions))
 
 
@@ -40,11 +43,15 @@ def versions_of(walk: Walk) -> int:
     return 1
 
 
-def _lattice(place: Place, domain: Expr, walks: Mapping[Access, Fiber]) -> Lattice:
+def _lattice(place: Place, index: Index, domain: Expr, walks: Mapping[Access, Fiber]) -> Lattice:
+    steering = {*walks, *(node for node in domain.nodes if solved(node, index, place.bound))}
+
     def leaf(node: Expr) -> Lattice | None:
         if isinstance(node, Access) and node in walks:
             return Lattice.of(walks[node])
-        if not any(access in walks for access in node.accesses):
+        if solution := solved(node, index, place.bound):
+            return Lattice.of(Range(node, *solution))
+        if steering.isdisjoint(node.nodes):
             presence = place.presence(node)
             return presence if presence in (ALWAYS, NEVER) else Lattice.of(node)
         return None
@@ -72,7 +79,7 @@ class _Choice:
         if parts and versions > 1 and without != NEVER:
             stored = Leap(lattice) if parts[1:] else self.walk(lattice.given({parts[0]: True}), versions // 2)
             return When(parts, stored, self.walk(without, versions // 2))
-        if parts:
+        if not all(isinstance(atom, Fiber) for atom in lattice.atoms):
             return Leap(lattice)
         return Count() if lattice == ALWAYS else None if lattice == NEVER else self._over_fibers(lattice, versions)
 

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
+from tcgen.notation.conditions import is_condition
 from tcgen.notation.nodes import Access, Call, Expr, Literal, Reduce
 from tcgen.notation.operators import OPERATORS, REDUCERS, folded
 from tcgen.storage.dtypes import Number, same_number
@@ -60,7 +61,10 @@ def _derive(expr: Expr) -> Sparsity:
             return _EVERYWHERE if fill_of(pattern) is None else Sparsity(((pattern,),), fill)
         case Call("where", (condition, chosen, other)) if fill_of(condition) is not None:
             branch = chosen if fill_of(condition) else other
-            return _EVERYWHERE if fill_of(branch) is None else Sparsity(((condition, branch),), fill_of(branch))
+            if (fill := fill_of(branch)) is None:
+                return _EVERYWHERE
+            is_selection = has_fill(chosen, fill) and has_fill(other, fill) and any(map(is_condition, condition.nodes))
+            return Sparsity(((condition, branch), (chosen, other)) if is_selection else ((condition, branch),), fill)
         case Call(operator) if operator not in ("dense", "fallback"):
             return _of_operator(expr)
     return _EVERYWHERE

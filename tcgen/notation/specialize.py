@@ -8,6 +8,7 @@ import numpy as np
 
 from tcgen.errors import ArgumentError
 from tcgen.notation import adjoints, build
+from tcgen.notation.conditions import with_conditions
 from tcgen.notation.nodes import Access, Assignment, Dimension, Expr, Program, Symbol, replaced, with_symbols
 from tcgen.notation.precision import with_wide_sums
 from tcgen.notation.results import result_format
@@ -61,6 +62,7 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
                 known = Traits(known.format or model.format, model.dtype, 0)
         value = zeros.settled(tensor.name, _as_declared(value, known.dtype, name))
         format = for_order(known.format or result_format(target, with_symbols(value, fusible)), order, name)
+        value = with_conditions(value)  # they make no result sparse that was not declared so
         natural_fill = (
             target.is_whole and fill_of(replaced(value, scalars))
         ) or 0  # a negative zero becomes a plain one

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Iterable
 
 from tcgen.notation import build
-from tcgen.notation.nodes import Access, Affine, Call, Expr, Literal, Reduce, Symbol
+from tcgen.notation.conditions import is_condition
+from tcgen.notation.nodes import Access, Affine, Call, Expr, Literal, Reduce, Symbol, replaced
 from tcgen.notation.operators import OPERATORS
-from tcgen.notation.sparsity import fill_of, fold_presence, sparsity
+from tcgen.notation.sparsity import fill_of, fold_presence, has_fill, sparsity
 from tcgen.storage.dtypes import BOOL
 
 _TRUE, _FALSE = Literal(True, BOOL), Literal(False, BOOL)
@@ -52,6 +53,30 @@ def sole_pattern(expr: Expr) -> Access | None:
 def is_stored_by_value(expr: Expr) -> bool:
     """Whether it takes more than the operands' patterns to tell where `expr` is stored."""
     return any(isinstance(node, Call) and node.operator == "pruned" for node in pattern_of(expr).nodes)
+
+
+def with_patterns_kept(expr: Expr) -> Expr:
+    """For a sparse result. A sparse factor that has all the indices of a condition beside it keeps its pattern."""
+    if not any(map(is_condition, expr.nodes)) or (isinstance(expr, Call) and expr.operator == "pruned"):
+        return expr
+    factors = _factors(expr)
+    sparse = [
+        factor for factor in factors if has_fill(factor, 0) and any(a.tensor.sparse_depth for a in factor.accesses)
+    ]
+    conditions = (node for factor in factors if factor not in sparse for node in factor.nodes if is_condition(node))
+    covered = [node for node in conditions if any(node.free <= factor.free & expr.free for factor in sparse)]
+    if covered:
+        return build.masked(pattern_of(replaced(expr, {node: build.dense(node) for node in covered})), expr, 0)
+    return expr.rebuilt(with_patterns_kept) if isinstance(expr, Call) else expr
+
+
+def _factors(expr: Expr) -> list[Expr]:
+    match expr:
+        case Call("multiply" | "logical_and" | "bitwise_and" | "cast" | "negative", arguments):
+            return [factor for argument in arguments for factor in _factors(argument)]
+        case Call("divide", (inner, _)) | Reduce("sum", _, inner):
+            return _factors(inner)
+    return [expr]
 
 
 def without_idle_masks(expr: Expr, masks: Collection[Symbol], observed: bool) -> Expr:

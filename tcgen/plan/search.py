@@ -27,7 +27,7 @@ from tcgen.plan.expansions import expanded
 from tcgen.plan.gaps import with_false_skipped, with_gaps_skipped
 from tcgen.plan.ledger import Ledger, own_indices
 from tcgen.plan.orders import EFFORT, OrderSearch, Schedule
-from tcgen.plan.patterns import pattern_of, sole_pattern, without_idle_masks
+from tcgen.plan.patterns import pattern_of, sole_pattern, with_patterns_kept, without_idle_masks
 from tcgen.plan.products import Contraction
 from tcgen.plan.rewrites import Split, scalar_reduction, splits, with_long_way_gated
 from tcgen.plan.statistics import Statistics
@@ -49,7 +49,10 @@ class Search:
 
     def assign(self, target: Access, value: Expr, is_output: bool) -> Symbol:
         """Plans `target = value`, and gives the target with its final index types."""
-        value = value if target.tensor.sparse_depth or not target.is_whole else with_false_skipped(value)
+        if target.tensor.sparse_depth:
+            value = with_patterns_kept(value)
+        elif target.is_whole:
+            value = with_false_skipped(value)
         return self.ledger.record(self._best(target, with_gaps_skipped(value)), is_output)
 
     def keep(self, value: Expr) -> Expr:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Collection, Hashable, Iterable
 from typing import NamedTuple
 
+from tcgen.notation.conditions import Limit, solved, width
 from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Symbol
 from tcgen.notation.sparsity import fold_presence
 from tcgen.notation.specialize import TypedProgram
@@ -21,6 +22,7 @@ SURVIVAL = 0.25  # the share of a fiber's entries that another fiber also has
 class _Walk(NamedTuple):
     visits: float
     needed: frozenset[Hashable] = frozenset()  # the short fibers that must all hold a coordinate
+    limits: frozenset[Limit] = frozenset()
 
 
 class Statistics:
@@ -78,6 +80,11 @@ class Statistics:
             entries /= fanouts[n]
         self._fanouts[tensor] = fanouts
 
+    def within(self, limits: Collection[Limit], index: Index) -> float:
+        """How many coordinates a loop with these limits has."""
+        size = self.size(index.dimension)
+        return min(width(limits, FIBER) or size, size / 2) if limits else size
+
     def trips(self, expr: Expr, bound: Collection[Index], index: Index) -> tuple[float, float]:
         """How many coordinates a loop over `index` visits, and at how many of them `expr` may be stored."""
         size = self.size(index.dimension)
@@ -88,15 +95,18 @@ class Statistics:
             if isinstance(node, Access) and (level := walked_level(node, bound, index)) is not None:
                 fanout = self.fanouts(node.tensor)[level]
                 return _Walk(fanout, frozenset([node.path(level + 1)] if fanout < size / 2 else []))
+            if solution := solved(node, index, bound):
+                return _Walk(self.within(solution.limits, index), limits=frozenset(solution.limits))
             return _Walk(size) if isinstance(node, Access) else None
 
         def all_of(parts: Iterable[_Walk]) -> _Walk:
-            visits, needed = zip(_Walk(size), *parts)
-            return _Walk(min(visits), frozenset().union(*needed))
+            visits, needed, limits = zip(_Walk(size), *parts)
+            together = frozenset().union(*limits)
+            return _Walk(min(*visits, self.within(together, index)), frozenset().union(*needed), together)
 
         def any_of(parts: Iterable[_Walk]) -> _Walk:
             real = list(dict.fromkeys(part for part in parts if part.visits))
             return real[0] if len(real) == 1 else _Walk(min(size, sum(part.visits for part in real)))
 
-        visits, needed = fold_presence(expr, leaf, all_of, any_of)
+        visits, needed, _ = fold_presence(expr, leaf, all_of, any_of)
         return visits, visits * (SURVIVAL if len(needed) > 1 else 1)

@@ -9,11 +9,12 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
+from tcgen.notation.conditions import Limit, solved, width
 from tcgen.notation.nodes import Access, Call, Expr, Index, Reduce, Symbol
 from tcgen.notation.sparsity import fold_presence
 from tcgen.plan.graph import walked_level
 from tcgen.plan.nodes import Count, Monomial, Polynomial, Quantity, Stage
-from tcgen.plan.statistics import Statistics
+from tcgen.plan.statistics import FIBER, Statistics
 
 
 def work_of(stage: Stage, statistics: Statistics) -> Polynomial:
@@ -30,10 +31,17 @@ def work_of(stage: Stage, statistics: Statistics) -> Polynomial:
     def trips(expr: Expr, bound: tuple[Index, ...], index: Index) -> Polynomial:
         everywhere: Polynomial = [((index.dimension, 1),)]
 
+        def is_narrow(own: tuple[Limit, ...]) -> bool:
+            """Whether, with the other conditions, they leave a few coordinates whatever the sizes."""
+            others = (limit for node in expr.nodes if (found := solved(node, index, bound)) for limit in found.limits)
+            return any((width([*own, other], math.inf) or math.inf) <= FIBER for other in others)
+
         def leaf(node: Expr) -> Polynomial | None:
             if isinstance(node, Access):
                 level = walked_level(node, bound, index)
                 return everywhere if level is None else [_fanout(node.tensor, level)]
+            if (solution := solved(node, index, bound)) and is_narrow(solution.limits):
+                return [()]
             return [] if isinstance(node, Call) and node.operator == "unlikely" else None
 
         def any_of(parts: Iterable[Polynomial]) -> Polynomial:
