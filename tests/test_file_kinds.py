@@ -115,6 +115,11 @@ class TestBrokenFiles:
             ("a.rua", RUA.replace("RUA", "RSA"), "square"),
             ("a.rua", RUA.replace("2E12.3", "2A12"), "line 4: expected formats"),
             ("a.psa", boeing("PSA", (2, 2), 2, "(4I2) (4I2)", " 1 2 3\n 2 1\n"), r"both \(2, 1\) and \(1, 2\)"),
+            (
+                "a.rra",
+                boeing("rra", (2, 1), 2, "(9i8) (9i8) (8f10.3)", "1 3\n1 2\n2 0.5\n"),
+                "line 7: '2' has no point",
+            ),
             ("a.pua", boeing("PUA", (1, 10**12), 10**12, "(2I2) (2I2)", " 1 2\n"), "ends after 2"),
             ("a.edges", "alice bob\nbob carol\n", "line 2: 'bob' is not an integer"),
             ("a.edges", "0 1\n1 2 5\n", "line 2"),

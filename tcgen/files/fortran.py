@@ -17,6 +17,7 @@ _FORMAT = re.compile(
 )
 _REAL = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[EDQ]([+-]?[0-9]{1,5})|([+-][0-9]{1,5}))?", re.IGNORECASE)
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
+_POINTLESS = re.compile(r"[+-]?0*[1-9][^.]*")
 _BLANK_SIGN = re.compile(r"(?<=[0-9.][EDQedq])[ \t](?=[0-9])")
 _BATCH = 1 << 16
 
@@ -55,11 +56,12 @@ def read_numbers(lines: Lines, format: FortranFormat, count: int, role: str) -> 
         if line is None:
             raise lines.error(None, f"the header promises {count} {role}, but the file ends after {seen}")
         fields = _fields(lines, line, format, min(format.per_line, count - seen), role)
-        # Programs in C state a format and then write "2" freely, in no columns. That has no implied point.
-        is_in_columns = "\t" in line.text or len(line.text.rstrip("\n")) >= format.margin + len(fields) * format.width
-        followed = format if is_in_columns else format._replace(decimals=0)
+        # Programs in C state a format and then write "2" in no columns at all, which Fortran could take for 0.002.
+        is_loose = format.decimals and len(line.text.rstrip("\n")) < format.margin + len(fields) * format.width
+        if is_loose and (bare := next(filter(_POINTLESS.fullmatch, fields), None)):
+            raise lines.error(line.number, f"{quoted(bare)} has no point, nor the columns that would imply one")
         try:
-            batch += [convert(field, followed) for field in fields]
+            batch += [convert(field, format) for field in fields]
         except ValueError as error:
             raise lines.error(line.number, f"among the {role}, {error}") from None
         first, seen = first or line.number, seen + len(fields)
