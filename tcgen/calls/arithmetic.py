@@ -32,7 +32,8 @@ class Arithmetic(Generic[K]):
         program = recipe.program
         self._recipe, self._kernel_of = recipe, kernel_of
         self._names = [operand.name for operand in program.operands]
-        self._allowed, self._required = set(self._names), set(self._names) - recipe.accumulators.keys()
+        self._allowed = set(self._names)
+        self._required = self._allowed - recipe.accumulators.keys() - recipe.starts.keys()
         weak = self._required - recipe.dtypes.keys() - dict(program.seeds).keys()
         with exclusively():
             parts = _parts(recipe, {o.name for o in program.operands if o.name in weak and not o.shape})

@@ -47,12 +47,20 @@ def extras_of(recipe: Recipe, out: Any, sizes: Any) -> tuple[Any, ...]:
 
 
 def with_updated(recipe: Recipe, given: dict[str, Any], out: Any) -> dict[str, Any]:
-    """What `+=` adds to comes from `out`."""
+    """What `+=` adds to comes from `out`, and so does a recurrence's starting value unless it is given."""
     for name, n in recipe.accumulators.items():
         before = listed(recipe, out)[n]
         if before is None or given.get(name, before) is not before:
             raise ArgumentError(f"+= adds to {name}, so pass that as out=, and not under its own name")
         given = given | {name: before}
+    for name, n in recipe.starts.items():
+        if name not in given:
+            if (start := listed(recipe, out)[n]) is None:
+                raise ArgumentError(
+                    f"the recurrence for {name} may read an element before it has written it, so it needs a starting "
+                    f"value; pass that as the operand {name}, or as out"
+                )
+            given = given | {name: start}
     return given
 
 

@@ -21,6 +21,7 @@ from tcgen.compiler import exclusively
 from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError, ShapeError
 from tcgen.notation.nodes import Symbol
+from tcgen.notation.recurrences import recurrences_of
 from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits, specialize
 from tcgen.notation.types import WEAK_TYPES
@@ -30,6 +31,11 @@ from tcgen.threads import checked_threads
 
 def lazy_call(recipe: Recipe, given: Mapping[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
     program = recipe.program
+    if recurrences := recurrences_of(program):
+        name = recurrences[0][0].tensor.written_name
+        raise ArgumentError(
+            f"the recurrence for {name} runs step after step, and so takes no Dask operand; compute that first"
+        )
     if out is not None or any(output.written_name in program.updated for output in program.outputs):
         raise ArgumentError(
             "with a Dask operand the result is a new, lazy array, so there is no out= and no += to a result; "

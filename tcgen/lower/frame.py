@@ -52,6 +52,9 @@ class Frame:
         for output in plan.program.outputs:
             if before := plan.overwritten(output):
                 self._arrays[before] = self.arrays(output)
+        for start in (stage.sweep.start for stage in plan.stages if stage.sweep and stage.sweep.start):
+            if (final := plan.last_version(start)) is not start:
+                self._arrays[start] = self.arrays(final)
 
     @property
     def variables(self) -> list[Var]:

@@ -91,6 +91,15 @@ class Traversal:
 
     def in_form(self, statement: cn.For, followers: Followers) -> cn.For:
         """With the form that the nest chose. A version of the loop that moves other positions along has none."""
+        if self.loop.is_descending:
+            statement = _reversed(statement)
         if self.loop.is_ordered or any(isinstance(way, Walker) for way in followers.values()):
             return replace(statement, shape=cn.Shape.ORDERED)
         return replace(statement, form=self.loop.form, partial_sum=self.loop.partial_sum)
+
+
+def _reversed(loop: cn.For) -> cn.For:
+    assert loop.start
+    done = cn.Var(f"{loop.variable.name}_done")
+    now = cn.Declare(loop.variable, c.subtract(c.subtract(loop.stop, 1), done))
+    return cn.For(done, c.ZERO, c.subtract(loop.stop, loop.start), (now, *loop.body))

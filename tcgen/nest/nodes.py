@@ -109,6 +109,7 @@ class Loop:
     reductions: tuple[Reduction, ...] = ()  # that it binds the last index of
     form: Form | None = None
     partial_sum: int = 0  # the terms of each sum in single precision, if it does not add each in double
+    is_descending: bool = False
 
     @property
     def limits(self) -> tuple[Limit, ...]:
@@ -135,11 +136,12 @@ class Sharing(Enum):
     APPENDING = "each appends from where the counts of those before it end"
     WORKSPACES = "each thread has a workspace of its own"
     COUNTS = "each counts its own entries of every fiber"
+    LANES = "each runs through all the steps for elements of its own"
 
 
 @dataclass(frozen=True)
 class Threads:
-    """The outermost loop is cut into parts, with equally many of the entries of the `guides`."""
+    """A loop, as a rule the outermost, is cut into parts, with equally many of the entries of the `guides`."""
 
     index: Index
     sharing: Sharing
@@ -163,6 +165,8 @@ class Nest:
     presence: Expr | None  # whether a position in the last sparse level of an appended target has anything under it
     sampled: Fiber | None  # whose coordinates show whether neighbouring fibers of the target should share a bucket
     knows_workspace: bool  # the loops have one version for a dense workspace, and one for a hashed one
+    steps: tuple[Loop, ...] = ()  # of a recurrence: they stand for its first loops, and threads start inside them
+    slices: tuple[Nest, ...] = ()  # that each of those steps runs first
 
     @property
     def all_loops(self) -> list[Loop]:

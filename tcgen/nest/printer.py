@@ -8,12 +8,17 @@ from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, Nest, Rang
 from tcgen.notation.nodes import Expr
 from tcgen.notation.printer import show_subscript
 from tcgen.plan.nodes import Plan
-from tcgen.plan.printer import show_planned
+from tcgen.plan.printer import show_planned, show_stage
 
 LISTED_ATOMS = 4  # the points of a larger lattice are too many to list
 
 
 def show_nest(nest: Nest, plan: Plan) -> Iterator[str]:
+    if sweep := nest.stage.sweep:
+        yield f"dependence: carried by {', '.join(index.name for index in sweep.steps) or 'no loop'}"
+    for one in nest.slices:
+        yield f"first in each step: {show_stage(one.stage, plan)}"
+        yield from (f"  {line}" for line in show_nest(one, plan))
     yield from _reductions(nest.reductions, plan)
     yield from _chain("for", nest.loops, plan)
     threads = nest.threads
@@ -40,6 +45,8 @@ def _chain(verb: str, loops: tuple[Loop, ...], plan: Plan) -> Iterator[str]:
         return
     loop, lattice = loops[0], named(loops[0].lattice, plan)
     forms = [f"limited by {' and '.join(_atom(one, plan) for one in loop.ranges)}"] if loop.ranges else []
+    if loop.is_descending:
+        forms.append("descending")
     if loop.form:
         forms.append(str(loop.form))
     if loop.partial_sum:

@@ -6,12 +6,13 @@ from dataclasses import replace
 from tcgen.nest.forms import with_forms
 from tcgen.nest.nodes import Loop, Nest, Reduction
 from tcgen.nest.place import Place
+from tcgen.nest.steps import as_step, threads_on_lanes, where_steps_run
 from tcgen.nest.targets import Demand, clearing_of, demands_of, presence_of, sampled_for_buckets, threads_of
 from tcgen.nest.walks import versions_of, walked_loop
 from tcgen.notation.nodes import Expr, Index, Reduce
 from tcgen.notation.operators import REDUCERS
 from tcgen.plan.expansions import likely_children
-from tcgen.plan.nodes import Plan, Stage, Writer
+from tcgen.plan.nodes import Plan, Stage, Sweep, Writer
 
 
 def nests_of(plan: Plan) -> tuple[Nest, ...]:
@@ -19,6 +20,8 @@ def nests_of(plan: Plan) -> tuple[Nest, ...]:
 
 
 def _nest(stage: Stage, is_portable: bool) -> Nest:
+    if stage.sweep:
+        return _recurrence(stage, stage.sweep, is_portable)
     presence, depth = presence_of(stage), stage.target.tensor.sparse_depth
     reductions, place = _reductions(Place(is_portable), [stage.value])
     extra = {depth - 1: presence} if presence else {}
@@ -32,6 +35,29 @@ def _nest(stage: Stage, is_portable: bool) -> Nest:
         None if is_portable else sampled_for_buckets(stage),
         knows_workspace=stage.writer is Writer.WORKSPACE and not is_portable,
     )
+    return nest if is_portable else with_forms(nest)
+
+
+def _recurrence(stage: Stage, sweep: Sweep, is_portable: bool) -> Nest:
+    """No loop skips an element of the target, and those that carry the dependence take no form."""
+
+    def chain(place: Place, indices: Sequence[Index], domain: Expr) -> tuple[Loop, ...]:
+        demands = [Demand(domain, index in sweep.steps) for index in indices]
+        return tuple(as_step(loop, sweep) for loop in _chain(place, indices, demands))
+
+    reductions, place = _reductions(Place(is_portable), [stage.value])
+    nest = Nest(stage, reductions, chain(place, stage.loops, stage.value), None, None, None, None, False)
+    if sweep.is_stepwise:
+        count = len(sweep.steps)
+        slices = (_recurrence(one, sweep._replace(slices=()), is_portable) for one in sweep.slices)
+        nest = replace(
+            nest,
+            threads=threads_of(replace(stage, loops=stage.loops[count:], writer=Writer.DENSE)),
+            steps=chain(Place(is_portable), sweep.steps, where_steps_run(stage)),
+            slices=tuple(slices),
+        )
+    else:
+        nest = replace(nest, threads=threads_on_lanes(stage, sweep))
     return nest if is_portable else with_forms(nest)
 
 

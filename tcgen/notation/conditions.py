@@ -71,7 +71,7 @@ def solved(condition: Expr, index: Index, bound: Collection[Index]) -> Solution 
 def _solution(comparison: Call, index: Index) -> Solution | None:
     if comparison.operator == "not_equal" or comparison.arguments[0].type != INT64:
         return None
-    left, right = map(_linear, comparison.arguments)
+    left, right = map(linear, comparison.arguments)
     rise, fall = right.plus(left, -1), left.plus(right, -1)
     forms = {
         "less": [rise.plus(Linear((), -1))],
@@ -98,29 +98,29 @@ def _limits(form: Linear, index: Index) -> list[Limit | None]:
     rest = form.plus(Linear(((term, factor),)), -1)
     match term:
         case Call("abs", (argument,)) if factor < 0:
-            forms = [rest.plus(_linear(argument), sign * factor) for sign in (1, -1)]
+            forms = [rest.plus(linear(argument), sign * factor) for sign in (1, -1)]
         case Call("minimum" | "maximum" as operator, arguments) if (factor > 0) == (operator == "minimum"):
-            forms = [rest.plus(_linear(argument), factor) for argument in arguments]
+            forms = [rest.plus(linear(argument), factor) for argument in arguments]
         case Call("floor_divide", (argument, Literal(int(divisor)))) if divisor > 0 and abs(factor) == 1:
             slack = Linear((), divisor - 1 if factor < 0 else 0)
-            forms = [slack.plus(rest, divisor).plus(_linear(argument), factor)]
+            forms = [slack.plus(rest, divisor).plus(linear(argument), factor)]
         case _:
             return [None]
     return [limit for part in forms for limit in _limits(part, index)]
 
 
-def _linear(expr: Expr) -> Linear:
+def linear(expr: Expr) -> Linear:
     match expr:
         case Literal(int(value)):
             return Linear((), value)
         case Coordinate(form) if not form.bare:
             return Linear(tuple((Coordinate(Affine.of(index)), times) for index, times in form.terms), form.offset)
         case Call("add" | "subtract" as operator, (left, right)):
-            return _linear(left).plus(_linear(right), 1 if operator == "add" else -1)
+            return linear(left).plus(linear(right), 1 if operator == "add" else -1)
         case Call("negative", (argument,)):
-            return Linear().plus(_linear(argument), -1)
+            return Linear().plus(linear(argument), -1)
         case Call("multiply", (Literal(int(times)), other) | (other, Literal(int(times)))):
-            return Linear().plus(_linear(other), times)
+            return Linear().plus(linear(other), times)
     return Linear(((expr, 1),))
 
 

@@ -234,6 +234,33 @@ class Reduce(Expr):
         return Reduce(self.reducer, self.indices, change(self.body))
 
 
+class Step(NamedTuple):
+    """One loop of a recurrence, which runs in order through a mode of its target."""
+
+    mode: int
+    is_descending: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Recurrence(Expr):
+    """Always the whole value of an assignment. `body` reads that assignment's target, as the earlier steps left it."""
+
+    steps: tuple[Step, ...]
+    body: Expr
+    start: Expr | None  # with the target's subscripts; None only if every element is written before it is read
+
+    @property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.body, self.start) if self.start else (self.body,)
+
+    @property
+    def type(self) -> DType:
+        return self.body.type
+
+    def rebuilt(self, change: Callable[[Expr], Expr]) -> Expr:
+        return Recurrence(self.steps, change(self.body), self.start and change(self.start))
+
+
 @dataclass(frozen=True)
 class Assignment:
     """Users subscript a target with bare indices. A gradient may use affine forms; values that then meet are added."""

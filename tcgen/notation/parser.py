@@ -19,6 +19,7 @@ from tcgen.notation.nodes import (
     Literal,
     Reduce,
     Size,
+    Step,
     Symbol,
     transformed,
 )
@@ -44,7 +45,7 @@ _TOKEN = re.compile(
     r"(?P<space>[^\S\n]+|\#[^\n]*|\ufeff)"
     r"|(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?:j(?!\w))?)"
     r"|(?P<name>(?:\w|[^\x00-\x7f\s])+)"
-    r"|(?P<mark>\*\*|//|[-<>=!+]=|[-+*/%&|^<>=()\[\],;.\n])"
+    r"|(?P<mark>\*\*|//|[-<>=!+]=|[-+*/%&|^<>=()\[\],:;.\n])"
     r"|(?P<stray>.)"
 )
 
@@ -61,6 +62,7 @@ class Statement:
     value: Expr
     update: str | None  # the operator of `+=` or `-=`
     places: Mapping[str, int]  # where in the text each name first stands bare, as an index does
+    steps: tuple[Step, ...] = ()  # of a recurrence
 
 
 def parse(text: str) -> list[Statement]:
@@ -121,7 +123,7 @@ class _Parser:
             if token.kind == "stray" or (token.kind == "name" and not token.text.isidentifier()):
                 self.fail(f"{quoted(token.text)} has no meaning here", token)
             open_brackets += (token.text in _CLOSING) - (token.text in _CLOSING.values())
-            unfinished = open_brackets > 0 or bool(tokens and tokens[-1].text in (*PRECEDENCE, "=", *UPDATES))
+            unfinished = open_brackets > 0 or bool(tokens and tokens[-1].text in (*PRECEDENCE, "=", ":", *UPDATES))
             if not (token.text == "\n" and unfinished):
                 tokens.append(token)
         return [*tokens, Token("end", "", len(self.text.rstrip()))]
@@ -155,6 +157,7 @@ class _Parser:
 
     def statement(self) -> Statement:
         self.indices, self.bare_names, self.sized_names = set(), {}, {}
+        loops = self.loops()
         name = self.name("the name of a result")
         target = self.access(name)
         if not all(subscript.bare for subscript in target.subscripts):
@@ -164,7 +167,27 @@ class _Parser:
         if len(self.indices) > MAX_INDICES:
             self.fail(f"this assignment has {len(self.indices)} indices; the limit is {MAX_INDICES}", name)
         places = {name: token.at for name, token in self.bare_names.items()}
-        return Statement(target, value, UPDATES.get(sign), places)
+        return Statement(target, value, UPDATES.get(sign), places, self.steps(loops, target, name))
+
+    def loops(self) -> list[tuple[Token, bool]]:
+        """Those of `for i, j descending:`. Before anything but a name, `for` is the name of a tensor."""
+        if not self.after_next.isidentifier() or not self.take("for"):
+            return []
+        loops: list[tuple[Token, bool]] = []
+        while not loops or self.take(","):
+            loops.append((self.name("an index"), bool(self.take("descending"))))
+        return loops if self.take(":") else self.expected("'descending', ',' or ':'")
+
+    def steps(self, loops: list[tuple[Token, bool]], target: Access, result: Token) -> tuple[Step, ...]:
+        names = [subscript.bare and subscript.bare.name for subscript in target.subscripts]
+        if loops and (None in names or len(set(names)) < len(names)):
+            self.fail(f"in a recurrence, the subscripts of the result {result.text} must be distinct indices", result)
+        for n, (index, _) in enumerate(loops):
+            if index.text not in names:
+                self.fail(f"a recurrence runs through indices of its result, and {index.text} is not one", index)
+            if any(index.text == earlier.text for earlier, _ in loops[:n]):
+                self.fail(f"this recurrence already runs through {index.text}", index)
+        return tuple(Step(names.index(index.text), is_descending) for index, is_descending in loops)
 
     def resolved(self, node: Expr) -> Expr:
         """Turns a bare name that is not an index of the statement into a scalar."""

@@ -1,6 +1,6 @@
 """Expression trees back to index notation."""
 
-from tcgen.notation.nodes import Access, Affine, Assignment, Call, Coordinate, Expr, Literal, Reduce, Size
+from tcgen.notation.nodes import Access, Affine, Assignment, Call, Coordinate, Expr, Literal, Recurrence, Reduce, Size
 from tcgen.notation.operators import OPERATORS
 from tcgen.notation.parser import PRECEDENCE, SIGN_PRECEDENCE, is_built_in
 
@@ -26,6 +26,8 @@ def show(expr: Expr, context: int = 0) -> str:
             if is_built_in(tensor.name):
                 return f"{tensor.name}[{listed}]"
             return f"{tensor.name}({listed})" if subscripts else tensor.name
+        case Recurrence(_, body):
+            return show(body, context)
         case Reduce(reducer, indices, body):
             return f"{reducer}({', '.join([*(index.name for index in indices), show(body)])})"
         case Call("negative", (argument,)):
@@ -41,4 +43,7 @@ def show(expr: Expr, context: int = 0) -> str:
 
 
 def show_assignment(assignment: Assignment) -> str:
-    return f"{show(assignment.target)} = {show(assignment.value)}"
+    target, value = assignment.target, assignment.value
+    steps = value.steps if isinstance(value, Recurrence) else ()
+    loops = [show_subscript(target.subscripts[mode]) + (" descending" if down else "") for mode, down in steps]
+    return (f"for {', '.join(loops)}: " if loops else "") + f"{show(target)} = {show(value)}"

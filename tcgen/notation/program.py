@@ -15,6 +15,7 @@ from tcgen.notation.nodes import (
     Expr,
     Index,
     Program,
+    Recurrence,
     Reduce,
     Size,
     Symbol,
@@ -26,6 +27,7 @@ from tcgen.notation.nodes import (
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.parser import Statement, parse, pointed
 from tcgen.notation.printer import show
+from tcgen.notation.recurrences import recurrence_of, versioned
 from tcgen.notation.sums import other_reading, with_sums
 
 
@@ -44,10 +46,17 @@ def read_program(text: str, outputs: Sequence[str] | None = None) -> Program:
             if latest.get(name) is operands.get(name):
                 updated.append(name)
         for step in steps:
-            for access in step.value.accesses:
-                if access.tensor.name not in latest:
+            name = step.target.tensor.name
+            recurrence = statement.steps and recurrence_of(step.target, statement.steps, step.value, name in latest)
+            for access in (recurrence or step.value).accesses:
+                is_own = recurrence and not recurrence.start and access.tensor.name == name
+                if access.tensor.name not in latest and not is_own:
                     latest[access.tensor.name] = operands[access.tensor.name] = access.tensor
-            value, name = with_symbols(step.value, latest), step.target.tensor.name
+            if recurrence:
+                assignments.append(versioned(step.target, recurrence, latest))
+                latest[name] = assignments[-1].target.tensor
+                continue
+            value = with_symbols(step.value, latest)
             latest[name] = replace(step.target.tensor, name=latest[name].name + "'" if name in latest else name)
             assignments.append(Assignment(replace(step.target, tensor=latest[name]), value))
 
@@ -125,7 +134,8 @@ def _with_dimensions(program: Program) -> Program:
     for n, assignment in enumerate(program.assignments):
         for access in (assignment.target, *assignment.value.accesses):
             for mode, subscript in enumerate(access.subscripts):
-                if _fixes(subscript, access.tensor, assignment.value):
+                is_stepped = access is assignment.target and isinstance(assignment.value, Recurrence)
+                if is_stepped or _fixes(subscript, access.tensor, assignment.value):
                     dimensions.join((n, subscript.bare), (access.tensor, mode))
                 else:
                     loose.append((n, access.tensor, mode, subscript))

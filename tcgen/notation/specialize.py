@@ -9,10 +9,22 @@ import numpy as np
 from tcgen.errors import ArgumentError
 from tcgen.notation import adjoints, build
 from tcgen.notation.conditions import with_conditions
-from tcgen.notation.nodes import Access, Assignment, Dimension, Expr, Program, Symbol, replaced, with_symbols
+from tcgen.notation.nodes import (
+    Access,
+    Assignment,
+    Dimension,
+    Expr,
+    Program,
+    Recurrence,
+    Symbol,
+    replaced,
+    with_symbols,
+)
 from tcgen.notation.precision import with_wide_sums
+from tcgen.notation.recurrences import starts_of
 from tcgen.notation.results import result_format
 from tcgen.notation.sparsity import fill_of
+from tcgen.notation.states import check_requirements, is_as_declared, state_of
 from tcgen.notation.types import Typer
 from tcgen.notation.zeros import Zeros
 from tcgen.storage.dtypes import FLOAT64, INT32, DType, Number, fill_value_of
@@ -48,13 +60,26 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
     adjoints.check_operands(program, symbols)
     scalars: dict[Expr, Expr] = {}  # temporaries, which have no levels to say that they may be unstored
     fusible: dict[str, Symbol] = {}  # each in the format that it would have as a result
+    starts = starts_of(program)
     for assignment in program.assignments:
         target, tensor, name = assignment.target, assignment.target.tensor, assignment.target.tensor.written_name
         known, order = traits.get(tensor.name, Traits()), len(tensor.shape)
         if name in program.updated:
             before = symbols[name]
             known = Traits(known.format or Format(str(before.format)), before.dtype, before.fill)
-        value = typer.typed(adjoints.with_real_seeds(assignment.value, program, symbols))
+        value = adjoints.with_real_seeds(assignment.value, program, symbols)
+        if isinstance(value, Recurrence):
+            state = state_of(tensor, value, typer, known.format, known.dtype)
+            is_result = is_as_declared(state, known.format, known.fill, prune and tensor in program.outputs)
+            state = symbols[tensor.name] = state if is_result else replace(state, name=f"{tensor.name}#steps")
+            body = adjoints.simplified(typer.typed(value.body)) if models else typer.typed(value.body)
+            body = with_conditions(zeros.settled(state.name, _as_declared(body, state.dtype, name)))
+            steps = Recurrence(value.steps, body, value.start and typer.typed(value.start))
+            assignments.append(Assignment(replace(target, tensor=state), steps))
+            if is_result:
+                continue
+            value = target  # a copy, into the declared format
+        value = typer.typed(value)
         value = adjoints.simplified(value) if models else value
         if model := symbols.get(models.get(tensor.name, "")):
             value = adjoints.confined(value, target, model, fusible.get(model.name, model).format)
@@ -70,7 +95,7 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
         symbol = Symbol(tensor.name, tensor.shape, value.type, format, fill)
         if tensor in program.outputs:
             value = build.pruned(value, fill) if prune and not is_dense(format) else value
-        elif known.format is None:
+        elif known.format is None and tensor.name not in starts:
             fusible[tensor.name] = symbol
             value_in_full = replaced(value, scalars)
             scalars |= {} if order else {Access(symbol, ()): value_in_full}
@@ -87,6 +112,7 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
         outputs=tuple(symbols[output.name] for output in program.outputs),
         requirements=typer.all_requirements(program.requirements),
     )
+    check_requirements(typed)
     vast = frozenset(name for name, known in traits.items() if known.is_vast)
     constants = {o.shape[o.levels[-1].mode]: w for o in typed.operands if (w := traits.get(o.name, Traits()).width)}
     return TypedProgram(typed, frozenset(fusible), tuple(typer.narrowed), vast, constants)

@@ -1,5 +1,7 @@
 """A plan: the stages that compute a program, each one loop nest that writes one tensor."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
@@ -33,10 +35,11 @@ class Writer(Enum):
     WORKSPACE = "counted, then gathered fiber by fiber in a workspace"
     BUCKETS = "counted for each fiber, then dealt into place"
     LIST = "counted, listed in any order, then sorted"
+    STEPS = "updated in place, step by step"
 
     @property
     def counts_first(self) -> bool:
-        return self not in (Writer.DENSE, Writer.SHARED)
+        return self not in (Writer.DENSE, Writer.SHARED, Writer.STEPS)
 
 
 class Refusal(NamedTuple):
@@ -44,6 +47,17 @@ class Refusal(NamedTuple):
 
     broken: Symbol  # a scalar, which an earlier stage wrote
     requirement: int  # its place among the program's
+
+
+class Sweep(NamedTuple):
+    """Marks the stage of a recurrence, whose value reads its own target."""
+
+    steps: tuple[Index, ...]  # the loops that carry the dependence, in the order that they must keep
+    descending: tuple[Index, ...]
+    lanes: tuple[Index, ...]  # threads may share one of these, and each run through all the steps
+    is_stepwise: bool  # or else the steps are the outermost loops, and threads share only what is inside one
+    start: Symbol | None = None  # of the target's type and format
+    slices: tuple[Stage, ...] = ()  # that each step runs first
 
 
 @dataclass(frozen=True)
@@ -61,10 +75,22 @@ class Stage:
     work: tuple[Monomial, ...] = ()  # how often the innermost loops run
     refusal: Refusal | None = None
     refills: bool = False  # its sparse target has its arrays and its pattern already, and only gets new values
+    sweep: Sweep | None = None
+
+    @property
+    def slices(self) -> tuple[Stage, ...]:
+        return self.sweep.slices if self.sweep else ()
+
+    @property
+    def accesses(self) -> list[Access]:
+        return [access for stage in (*self.slices, self) for access in stage.value.accesses]
 
     @property
     def reads(self) -> tuple[Symbol, ...]:
-        return tuple(dict.fromkeys(access.tensor for access in self.value.accesses))
+        """What must be computed before it."""
+        own = {stage.target.tensor for stage in (*self.slices, self)}
+        start = [self.sweep.start] if self.sweep and self.sweep.start else []
+        return tuple(dict.fromkeys([*start, *(access.tensor for access in self.accesses if access.tensor not in own)]))
 
     @property
     def written_levels(self) -> int:
@@ -107,7 +133,7 @@ class Stage:
     def can_overwrite(self, operand: Symbol) -> bool:
         """Whether it writes each element once, and reads `operand` only there."""
         reads = [access for access in self.value.accesses if access.tensor is operand]
-        writes_once = not self.reducer and self.full == self.loops and self.target.is_whole
+        writes_once = not self.reducer and not self.sweep and self.full == self.loops and self.target.is_whole
         return writes_once and all(access.subscripts == self.target.subscripts for access in reads)
 
 
@@ -122,7 +148,8 @@ class Plan:
     def names(self) -> dict[Symbol, str]:
         """A different name for each tensor: the user's where there is one."""
         found: dict[Symbol, str] = {}
-        for tensor in (*self.program.operands, *self.program.outputs, *(s.target.tensor for s in self.stages)):
+        written = (part.target.tensor for stage in self.stages for part in (*stage.slices, stage))
+        for tensor in (*self.program.operands, *self.program.outputs, *written):
             name = tensor.written_name.replace(" ", "_")
             if tensor in self.program.outputs and self.overwritten(tensor):
                 found[tensor] = name
@@ -138,11 +165,26 @@ class Plan:
 
     @property
     def has_complex_values(self) -> bool:
-        return any(node.type.kind == "c" for stage in self.stages for node in stage.value.nodes)
+        parts = (part for stage in self.stages for part in (*stage.slices, stage))
+        return any(node.type.kind == "c" for part in parts for node in part.value.nodes)
+
+    def last_version(self, tensor: Symbol) -> Symbol:
+        """What its values end up as, where recurrences that are the last to read their starts update them in place."""
+        writers = [stage for stage in self.stages if stage.target.tensor is tensor]
+        readers = [stage for stage in self.stages if tensor in stage.reads]
+        if not readers or tensor.sparse_depth or tensor in self.program.outputs or not all(s.sweep for s in writers):
+            return tensor
+        last = readers[-1]
+        if not last.sweep or last.sweep.start is not tensor or any(a.tensor is tensor for a in last.accesses):
+            return tensor
+        final = self.last_version(last.target.tensor)
+        return final if writers or (final in self.program.outputs and final.written_name == tensor.name) else tensor
 
     def overwritten(self, output: Symbol) -> Symbol | None:
-        """The dense operand of a `+=` that can be updated in place, if `output` is its new value."""
+        """The dense operand of a `+=` or a recurrence that can be updated in place, if `output` is its new value."""
         before = next((o for o in self.program.operands if o.name == output.written_name), None)
+        if before and self.last_version(before) is output:
+            return before
         if (
             not before
             or before.name not in self.program.updated

@@ -70,8 +70,14 @@ class OrderSearch:
         """For what seldom runs, and so is never worth a copy."""
         return OrderSearch(self.statistics, never_copied, self.order, self.portable)
 
-    def schedule(self, target: Access, value: Expr, may_share: Callable[[Access], bool]) -> Schedule:
-        """The cheapest stage that assigns `value` to `target`."""
+    def schedule(
+        self,
+        target: Access,
+        value: Expr,
+        may_share: Callable[[Access], bool],
+        may_follow: Callable[[tuple[Index, ...], Index], bool] = lambda bound, index: True,
+    ) -> Schedule:
+        """The cheapest stage that assigns `value` to `target`. `may_follow` says which loop may be inside others."""
 
         def search(rest: Contraction, nest: Nest, cost: float) -> None:
             if found and cost >= found[-1].cost:
@@ -84,9 +90,8 @@ class OrderSearch:
                 schedule = self._finished(target, rest, nest, cost, may_share)
                 found.extend([schedule] * (not found or schedule.cost < found[-1].cost))
                 return
-            for step_cost, inner, loop in self._steps(
-                rest, nest, [*missing, *(rest.ready if may_scatter else ())], target
-            ):
+            candidates = [i for i in (*missing, *(rest.ready if may_scatter else ())) if may_follow(bound, i)]
+            for step_cost, inner, loop in self._steps(rest, nest, candidates, target):
                 if missing == [loop.index] and (tiling := self._tiling(target, inner, nest, loop.index)):
                     tiled = replace(loop, runs=loop.runs / LANES, is_tiled=True)
                     search(tiling[1], (*nest, tiled), cost + step_cost + tiling[0])

@@ -6,10 +6,11 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from tcgen.notation.nodes import Access, Assignment, Expr, Symbol, occurrences, substituted, transformed
+from tcgen.notation.nodes import Access, Assignment, Expr, Recurrence, Symbol, occurrences, substituted, transformed
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.nodes import Plan, Refusal, Stage
+from tcgen.plan.recurrences import planned_recurrence
 from tcgen.plan.requirements import Check, with_checks
 from tcgen.plan.search import Search
 from tcgen.plan.statistics import LARGE
@@ -66,6 +67,9 @@ def _plan_assignments(typed: TypedProgram, checks: Sequence[Check], search: Sear
     for assignment in typed.program.assignments:
         target, tensor = assignment.target, assignment.target.tensor
         value = substituted(transformed(assignment.value, expanded), {})
+        if isinstance(value, Recurrence):
+            planned[tensor.name] = planned_recurrence(search, target, value, tensor in typed.program.outputs)
+            continue
         if tensor.name in typed.fusible and target.is_whole:
             is_vast = fill_of(value) is None and search.statistics.volume(tensor.shape) >= LARGE**2
             is_large = next(islice(occurrences(value), FUSED_NODES * (10 if is_vast else 1), None), None) is not None

@@ -23,7 +23,9 @@ def show_planned(expr: Expr, plan: Plan) -> str:
 
 
 def show_stage(stage: Stage, plan: Plan) -> str:
-    loops = f"for {', '.join(index.name for index in stage.loops)}: " * bool(stage.loops)
+    descending = stage.sweep.descending if stage.sweep else ()
+    names = [f"{index.name} descending" if index in descending else index.name for index in stage.loops]
+    loops = f"for {', '.join(names)}: " if names else ""
     sign = _SIGNS.get(stage.reducer, f"{stage.reducer}=")
     text = f"{loops}{show_planned(stage.target, plan)} {sign} {show_planned(stage.value, plan)}"
     return f"if {plan.names[stage.refusal.broken]}, fail with {text}" if stage.refusal else text

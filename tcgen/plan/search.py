@@ -41,8 +41,8 @@ class Search:
     def __init__(self, typed: TypedProgram, order: Sequence[str], portable: bool) -> None:
         self.statistics = Statistics(typed)
         self.ledger = Ledger(self.statistics, portable)
-        self._program = typed.program
-        self._orders = OrderSearch(self.statistics, self.ledger.reordered, order, portable)
+        self.program = typed.program
+        self.orders = OrderSearch(self.statistics, self.ledger.reordered, order, portable)
         self._temporaries: dict[Expr, Expr] = {}
         self._masks: set[Symbol] = set()
         self._solved: dict[tuple[Access, Expr], Schedule] = {}
@@ -86,20 +86,20 @@ class Search:
         candidates = list(splits(value, target.free))
         is_against_grain = [form.bare for form in target.by_level] != self._layout(value)
         if is_against_grain and value.reductions and value.free == target.free and not target.tensor.sparse_depth:
-            candidates += [Split(value, lambda temporary: temporary)] * (target.tensor in self._program.outputs)
+            candidates += [Split(value, lambda temporary: temporary)] * (target.tensor in self.program.outputs)
         indices = len(target.free) + sum(len(reduction.indices) for reduction in value.reductions)
         best = self._fused(target, value) if not (candidates and is_split) or indices <= FUSED_INDICES else None
         options = [(self._temporary(split.part), split) for split in candidates]
         prices = {kept: self.ledger.cost(access.tensor for access in kept.accesses) for kept, _ in options}
         options.sort(key=lambda option: prices[option[0]])
         for n, (kept, split) in enumerate(options):
-            if n and (indices > FUSED_INDICES or self._orders.steps > EFFORT):
+            if n and (indices > FUSED_INDICES or self.orders.steps > EFFORT):
                 break
             if best is None or prices[kept] < self.ledger.total(best):
                 found = self._best(target, substituted(split.rest(kept), {}), is_split=True)
                 best = found if best is None or self.ledger.total(found) < self.ledger.total(best) else best
         assert best
-        if self._orders.steps < 4 * EFFORT and (termwise := expanded(value)):
+        if self.orders.steps < 4 * EFFORT and (termwise := expanded(value)):
             found = self._best(target, substituted(termwise, {}))
             best = found if self.ledger.total(found) * WORTH_EXPANDING < self.ledger.total(best) else best
         return best
@@ -110,13 +110,13 @@ class Search:
             value = build.with_fill(value, tensor.fill)
         elif isinstance(value, Call) and value.operator == "dense":
             value = value.arguments[0]
-        is_output = any(output.name == tensor.name for output in self._program.outputs)
-        return self._orders.schedule(
+        is_output = any(output.name == tensor.name for output in self.program.outputs)
+        return self.orders.schedule(
             target,
             value,
             # The caller frees neither a temporary nor another result together with this one.
             may_share=lambda pattern: (
-                not is_output or (pattern.tensor.lender or pattern.tensor) in self._program.operands
+                not is_output or (pattern.tensor.lender or pattern.tensor) in self.program.operands
             ),
         )
 

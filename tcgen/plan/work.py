@@ -61,7 +61,7 @@ def work_of(stage: Stage, statistics: Statistics) -> Polynomial:
         runs = outer[-1][1] if outer else []
         return list(dict.fromkeys(inner + [term for term in runs if nominal([term]) * 64 > nominal(inner)]))
 
-    return nest(stage.value, stage.loops, [])
+    return [term for part in (*stage.slices, stage) for term in nest(part.value, part.loops, [])]
 
 
 def _around(node: Expr, outer: list[tuple[Index, Polynomial]]) -> list[tuple[Index, Polynomial]]:

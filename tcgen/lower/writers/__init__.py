@@ -7,6 +7,7 @@ from tcgen.lower.writers.dense import write_dense, write_shared
 from tcgen.lower.writers.lists import write_list
 from tcgen.lower.writers.overflow import coordinate_checks
 from tcgen.lower.writers.refill import refill_appended, refill_buckets, refill_gathered
+from tcgen.lower.writers.steps import write_steps
 from tcgen.lower.writers.workspace import write_gathered
 from tcgen.plan.nodes import Writer
 
@@ -17,12 +18,14 @@ _WRITERS = {
     Writer.WORKSPACE: write_gathered,
     Writer.BUCKETS: write_buckets,
     Writer.LIST: write_list,
+    Writer.STEPS: write_steps,
 }
 _REFILLERS = {
     Writer.SHARED: write_shared,
     Writer.APPEND: refill_appended,
     Writer.WORKSPACE: refill_gathered,
     Writer.BUCKETS: refill_buckets,
+    Writer.STEPS: write_steps,
 }
 
 

@@ -1,0 +1,84 @@
+"""The target of a recurrence: it gets its starting value, and is then updated in place."""
+
+from dataclasses import replace
+
+from tcgen.c import build as c
+from tcgen.c import nodes as cn
+from tcgen.lower.fibers import advance
+from tcgen.lower.passes import Passes
+from tcgen.lower.scope import Scope, Span
+from tcgen.lower.values import evaluate, run_nest
+from tcgen.nest.nodes import Sharing
+from tcgen.notation.nodes import Index, Symbol
+
+LANE_BYTES = 512  # the least of each row that a thread gets, so that two seldom write to one cache line
+
+
+def write_steps(passes: Passes) -> None:
+    frame, stage, nest = passes.frame, passes.stage, passes.nest
+    assert stage.sweep
+    tensor, start, plan = stage.target.tensor, stage.sweep.start, passes.frame.plan
+    values = frame.arrays(tensor).values
+    if not start or frame.arrays(start).values is not values:
+        if not stage.refills and (tensor.sparse_depth or plan.last_version(tensor) not in plan.program.outputs):
+            _allocate(passes, tensor)
+        if start:
+            at, count = cn.Var("at"), frame.count(tensor, len(tensor.shape) - 1)
+            copying = cn.Assign(cn.Load(values, at), cn.Load(frame.arrays(start).values, at))
+            passes.launch(passes.functions.outlined(f"start_{passes.name}", [cn.For(at, c.ZERO, count, (copying,))]))
+    if not stage.sweep.is_stepwise:
+        _run(passes, {})
+        return
+
+    share = tuple((index.dimension, -1) for index in stage.sweep.steps)
+    work = tuple((*term, *share) for term in stage.work)
+
+    def step(scope: Scope) -> None:
+        """Each nest is a pass of its own. What prepares it stands before the first step."""
+        bound = {index: scope.declare(f"{index.name}_now", at) for index, at in scope.bound.items()}
+        for one in (*nest.slices, nest):
+            each = replace(one, stage=replace(one.stage, work=work))
+            inner = replace(passes, nest=each, block=[], parts=c.ONE)
+            if one is not nest:
+                _allocate(inner, one.stage.target.tensor)
+            _run(inner, dict(bound))
+            *preparing, launch = inner.block
+            passes.emit(*preparing)
+            scope.emit(launch)
+
+    steps = Scope(passes.team)
+    for loop in nest.steps:
+        advance(steps, loop.domain)
+    run_nest(steps, nest.steps, step)
+    passes.emit(*steps.block)
+
+
+def _allocate(passes: Passes, tensor: Symbol) -> None:
+    count = passes.frame.count(tensor, len(tensor.shape) - 1, is_checked=True)
+    passes.emit(*passes.memory.allocation(passes.frame.arrays(tensor).values, count))
+
+
+def _run(passes: Passes, bound: dict[Index, cn.Expr]) -> None:
+    """One pass through the loops of the nest that are not yet `bound`."""
+    nest, stage, threads = passes.nest, passes.stage, passes.nest.threads
+    cut = stage.loops.index(threads.index) if threads else len(bound)
+
+    def store(scope: Scope) -> None:
+        advance(scope, stage.target)
+        element = cn.Load(scope.frame.arrays(stage.target.tensor).values, scope.cursor(stage.target).position)
+        scope.emit(cn.Assign(element, evaluate(scope, stage.value).total))
+
+    def loops(scope: Scope, span: Span | None) -> None:
+        scope.bound |= bound
+        scope.schedule(reduction for loop in nest.loops[: len(bound)] for reduction in loop.reductions)
+        advance(scope, stage.value)
+        run_nest(scope, nest.loops[len(bound) : cut], lambda inner: run_nest(inner, nest.loops[cut:], store, span))
+
+    if threads and threads.sharing is Sharing.LANES and cut:
+        team = c.support("team", passes.frame.threads, passes.team.work)
+        each = c.integer(LANE_BYTES // stage.target.type.itemsize)
+        most = c.highest([cn.Binary("/", passes.frame.size(threads.index.dimension), each), c.ONE])
+        passes.parts = passes.team.size = passes.declare("team", cn.Cast("int", c.lowest([team, most])), "int")
+    else:
+        passes.start_threads()
+    passes.run("compute", loops)
