@@ -37,19 +37,27 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 }
 #endif
 
-#ifndef TCGEN_PREFETCH_0D44093B
-#define TCGEN_PREFETCH_0D44093B
-/* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
- * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
-__attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
-  const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  const size_t bytes = (size_t)count * size <= 512 ? (size_t)count * size : 256;
-#pragma GCC unroll 8
-  for (size_t offset = 0; offset < 512; offset += 64)
-    if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
-  /* A row that does not start on a line ends in one more. */
-  if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
-}
+#ifndef TCGEN_VECTOR_BYTES_BCFDA582
+#define TCGEN_VECTOR_BYTES_BCFDA582
+#if defined(__AVX512F__)
+#define TCGEN_VECTOR_BYTES 64
+#elif defined(__AVX__)
+#define TCGEN_VECTOR_BYTES 32
+#else
+#define TCGEN_VECTOR_BYTES 16
+#endif
+#define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
+#endif
+
+#ifndef TCGEN_VECTOR_7DFF889A
+#define TCGEN_VECTOR_7DFF889A
+typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(double))));
+enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
+#endif
+
+#ifndef TCGEN_ROUTINE_FF6A0B18
+#define TCGEN_ROUTINE_FF6A0B18
+static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 #endif
 
 #ifndef TCGEN_FUSES_A3870DB3
@@ -62,9 +70,185 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
 #endif
 #endif
 
-#ifndef TCGEN_FMA_9FE608E2
-#define TCGEN_FMA_9FE608E2
-static inline double tcgen_fma_f64(double x, double y, double z) { return TCGEN_FUSES ? fma(x, y, z) : x * y + z; }
+#ifndef TCGEN_ROUTINE_4D697C9B
+#define TCGEN_ROUTINE_4D697C9B
+/* x * y + z. Through the macro, any of them may be a number. */
+static inline tcgen_f64_vector tcgen_f64_vector_fma(tcgen_f64_vector x, tcgen_f64_vector y, tcgen_f64_vector z) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd512_mask(x, y, z, -1, 4);
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd256(x, y, z);
+#elif TCGEN_VECTOR_BYTES == 16 && defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd(x, y, z);
+#else
+#ifdef __clang__
+#pragma STDC FP_CONTRACT ON
+  return x * y + z;
+#else
+  for (int n = 0; TCGEN_FUSES && n < TCGEN_F64_VECTOR_LANES; n++) z[n] = fma(x[n], y[n], z[n]);
+  return TCGEN_FUSES ? z : x * y + z;
+#endif
+#endif
+}
+#define tcgen_f64_vector_fma(x, y, z) tcgen_f64_vector_fma((x) - (tcgen_f64_vector){0}, (y) - (tcgen_f64_vector){0}, \
+    (z) - (tcgen_f64_vector){0})
+#endif
+
+#ifndef TCGEN_VECTOR_3445ECF5
+#define TCGEN_VECTOR_3445ECF5
+typedef int64_t tcgen_i64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(int64_t))));
+enum { TCGEN_I64_VECTOR_LANES = sizeof(tcgen_i64_vector) / sizeof(int64_t) };
+#endif
+
+#ifndef TCGEN_VECTOR_28752704
+#define TCGEN_VECTOR_28752704
+typedef uint64_t tcgen_u64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(uint64_t))));
+enum { TCGEN_U64_VECTOR_LANES = sizeof(tcgen_u64_vector) / sizeof(uint64_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_4FE132B3
+#define TCGEN_ROUTINE_4FE132B3
+/* Finds a whole k and an f near zero, with x = 2^k * (1 + f). x is positive and normal. */
+static inline tcgen_f64_vector tcgen_f64_vector_fraction(tcgen_f64_vector x, tcgen_f64_vector *k) {
+  const tcgen_u64_vector one = (tcgen_u64_vector)tcgen_f64_vector_splat(1), exponent =
+      ((tcgen_u64_vector)x + (one - (tcgen_u64_vector)tcgen_f64_vector_splat(0.7071067811865476))) >> 52;
+  *k = (tcgen_f64_vector)(exponent | (tcgen_u64_vector)tcgen_f64_vector_splat(0x1.8p52)) - (0x1.8p52 + 1023);
+  return (tcgen_f64_vector)((tcgen_u64_vector)x + one - (exponent << 52)) - 1;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_C68D65E9
+#define TCGEN_ROUTINE_C68D65E9
+static inline tcgen_f64_vector tcgen_f64_vector_select(tcgen_i64_vector mask, tcgen_f64_vector chosen,
+    tcgen_f64_vector other) {
+  return (tcgen_f64_vector)(((tcgen_i64_vector)chosen & mask) | ((tcgen_i64_vector)other & ~mask));
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_ED4E1769
+#define TCGEN_ROUTINE_ED4E1769
+/* As the above, for subnormal numbers too. */
+static inline tcgen_f64_vector tcgen_f64_vector_any_fraction(tcgen_f64_vector x, tcgen_f64_vector *k) {
+  const tcgen_i64_vector is_small = x < 0x1p-1022;
+  const tcgen_f64_vector f = tcgen_f64_vector_fraction(x *
+      tcgen_f64_vector_select(is_small, tcgen_f64_vector_splat(0x1p60), tcgen_f64_vector_splat(1)), k);
+  *k -= (tcgen_f64_vector)((tcgen_i64_vector)tcgen_f64_vector_splat(60) & is_small);
+  return f;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_A8CFD6F8
+#define TCGEN_ROUTINE_A8CFD6F8
+/* From the lowest power up. The even and the odd powers are summed apart, so that neither waits for the other. */
+__attribute__((always_inline)) static inline tcgen_f64_vector tcgen_f64_vector_polynomial(tcgen_f64_vector x,
+    const double *terms, int count) {
+  const tcgen_f64_vector square = x * x;
+  tcgen_f64_vector sums[2] = {tcgen_f64_vector_splat(terms[count - 1]), tcgen_f64_vector_splat(terms[count - 2])};
+#pragma GCC unroll 24
+  for (int n = 2; n < count; n++) sums[n % 2] = tcgen_f64_vector_fma(sums[n % 2], square, terms[count - 1 - n]);
+  return tcgen_f64_vector_fma(sums[count % 2], x, sums[1 - count % 2]);
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_3E1CF2E9
+#define TCGEN_ROUTINE_3E1CF2E9
+/* log(1 + f) - f, by the series of 2 * atanh(s). */
+__attribute__((always_inline)) static inline tcgen_f64_vector tcgen_f64_vector_log_rest(tcgen_f64_vector f) {
+  static const double log_terms[] = {0.6666666666666736, 0.3999999999940539, 0.28571428744097693,
+      0.22222198421269884, 0.1818357136433957, 0.15313886675602248, 0.14797464964876322};
+  const tcgen_f64_vector s = f / (2 + f), z = s * s;
+  return s * tcgen_f64_vector_fma(z, tcgen_f64_vector_polynomial(z, log_terms, 7), -f);
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_97005707
+#define TCGEN_ROUTINE_97005707
+/* A logarithm of x, given one that is right where x is positive and finite. */
+static inline tcgen_f64_vector tcgen_f64_vector_log_limits(tcgen_f64_vector x, tcgen_f64_vector logarithm) {
+  logarithm = tcgen_f64_vector_select(x < HUGE_VAL, logarithm, x);
+  return (tcgen_f64_vector)((tcgen_i64_vector)tcgen_f64_vector_select(x == 0, tcgen_f64_vector_splat(-HUGE_VAL), logarithm) | (x < 0)); /* all bits set is a NaN */
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_21867CEF
+#define TCGEN_ROUTINE_21867CEF
+__attribute__((always_inline)) static inline tcgen_f64_vector tcgen_f64_vector_log(tcgen_f64_vector x) {
+  tcgen_f64_vector k;
+  const tcgen_f64_vector f = tcgen_f64_vector_any_fraction(x, &k), low =
+      f + tcgen_f64_vector_fma(k, -1.7239444525614835e-13, tcgen_f64_vector_log_rest(f));
+  return tcgen_f64_vector_log_limits(x, tcgen_f64_vector_fma(k, 0.6931471805601177, low));
+}
+#endif
+
+#ifndef TCGEN_LANES_1A27CBAA
+#define TCGEN_LANES_1A27CBAA
+/* An expression for each lane from `first` on. It knows its lane as tcgen_lane. */
+#define TCGEN_1_LANES(first, x) __extension__({ const int tcgen_lane = first; x; })
+#define TCGEN_2_LANES(first, x) TCGEN_1_LANES(first, x), TCGEN_1_LANES(first + 1, x)
+#define TCGEN_4_LANES(first, x) TCGEN_2_LANES(first, x), TCGEN_2_LANES(first + 2, x)
+#define TCGEN_8_LANES(first, x) TCGEN_4_LANES(first, x), TCGEN_4_LANES(first + 4, x)
+#define TCGEN_16_LANES(first, x) TCGEN_8_LANES(first, x), TCGEN_8_LANES(first + 8, x)
+#endif
+
+#ifndef TCGEN_ROUTINE_5559DFFC
+#define TCGEN_ROUTINE_5559DFFC
+/* The vector that has the value of `x` for each tcgen_lane. */
+#if TCGEN_VECTOR_BYTES == 64
+#define tcgen_f64_vector_each(x) ((tcgen_f64_vector){TCGEN_8_LANES(0, x)})
+#elif TCGEN_VECTOR_BYTES == 32
+#define tcgen_f64_vector_each(x) ((tcgen_f64_vector){TCGEN_4_LANES(0, x)})
+#else
+#define tcgen_f64_vector_each(x) ((tcgen_f64_vector){TCGEN_2_LANES(0, x)})
+#endif
+#endif
+
+#ifndef TCGEN_ROUTINE_DF94D37F
+#define TCGEN_ROUTINE_DF94D37F
+static inline tcgen_i64_vector tcgen_i64_vector_counting(int64_t first) {
+  static const int64_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  return first + *(const tcgen_i64_vector *)numbers;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_C5C64462
+#define TCGEN_ROUTINE_C5C64462
+/* The mask of the lanes that are below `end`, if they are numbered from `first`. */
+static inline tcgen_i64_vector tcgen_i64_vector_below(int64_t first,
+    int64_t end) { return tcgen_i64_vector_counting(first) < (int64_t)end; }
+#endif
+
+#ifndef TCGEN_ROUTINE_D87645D7
+#define TCGEN_ROUTINE_D87645D7
+/* Lanes outside the mask are zero, and their elements need not exist. */
+static inline tcgen_f64_vector tcgen_f64_vector_load_where(tcgen_i64_vector mask, const double *at) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512DQ__)
+  typedef long long integers __attribute__((vector_size(sizeof mask)));
+  return __builtin_ia32_loadupd512_mask(at, (tcgen_f64_vector){0}, __builtin_ia32_cvtq2mask512((integers)mask));
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__AVX__)
+  typedef long long integers __attribute__((vector_size(sizeof mask)));
+  return __builtin_ia32_maskloadpd256((const void *)at, (integers)mask);
+#else
+  tcgen_f64_vector x = {0};
+  for (int n = 0; n < TCGEN_F64_VECTOR_LANES; n++)
+    if (mask[n]) x[n] = at[n];
+  return x;
+#endif
+}
+#endif
+
+#ifndef TCGEN_MIN_19380FB8
+#define TCGEN_MIN_19380FB8
+static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
+#endif
+
+#ifndef TCGEN_FOLD_5892EF07
+#define TCGEN_FOLD_5892EF07
+static inline double tcgen_f64_vector_add_lanes(tcgen_f64_vector x) {
+  const union { tcgen_f64_vector whole; double pieces[sizeof x / sizeof(double)]; } split = {x};
+  double total = split.pieces[0];
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
+  return total;
+}
 #endif
 
 #ifndef TCGEN_ALLOCATE_79F44093
@@ -138,33 +322,25 @@ static void cross_entropy_compute_temp(int part, int parts, int64_t i_size, int6
   for (int64_t i = i_begin; i < i_end; i++) {
     double sum_j = 0.0;
     const int64_t P_end1 = P_pos1[i + 1];
-
-    /* Unrolled: 4 steps of P_p1 at once. */
+    tcgen_f64_vector sum_j_part0 = tcgen_f64_vector_splat(0.0);
     int64_t P_p1 = P_pos1[i];
-    double sum_j_1 = 0.0;
-    double sum_j_2 = 0.0;
-    double sum_j_3 = 0.0;
-    for (; P_p1 + 4 <= P_end1; P_p1 += 4) {
-      const int64_t j_0 = P_crd1[P_p1];
-      const int64_t j_1 = P_crd1[P_p1 + 1];
-      const int64_t j_2 = P_crd1[P_p1 + 2];
-      const int64_t j_3 = P_crd1[P_p1 + 3];
-      tcgen_prefetch(P_crd1, P_p1 + 512, 1, sizeof *P_crd1);
-      tcgen_prefetch(P_vals, P_p1 + 512, 1, sizeof *P_vals);
-      sum_j = tcgen_fma_f64(P_vals[P_p1], log(Q_vals[i * j_size + j_0]), sum_j);
-      sum_j_1 = tcgen_fma_f64(P_vals[P_p1 + 1], log(Q_vals[i * j_size + j_1]), sum_j_1);
-      sum_j_2 = tcgen_fma_f64(P_vals[P_p1 + 2], log(Q_vals[i * j_size + j_2]), sum_j_2);
-      sum_j_3 = tcgen_fma_f64(P_vals[P_p1 + 3], log(Q_vals[i * j_size + j_3]), sum_j_3);
+
+    /* Along P_p1, in strips of one vector. */
+    for (; P_p1 + TCGEN_F64_VECTOR_LANES <= P_end1; P_p1 += TCGEN_F64_VECTOR_LANES) {
+      sum_j_part0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&P_vals[P_p1],
+          tcgen_f64_vector_log(tcgen_f64_vector_each(Q_vals[i * j_size + (int64_t)P_crd1[P_p1 + tcgen_lane]])),
+          sum_j_part0);
     }
 
-    /* The remaining steps of P_p1, one by one. */
-    for (; P_p1 < P_end1; P_p1++) {
-      const int64_t j = P_crd1[P_p1];
-      sum_j = tcgen_fma_f64(P_vals[P_p1], log(Q_vals[i * j_size + j]), sum_j);
+    /* The tail of P_p1: one vector, of which only some lanes count. */
+    if (P_p1 < P_end1) {
+      const int64_t left = P_end1 - P_p1;
+      sum_j_part0 += tcgen_f64_vector_select(tcgen_i64_vector_below(0, left),
+          tcgen_f64_vector_load_where(tcgen_i64_vector_below(0, left), &P_vals[P_p1]) *
+          tcgen_f64_vector_log(tcgen_f64_vector_each(Q_vals[i * j_size +
+          (int64_t)P_crd1[P_p1 + tcgen_min(tcgen_lane, left - 1)]])), tcgen_f64_vector_splat(0.0));
     }
-    sum_j += sum_j_1;
-    sum_j += sum_j_2;
-    sum_j += sum_j_3;
+    sum_j += tcgen_f64_vector_add_lanes(sum_j_part0);
     sum_i += sum_j;
   }
   totals[part] = sum_i;

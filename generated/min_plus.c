@@ -55,20 +55,39 @@ typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), 
 enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_SPLAT_FF6A0B18
-#define TCGEN_SPLAT_FF6A0B18
+#ifndef TCGEN_ROUTINE_FF6A0B18
+#define TCGEN_ROUTINE_FF6A0B18
 static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 #endif
 
-#ifndef TCGEN_OPERATOR_EE127394
-#define TCGEN_OPERATOR_EE127394
-static inline tcgen_f64_vector tcgen_f64_vector_minimum_f64(tcgen_f64_vector x, tcgen_f64_vector y) {
-  #ifndef __clang__ /* GCC vectorises this only as a loop, and Clang only unrolled */
-  #pragma GCC unroll 1
-  #endif
-  for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] < y[n] ? x[n] : y[n];
-  return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */
+#ifndef TCGEN_VECTOR_3445ECF5
+#define TCGEN_VECTOR_3445ECF5
+typedef int64_t tcgen_i64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(int64_t))));
+enum { TCGEN_I64_VECTOR_LANES = sizeof(tcgen_i64_vector) / sizeof(int64_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_D6943529
+#define TCGEN_ROUTINE_D6943529
+/* y, if either is NaN. */
+static inline tcgen_f64_vector tcgen_f64_vector_smaller(tcgen_f64_vector x, tcgen_f64_vector y) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__) && !defined(__clang__)
+  return __builtin_ia32_minpd512_mask(x, y, x, -1, 4);
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__AVX__) && !defined(__clang__)
+  return __builtin_ia32_minpd256(x, y);
+#elif TCGEN_VECTOR_BYTES == 16 && defined(__SSE2__) && !defined(__clang__)
+  return __builtin_ia32_minpd(x, y);
+#else
+  const tcgen_i64_vector is_smaller = x < y;
+  return (tcgen_f64_vector)(((tcgen_i64_vector)x & is_smaller) | ((tcgen_i64_vector)y & ~is_smaller));
+#endif
 }
+#endif
+
+#ifndef TCGEN_ROUTINE_12560173
+#define TCGEN_ROUTINE_12560173
+/* All bits set is a NaN. */
+static inline tcgen_f64_vector tcgen_f64_vector_minimum(tcgen_f64_vector x,
+    tcgen_f64_vector y) { return (tcgen_f64_vector)((tcgen_i64_vector)tcgen_f64_vector_smaller(x, y) | (x != x)); }
 #endif
 
 #ifndef TCGEN_VECTOR_8BED42A8
@@ -77,23 +96,40 @@ typedef double tcgen_f64_half __attribute__((vector_size(TCGEN_HALF_BYTES), alig
 enum { TCGEN_F64_HALF_LANES = sizeof(tcgen_f64_half) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_OPERATOR_CC1B423C
-#define TCGEN_OPERATOR_CC1B423C
-static inline tcgen_f64_half tcgen_f64_half_minimum_f64(tcgen_f64_half x, tcgen_f64_half y) {
-  #ifndef __clang__ /* GCC vectorises this only as a loop, and Clang only unrolled */
-  #pragma GCC unroll 1
-  #endif
-  for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] < y[n] ? x[n] : y[n];
-  return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */
+#ifndef TCGEN_VECTOR_2A051B0F
+#define TCGEN_VECTOR_2A051B0F
+typedef int64_t tcgen_i64_half __attribute__((vector_size(TCGEN_HALF_BYTES), aligned(sizeof(int64_t))));
+enum { TCGEN_I64_HALF_LANES = sizeof(tcgen_i64_half) / sizeof(int64_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_34A4466A
+#define TCGEN_ROUTINE_34A4466A
+/* y, if either is NaN. */
+static inline tcgen_f64_half tcgen_f64_half_smaller(tcgen_f64_half x, tcgen_f64_half y) {
+#if TCGEN_HALF_BYTES == 32 && defined(__AVX__) && !defined(__clang__)
+  return __builtin_ia32_minpd256(x, y);
+#elif TCGEN_HALF_BYTES == 16 && defined(__SSE2__) && !defined(__clang__)
+  return __builtin_ia32_minpd(x, y);
+#else
+  const tcgen_i64_half is_smaller = x < y;
+  return (tcgen_f64_half)(((tcgen_i64_half)x & is_smaller) | ((tcgen_i64_half)y & ~is_smaller));
+#endif
 }
 #endif
 
-#ifndef TCGEN_FOLD_D5BC5502
-#define TCGEN_FOLD_D5BC5502
-static inline tcgen_f64_half tcgen_f64_vector_by_f64_half_minimum_f64(tcgen_f64_vector x) {
+#ifndef TCGEN_ROUTINE_99E75EBB
+#define TCGEN_ROUTINE_99E75EBB
+/* All bits set is a NaN. */
+static inline tcgen_f64_half tcgen_f64_half_minimum(tcgen_f64_half x,
+    tcgen_f64_half y) { return (tcgen_f64_half)((tcgen_i64_half)tcgen_f64_half_smaller(x, y) | (x != x)); }
+#endif
+
+#ifndef TCGEN_FOLD_2CB6CCB8
+#define TCGEN_FOLD_2CB6CCB8
+static inline tcgen_f64_half tcgen_f64_vector_minimum_to_half(tcgen_f64_vector x) {
   const union { tcgen_f64_vector whole; tcgen_f64_half pieces[sizeof x / sizeof(tcgen_f64_half)]; } split = {x};
   tcgen_f64_half total = split.pieces[0];
-  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = tcgen_f64_half_minimum_f64(total, split.pieces[n]);
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = tcgen_f64_half_minimum(total, split.pieces[n]);
   return total;
 }
 #endif
@@ -104,23 +140,38 @@ typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double
 enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_OPERATOR_A6A203FE
-#define TCGEN_OPERATOR_A6A203FE
-static inline tcgen_f64x2 tcgen_f64x2_minimum_f64(tcgen_f64x2 x, tcgen_f64x2 y) {
-  #ifndef __clang__ /* GCC vectorises this only as a loop, and Clang only unrolled */
-  #pragma GCC unroll 1
-  #endif
-  for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] < y[n] ? x[n] : y[n];
-  return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */
+#ifndef TCGEN_VECTOR_FC33C2EC
+#define TCGEN_VECTOR_FC33C2EC
+typedef int64_t tcgen_i64x2 __attribute__((vector_size(16), aligned(sizeof(int64_t))));
+enum { TCGEN_I64X2_LANES = sizeof(tcgen_i64x2) / sizeof(int64_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_812A4426
+#define TCGEN_ROUTINE_812A4426
+/* y, if either is NaN. */
+static inline tcgen_f64x2 tcgen_f64x2_smaller(tcgen_f64x2 x, tcgen_f64x2 y) {
+#if defined(__SSE2__) && !defined(__clang__)
+  return __builtin_ia32_minpd(x, y);
+#else
+  const tcgen_i64x2 is_smaller = x < y;
+  return (tcgen_f64x2)(((tcgen_i64x2)x & is_smaller) | ((tcgen_i64x2)y & ~is_smaller));
+#endif
 }
 #endif
 
-#ifndef TCGEN_FOLD_3F0E1D68
-#define TCGEN_FOLD_3F0E1D68
-static inline tcgen_f64x2 tcgen_f64_half_by_f64x2_minimum_f64(tcgen_f64_half x) {
+#ifndef TCGEN_ROUTINE_2D1C1EF1
+#define TCGEN_ROUTINE_2D1C1EF1
+/* All bits set is a NaN. */
+static inline tcgen_f64x2 tcgen_f64x2_minimum(tcgen_f64x2 x,
+    tcgen_f64x2 y) { return (tcgen_f64x2)((tcgen_i64x2)tcgen_f64x2_smaller(x, y) | (x != x)); }
+#endif
+
+#ifndef TCGEN_FOLD_D0731C7C
+#define TCGEN_FOLD_D0731C7C
+static inline tcgen_f64x2 tcgen_f64_half_minimum_to_x2(tcgen_f64_half x) {
   const union { tcgen_f64_half whole; tcgen_f64x2 pieces[sizeof x / sizeof(tcgen_f64x2)]; } split = {x};
   tcgen_f64x2 total = split.pieces[0];
-  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = tcgen_f64x2_minimum_f64(total, split.pieces[n]);
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = tcgen_f64x2_minimum(total, split.pieces[n]);
   return total;
 }
 #endif
@@ -133,9 +184,9 @@ static inline double tcgen_minimum_f64(double x, double y) {
 }
 #endif
 
-#ifndef TCGEN_FOLD_441E8EAC
-#define TCGEN_FOLD_441E8EAC
-static inline double tcgen_f64x2_by_minimum_f64(tcgen_f64x2 x) {
+#ifndef TCGEN_FOLD_FB52FABE
+#define TCGEN_FOLD_FB52FABE
+static inline double tcgen_f64x2_minimum_lanes(tcgen_f64x2 x) {
   const union { tcgen_f64x2 whole; double pieces[sizeof x / sizeof(double)]; } split = {x};
   double total = split.pieces[0];
   for (size_t n = 1; n < sizeof x / sizeof total; n++) total = tcgen_minimum_f64(total, split.pieces[n]);
@@ -156,8 +207,8 @@ static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t e
 }
 #endif
 
-#ifndef TCGEN_SPLAT_D800A67F
-#define TCGEN_SPLAT_D800A67F
+#ifndef TCGEN_ROUTINE_D800A67F
+#define TCGEN_ROUTINE_D800A67F
 static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
 #endif
 
@@ -176,19 +227,42 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
 }
 #endif
 
-#ifndef TCGEN_OF_7BD6A8EA
-#define TCGEN_OF_7BD6A8EA
-static inline tcgen_f64x2 tcgen_f64x2_of(double a, double b) { return (tcgen_f64x2){a, b}; }
+#ifndef TCGEN_LANES_1A27CBAA
+#define TCGEN_LANES_1A27CBAA
+/* An expression for each lane from `first` on. It knows its lane as tcgen_lane. */
+#define TCGEN_1_LANES(first, x) __extension__({ const int tcgen_lane = first; x; })
+#define TCGEN_2_LANES(first, x) TCGEN_1_LANES(first, x), TCGEN_1_LANES(first + 1, x)
+#define TCGEN_4_LANES(first, x) TCGEN_2_LANES(first, x), TCGEN_2_LANES(first + 2, x)
+#define TCGEN_8_LANES(first, x) TCGEN_4_LANES(first, x), TCGEN_4_LANES(first + 4, x)
+#define TCGEN_16_LANES(first, x) TCGEN_8_LANES(first, x), TCGEN_8_LANES(first + 8, x)
 #endif
 
-#ifndef TCGEN_MASKED_13422736
-#define TCGEN_MASKED_13422736
-/* With the lanes numbered from `first`: those of `x` below `end`, and those of `other` from there on. */
-static inline tcgen_f64x2 tcgen_f64x2_masked(tcgen_f64x2 x, tcgen_f64x2 other, int32_t first, int64_t end) {
-  typedef int32_t bits __attribute__((vector_size(16)));
-  const bits is_kept = (bits){0, 0, 1, 1} + first < (int32_t)end;
-  return (tcgen_f64x2)(((bits)x & is_kept) | ((bits)other & ~is_kept));
+#ifndef TCGEN_ROUTINE_2F49E227
+#define TCGEN_ROUTINE_2F49E227
+/* The vector that has the value of `x` for each tcgen_lane. */
+#define tcgen_f64x2_each(x) ((tcgen_f64x2){TCGEN_2_LANES(0, x)})
+#endif
+
+#ifndef TCGEN_ROUTINE_A984D101
+#define TCGEN_ROUTINE_A984D101
+static inline tcgen_f64x2 tcgen_f64x2_select(tcgen_i64x2 mask, tcgen_f64x2 chosen, tcgen_f64x2 other) {
+  return (tcgen_f64x2)(((tcgen_i64x2)chosen & mask) | ((tcgen_i64x2)other & ~mask));
 }
+#endif
+
+#ifndef TCGEN_ROUTINE_AED3283E
+#define TCGEN_ROUTINE_AED3283E
+static inline tcgen_i64x2 tcgen_i64x2_counting(int64_t first) {
+  static const int64_t numbers[] = {0, 1};
+  return first + *(const tcgen_i64x2 *)numbers;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_C73032A1
+#define TCGEN_ROUTINE_C73032A1
+/* The mask of the lanes that are below `end`, if they are numbered from `first`. */
+static inline tcgen_i64x2 tcgen_i64x2_below(int64_t first, int64_t end) { return tcgen_i64x2_counting(first) <
+    (int64_t)end; }
 #endif
 
 #ifndef TCGEN_ALLOCATE_79F44093
@@ -265,36 +339,38 @@ static void min_plus_compute_temp(int part, int parts, int64_t j_size, const dou
 
   /* Along j, in strips of 4 vectors. */
   for (; j + 4 * TCGEN_F64_VECTOR_LANES <= j_end; j += 4 * TCGEN_F64_VECTOR_LANES) {
-    min_j_part0 = tcgen_f64_vector_minimum_f64(min_j_part0, (double)INFINITY + *(const tcgen_f64_vector *)&d_vals[j]);
-    min_j_part1 = tcgen_f64_vector_minimum_f64(min_j_part1, (double)INFINITY +
-        *(const tcgen_f64_vector *)&d_vals[j + TCGEN_F64_VECTOR_LANES]);
-    min_j_part2 = tcgen_f64_vector_minimum_f64(min_j_part2, (double)INFINITY +
-        *(const tcgen_f64_vector *)&d_vals[j + 2 * TCGEN_F64_VECTOR_LANES]);
-    min_j_part3 = tcgen_f64_vector_minimum_f64(min_j_part3, (double)INFINITY +
-        *(const tcgen_f64_vector *)&d_vals[j + 3 * TCGEN_F64_VECTOR_LANES]);
+    min_j_part0 = tcgen_f64_vector_minimum(min_j_part0, (double)INFINITY + *(const tcgen_f64_vector *)&d_vals[j]);
+    min_j_part1 = tcgen_f64_vector_minimum(min_j_part1,
+        (double)INFINITY + *(const tcgen_f64_vector *)&d_vals[j + TCGEN_F64_VECTOR_LANES]);
+    min_j_part2 = tcgen_f64_vector_minimum(min_j_part2,
+        (double)INFINITY + *(const tcgen_f64_vector *)&d_vals[j + 2 * TCGEN_F64_VECTOR_LANES]);
+    min_j_part3 = tcgen_f64_vector_minimum(min_j_part3,
+        (double)INFINITY + *(const tcgen_f64_vector *)&d_vals[j + 3 * TCGEN_F64_VECTOR_LANES]);
   }
 
   /* Along j, in strips of one vector. */
   for (; j + TCGEN_F64_VECTOR_LANES <= j_end; j += TCGEN_F64_VECTOR_LANES) {
-    min_j_part0 = tcgen_f64_vector_minimum_f64(min_j_part0, (double)INFINITY + *(const tcgen_f64_vector *)&d_vals[j]);
+    min_j_part0 = tcgen_f64_vector_minimum(min_j_part0, (double)INFINITY + *(const tcgen_f64_vector *)&d_vals[j]);
   }
 
   /* The tail of j: one half vector, if that fits. */
-  tcgen_f64_half min_j_half = tcgen_f64_vector_by_f64_half_minimum_f64(tcgen_f64_vector_minimum_f64(tcgen_f64_vector_minimum_f64(tcgen_f64_vector_minimum_f64(min_j_part0, min_j_part1), min_j_part2), min_j_part3));
+  tcgen_f64_half min_j_half = tcgen_f64_vector_minimum_to_half(
+      tcgen_f64_vector_minimum(tcgen_f64_vector_minimum(tcgen_f64_vector_minimum(min_j_part0, min_j_part1),
+      min_j_part2), min_j_part3));
   if (j + TCGEN_F64_HALF_LANES <= j_end) {
-    min_j_half = tcgen_f64_half_minimum_f64(min_j_half, (double)INFINITY + *(const tcgen_f64_half *)&d_vals[j]);
+    min_j_half = tcgen_f64_half_minimum(min_j_half, (double)INFINITY + *(const tcgen_f64_half *)&d_vals[j]);
     j += TCGEN_F64_HALF_LANES;
   }
 
   /* The tail of j: one vector of 2 lanes, if that fits. */
-  tcgen_f64x2 min_j_x2 = tcgen_f64_half_by_f64x2_minimum_f64(min_j_half);
+  tcgen_f64x2 min_j_x2 = tcgen_f64_half_minimum_to_x2(min_j_half);
   if (j + TCGEN_F64X2_LANES <= j_end) {
-    min_j_x2 = tcgen_f64x2_minimum_f64(min_j_x2, (double)INFINITY + *(const tcgen_f64x2 *)&d_vals[j]);
+    min_j_x2 = tcgen_f64x2_minimum(min_j_x2, (double)INFINITY + *(const tcgen_f64x2 *)&d_vals[j]);
     j += TCGEN_F64X2_LANES;
   }
 
   /* The tail of j: single elements. */
-  min_j = tcgen_minimum_f64(min_j, tcgen_f64x2_by_minimum_f64(min_j_x2));
+  min_j = tcgen_minimum_f64(min_j, tcgen_f64x2_minimum_lanes(min_j_x2));
   for (; j < j_end; j++) {
     min_j = tcgen_minimum_f64(min_j, (double)INFINITY + d_vals[j]);
   }
@@ -346,14 +422,17 @@ static void min_plus_compute_e(int part, int parts, int64_t i_size, int64_t j_si
         for (; A_p1 + 4 * TCGEN_F64X2_LANES <= A_end1; A_p1 += 4 * TCGEN_F64X2_LANES) {
           tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
           tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
-          min_j_part0 = tcgen_f64x2_minimum_f64(min_j_part0, *(const tcgen_f64x2 *)&A_vals[A_p1] +
-              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1]], d_vals[(int64_t)A_crd1[A_p1 + 1]]));
-          min_j_part1 = tcgen_f64x2_minimum_f64(min_j_part1, *(const tcgen_f64x2 *)&A_vals[A_p1 + 2] +
-              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 2]], d_vals[(int64_t)A_crd1[A_p1 + 3]]));
-          min_j_part0 = tcgen_f64x2_minimum_f64(min_j_part0, *(const tcgen_f64x2 *)&A_vals[A_p1 + 4] +
-              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 4]], d_vals[(int64_t)A_crd1[A_p1 + 5]]));
-          min_j_part1 = tcgen_f64x2_minimum_f64(min_j_part1, *(const tcgen_f64x2 *)&A_vals[A_p1 + 6] +
-              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 6]], d_vals[(int64_t)A_crd1[A_p1 + 7]]));
+          min_j_part0 = tcgen_f64x2_minimum(min_j_part0,
+              *(const tcgen_f64x2 *)&A_vals[A_p1] + tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + tcgen_lane]]));
+          min_j_part1 = tcgen_f64x2_minimum(min_j_part1,
+              *(const tcgen_f64x2 *)&A_vals[A_p1 + 2] +
+              tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 2 + tcgen_lane]]));
+          min_j_part0 = tcgen_f64x2_minimum(min_j_part0,
+              *(const tcgen_f64x2 *)&A_vals[A_p1 + 4] +
+              tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 4 + tcgen_lane]]));
+          min_j_part1 = tcgen_f64x2_minimum(min_j_part1,
+              *(const tcgen_f64x2 *)&A_vals[A_p1 + 6] +
+              tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 6 + tcgen_lane]]));
         }
 
         /* The tail of A_p1: one more step, with the lanes beyond the fiber masked off. */
@@ -361,26 +440,25 @@ static void min_plus_compute_e(int part, int parts, int64_t i_size, int64_t j_si
           const int64_t left = A_end1 - A_p1;
           tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
           tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
-          min_j_part0 = tcgen_f64x2_minimum_f64(min_j_part0,
-              tcgen_f64x2_masked(*(const tcgen_f64x2 *)&A_vals[A_p1] +
-              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1]], d_vals[(int64_t)A_crd1[A_p1 + 1]]),
-              tcgen_f64x2_splat((double)INFINITY), 0, left));
-          min_j_part1 = tcgen_f64x2_minimum_f64(min_j_part1,
-              tcgen_f64x2_masked(*(const tcgen_f64x2 *)&A_vals[A_p1 + 2] +
-              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 2]], d_vals[(int64_t)A_crd1[A_p1 + 3]]),
-              tcgen_f64x2_splat((double)INFINITY), 2, left));
-          min_j_part0 = tcgen_f64x2_minimum_f64(min_j_part0,
-              tcgen_f64x2_masked(*(const tcgen_f64x2 *)&A_vals[A_p1 + 4] +
-              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 4]], d_vals[(int64_t)A_crd1[A_p1 + 5]]),
-              tcgen_f64x2_splat((double)INFINITY), 4, left));
-          min_j_part1 = tcgen_f64x2_minimum_f64(min_j_part1,
-              tcgen_f64x2_masked(*(const tcgen_f64x2 *)&A_vals[A_p1 + 6] +
-              tcgen_f64x2_of(d_vals[(int64_t)A_crd1[A_p1 + 6]], d_vals[(int64_t)A_crd1[A_p1 + 7]]),
-              tcgen_f64x2_splat((double)INFINITY), 6, left));
+          min_j_part0 = tcgen_f64x2_minimum(min_j_part0,
+              tcgen_f64x2_select(tcgen_i64x2_below(0, left),
+              *(const tcgen_f64x2 *)&A_vals[A_p1] + tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + tcgen_lane]]),
+              tcgen_f64x2_splat((double)INFINITY)));
+          min_j_part1 = tcgen_f64x2_minimum(min_j_part1,
+              tcgen_f64x2_select(tcgen_i64x2_below(2, left),
+              *(const tcgen_f64x2 *)&A_vals[A_p1 + 2] +
+              tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 2 + tcgen_lane]]), tcgen_f64x2_splat((double)INFINITY)));
+          min_j_part0 = tcgen_f64x2_minimum(min_j_part0,
+              tcgen_f64x2_select(tcgen_i64x2_below(4, left),
+              *(const tcgen_f64x2 *)&A_vals[A_p1 + 4] +
+              tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 4 + tcgen_lane]]), tcgen_f64x2_splat((double)INFINITY)));
+          min_j_part1 = tcgen_f64x2_minimum(min_j_part1,
+              tcgen_f64x2_select(tcgen_i64x2_below(6, left),
+              *(const tcgen_f64x2 *)&A_vals[A_p1 + 6] +
+              tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 6 + tcgen_lane]]), tcgen_f64x2_splat((double)INFINITY)));
           A_p1 = A_end1;
         }
-        min_j = tcgen_minimum_f64(min_j,
-            tcgen_f64x2_by_minimum_f64(tcgen_f64x2_minimum_f64(min_j_part0, min_j_part1)));
+        min_j = tcgen_minimum_f64(min_j, tcgen_f64x2_minimum_lanes(tcgen_f64x2_minimum(min_j_part0, min_j_part1)));
       }
 
       /* The tail of A_p1: single entries. */

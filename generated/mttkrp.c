@@ -97,8 +97,8 @@ static inline int64_t tcgen_strip(int64_t limit, int64_t size, int64_t lanes) {
 }
 #endif
 
-#ifndef TCGEN_SPLAT_FF6A0B18
-#define TCGEN_SPLAT_FF6A0B18
+#ifndef TCGEN_ROUTINE_FF6A0B18
+#define TCGEN_ROUTINE_FF6A0B18
 static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 #endif
 
@@ -112,28 +112,28 @@ static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tc
 #endif
 #endif
 
-#ifndef TCGEN_VECTOR_FMA_B0FA8200
-#define TCGEN_VECTOR_FMA_B0FA8200
+#ifndef TCGEN_ROUTINE_4D697C9B
+#define TCGEN_ROUTINE_4D697C9B
 /* x * y + z. Through the macro, any of them may be a number. */
 static inline tcgen_f64_vector tcgen_f64_vector_fma(tcgen_f64_vector x, tcgen_f64_vector y, tcgen_f64_vector z) {
-#if defined(__clang__)
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd512_mask(x, y, z, -1, 4);
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd256(x, y, z);
+#elif TCGEN_VECTOR_BYTES == 16 && defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd(x, y, z);
+#else
+#ifdef __clang__
 #pragma STDC FP_CONTRACT ON
   return x * y + z;
-#elif TCGEN_VECTOR_BYTES == 64
-  return __builtin_ia32_vfmaddpd512_mask(x, y, z, -1, 4);
-#elif defined(__FMA__) && TCGEN_VECTOR_BYTES == 32
-  return __builtin_ia32_vfmaddpd256(x, y, z);
-#elif defined(__FMA__) && TCGEN_VECTOR_BYTES == 16
-  return __builtin_ia32_vfmaddpd(x, y, z);
-#elif TCGEN_FUSES
-  for (size_t n = 0; n < sizeof z / sizeof z[0]; n++) z[n] = fma(x[n], y[n], z[n]);
-  return z;
 #else
-  return x * y + z;
+  for (int n = 0; TCGEN_FUSES && n < TCGEN_F64_VECTOR_LANES; n++) z[n] = fma(x[n], y[n], z[n]);
+  return TCGEN_FUSES ? z : x * y + z;
+#endif
 #endif
 }
-#define tcgen_f64_vector_fma(x, y, z) \
-  tcgen_f64_vector_fma((x) - (tcgen_f64_vector){0}, (y) - (tcgen_f64_vector){0}, (z) - (tcgen_f64_vector){0})
+#define tcgen_f64_vector_fma(x, y, z) tcgen_f64_vector_fma((x) - (tcgen_f64_vector){0}, (y) - (tcgen_f64_vector){0}, \
+    (z) - (tcgen_f64_vector){0})
 #endif
 
 #ifndef TCGEN_VECTOR_8BED42A8
@@ -142,31 +142,31 @@ typedef double tcgen_f64_half __attribute__((vector_size(TCGEN_HALF_BYTES), alig
 enum { TCGEN_F64_HALF_LANES = sizeof(tcgen_f64_half) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_SPLAT_B7A30A8B
-#define TCGEN_SPLAT_B7A30A8B
+#ifndef TCGEN_ROUTINE_B7A30A8B
+#define TCGEN_ROUTINE_B7A30A8B
 static inline tcgen_f64_half tcgen_f64_half_splat(double x) { return x - (tcgen_f64_half){0}; }
 #endif
 
-#ifndef TCGEN_VECTOR_FMA_99D20222
-#define TCGEN_VECTOR_FMA_99D20222
+#ifndef TCGEN_ROUTINE_B0480812
+#define TCGEN_ROUTINE_B0480812
 /* x * y + z. Through the macro, any of them may be a number. */
 static inline tcgen_f64_half tcgen_f64_half_fma(tcgen_f64_half x, tcgen_f64_half y, tcgen_f64_half z) {
-#if defined(__clang__)
+#if TCGEN_HALF_BYTES == 32 && defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd256(x, y, z);
+#elif TCGEN_HALF_BYTES == 16 && defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd(x, y, z);
+#else
+#ifdef __clang__
 #pragma STDC FP_CONTRACT ON
   return x * y + z;
-#elif defined(__FMA__) && TCGEN_HALF_BYTES == 32
-  return __builtin_ia32_vfmaddpd256(x, y, z);
-#elif defined(__FMA__) && TCGEN_HALF_BYTES == 16
-  return __builtin_ia32_vfmaddpd(x, y, z);
-#elif TCGEN_FUSES
-  for (size_t n = 0; n < sizeof z / sizeof z[0]; n++) z[n] = fma(x[n], y[n], z[n]);
-  return z;
 #else
-  return x * y + z;
+  for (int n = 0; TCGEN_FUSES && n < TCGEN_F64_HALF_LANES; n++) z[n] = fma(x[n], y[n], z[n]);
+  return TCGEN_FUSES ? z : x * y + z;
+#endif
 #endif
 }
-#define tcgen_f64_half_fma(x, y, z) \
-  tcgen_f64_half_fma((x) - (tcgen_f64_half){0}, (y) - (tcgen_f64_half){0}, (z) - (tcgen_f64_half){0})
+#define tcgen_f64_half_fma(x, y, z) tcgen_f64_half_fma((x) - (tcgen_f64_half){0}, (y) - (tcgen_f64_half){0}, \
+    (z) - (tcgen_f64_half){0})
 #endif
 
 #ifndef TCGEN_VECTOR_5D8571BF
@@ -175,29 +175,29 @@ typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double
 enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_SPLAT_D800A67F
-#define TCGEN_SPLAT_D800A67F
+#ifndef TCGEN_ROUTINE_D800A67F
+#define TCGEN_ROUTINE_D800A67F
 static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
 #endif
 
-#ifndef TCGEN_VECTOR_FMA_C9C7F1F2
-#define TCGEN_VECTOR_FMA_C9C7F1F2
+#ifndef TCGEN_ROUTINE_79B0F917
+#define TCGEN_ROUTINE_79B0F917
 /* x * y + z. Through the macro, any of them may be a number. */
 static inline tcgen_f64x2 tcgen_f64x2_fma(tcgen_f64x2 x, tcgen_f64x2 y, tcgen_f64x2 z) {
-#if defined(__clang__)
+#if defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd(x, y, z);
+#else
+#ifdef __clang__
 #pragma STDC FP_CONTRACT ON
   return x * y + z;
-#elif defined(__FMA__)
-  return __builtin_ia32_vfmaddpd(x, y, z);
-#elif TCGEN_FUSES
-  for (size_t n = 0; n < sizeof z / sizeof z[0]; n++) z[n] = fma(x[n], y[n], z[n]);
-  return z;
 #else
-  return x * y + z;
+  for (int n = 0; TCGEN_FUSES && n < TCGEN_F64X2_LANES; n++) z[n] = fma(x[n], y[n], z[n]);
+  return TCGEN_FUSES ? z : x * y + z;
+#endif
 #endif
 }
-#define tcgen_f64x2_fma(x, y, z) \
-  tcgen_f64x2_fma((x) - (tcgen_f64x2){0}, (y) - (tcgen_f64x2){0}, (z) - (tcgen_f64x2){0})
+#define tcgen_f64x2_fma(x, y, z) tcgen_f64x2_fma((x) - (tcgen_f64x2){0}, (y) - (tcgen_f64x2){0}, \
+    (z) - (tcgen_f64x2){0})
 #endif
 
 #ifndef TCGEN_FMA_9FE608E2

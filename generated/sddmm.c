@@ -76,8 +76,8 @@ typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), 
 enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_SPLAT_FF6A0B18
-#define TCGEN_SPLAT_FF6A0B18
+#ifndef TCGEN_ROUTINE_FF6A0B18
+#define TCGEN_ROUTINE_FF6A0B18
 static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 #endif
 
@@ -91,28 +91,28 @@ static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tc
 #endif
 #endif
 
-#ifndef TCGEN_VECTOR_FMA_B0FA8200
-#define TCGEN_VECTOR_FMA_B0FA8200
+#ifndef TCGEN_ROUTINE_4D697C9B
+#define TCGEN_ROUTINE_4D697C9B
 /* x * y + z. Through the macro, any of them may be a number. */
 static inline tcgen_f64_vector tcgen_f64_vector_fma(tcgen_f64_vector x, tcgen_f64_vector y, tcgen_f64_vector z) {
-#if defined(__clang__)
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd512_mask(x, y, z, -1, 4);
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd256(x, y, z);
+#elif TCGEN_VECTOR_BYTES == 16 && defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd(x, y, z);
+#else
+#ifdef __clang__
 #pragma STDC FP_CONTRACT ON
   return x * y + z;
-#elif TCGEN_VECTOR_BYTES == 64
-  return __builtin_ia32_vfmaddpd512_mask(x, y, z, -1, 4);
-#elif defined(__FMA__) && TCGEN_VECTOR_BYTES == 32
-  return __builtin_ia32_vfmaddpd256(x, y, z);
-#elif defined(__FMA__) && TCGEN_VECTOR_BYTES == 16
-  return __builtin_ia32_vfmaddpd(x, y, z);
-#elif TCGEN_FUSES
-  for (size_t n = 0; n < sizeof z / sizeof z[0]; n++) z[n] = fma(x[n], y[n], z[n]);
-  return z;
 #else
-  return x * y + z;
+  for (int n = 0; TCGEN_FUSES && n < TCGEN_F64_VECTOR_LANES; n++) z[n] = fma(x[n], y[n], z[n]);
+  return TCGEN_FUSES ? z : x * y + z;
+#endif
 #endif
 }
-#define tcgen_f64_vector_fma(x, y, z) \
-  tcgen_f64_vector_fma((x) - (tcgen_f64_vector){0}, (y) - (tcgen_f64_vector){0}, (z) - (tcgen_f64_vector){0})
+#define tcgen_f64_vector_fma(x, y, z) tcgen_f64_vector_fma((x) - (tcgen_f64_vector){0}, (y) - (tcgen_f64_vector){0}, \
+    (z) - (tcgen_f64_vector){0})
 #endif
 
 #ifndef TCGEN_VECTOR_8BED42A8
@@ -121,9 +121,9 @@ typedef double tcgen_f64_half __attribute__((vector_size(TCGEN_HALF_BYTES), alig
 enum { TCGEN_F64_HALF_LANES = sizeof(tcgen_f64_half) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_FOLD_04AFE426
-#define TCGEN_FOLD_04AFE426
-static inline tcgen_f64_half tcgen_f64_vector_sum_half(tcgen_f64_vector x) {
+#ifndef TCGEN_FOLD_72225EDF
+#define TCGEN_FOLD_72225EDF
+static inline tcgen_f64_half tcgen_f64_vector_add_to_half(tcgen_f64_vector x) {
   const union { tcgen_f64_vector whole; tcgen_f64_half pieces[sizeof x / sizeof(tcgen_f64_half)]; } split = {x};
   tcgen_f64_half total = split.pieces[0];
   for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
@@ -131,26 +131,26 @@ static inline tcgen_f64_half tcgen_f64_vector_sum_half(tcgen_f64_vector x) {
 }
 #endif
 
-#ifndef TCGEN_VECTOR_FMA_99D20222
-#define TCGEN_VECTOR_FMA_99D20222
+#ifndef TCGEN_ROUTINE_B0480812
+#define TCGEN_ROUTINE_B0480812
 /* x * y + z. Through the macro, any of them may be a number. */
 static inline tcgen_f64_half tcgen_f64_half_fma(tcgen_f64_half x, tcgen_f64_half y, tcgen_f64_half z) {
-#if defined(__clang__)
+#if TCGEN_HALF_BYTES == 32 && defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd256(x, y, z);
+#elif TCGEN_HALF_BYTES == 16 && defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd(x, y, z);
+#else
+#ifdef __clang__
 #pragma STDC FP_CONTRACT ON
   return x * y + z;
-#elif defined(__FMA__) && TCGEN_HALF_BYTES == 32
-  return __builtin_ia32_vfmaddpd256(x, y, z);
-#elif defined(__FMA__) && TCGEN_HALF_BYTES == 16
-  return __builtin_ia32_vfmaddpd(x, y, z);
-#elif TCGEN_FUSES
-  for (size_t n = 0; n < sizeof z / sizeof z[0]; n++) z[n] = fma(x[n], y[n], z[n]);
-  return z;
 #else
-  return x * y + z;
+  for (int n = 0; TCGEN_FUSES && n < TCGEN_F64_HALF_LANES; n++) z[n] = fma(x[n], y[n], z[n]);
+  return TCGEN_FUSES ? z : x * y + z;
+#endif
 #endif
 }
-#define tcgen_f64_half_fma(x, y, z) \
-  tcgen_f64_half_fma((x) - (tcgen_f64_half){0}, (y) - (tcgen_f64_half){0}, (z) - (tcgen_f64_half){0})
+#define tcgen_f64_half_fma(x, y, z) tcgen_f64_half_fma((x) - (tcgen_f64_half){0}, (y) - (tcgen_f64_half){0}, \
+    (z) - (tcgen_f64_half){0})
 #endif
 
 #ifndef TCGEN_VECTOR_5D8571BF
@@ -159,9 +159,9 @@ typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double
 enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_FOLD_B2527950
-#define TCGEN_FOLD_B2527950
-static inline tcgen_f64x2 tcgen_f64_half_sum_x2(tcgen_f64_half x) {
+#ifndef TCGEN_FOLD_BCB11331
+#define TCGEN_FOLD_BCB11331
+static inline tcgen_f64x2 tcgen_f64_half_add_to_x2(tcgen_f64_half x) {
   const union { tcgen_f64_half whole; tcgen_f64x2 pieces[sizeof x / sizeof(tcgen_f64x2)]; } split = {x};
   tcgen_f64x2 total = split.pieces[0];
   for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
@@ -169,29 +169,29 @@ static inline tcgen_f64x2 tcgen_f64_half_sum_x2(tcgen_f64_half x) {
 }
 #endif
 
-#ifndef TCGEN_VECTOR_FMA_C9C7F1F2
-#define TCGEN_VECTOR_FMA_C9C7F1F2
+#ifndef TCGEN_ROUTINE_79B0F917
+#define TCGEN_ROUTINE_79B0F917
 /* x * y + z. Through the macro, any of them may be a number. */
 static inline tcgen_f64x2 tcgen_f64x2_fma(tcgen_f64x2 x, tcgen_f64x2 y, tcgen_f64x2 z) {
-#if defined(__clang__)
+#if defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd(x, y, z);
+#else
+#ifdef __clang__
 #pragma STDC FP_CONTRACT ON
   return x * y + z;
-#elif defined(__FMA__)
-  return __builtin_ia32_vfmaddpd(x, y, z);
-#elif TCGEN_FUSES
-  for (size_t n = 0; n < sizeof z / sizeof z[0]; n++) z[n] = fma(x[n], y[n], z[n]);
-  return z;
 #else
-  return x * y + z;
+  for (int n = 0; TCGEN_FUSES && n < TCGEN_F64X2_LANES; n++) z[n] = fma(x[n], y[n], z[n]);
+  return TCGEN_FUSES ? z : x * y + z;
+#endif
 #endif
 }
-#define tcgen_f64x2_fma(x, y, z) \
-  tcgen_f64x2_fma((x) - (tcgen_f64x2){0}, (y) - (tcgen_f64x2){0}, (z) - (tcgen_f64x2){0})
+#define tcgen_f64x2_fma(x, y, z) tcgen_f64x2_fma((x) - (tcgen_f64x2){0}, (y) - (tcgen_f64x2){0}, \
+    (z) - (tcgen_f64x2){0})
 #endif
 
-#ifndef TCGEN_FOLD_1284203D
-#define TCGEN_FOLD_1284203D
-static inline double tcgen_f64x2_sum(tcgen_f64x2 x) {
+#ifndef TCGEN_FOLD_0199CFD1
+#define TCGEN_FOLD_0199CFD1
+static inline double tcgen_f64x2_add_lanes(tcgen_f64x2 x) {
   const union { tcgen_f64x2 whole; double pieces[sizeof x / sizeof(double)]; } split = {x};
   double total = split.pieces[0];
   for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
@@ -372,10 +372,10 @@ static void sddmm_compute_C(int part, int parts, int64_t i_size, int64_t k_size,
       }
 
       /* The tail of k: one half vector, if that fits. */
-      tcgen_f64_half sum_k_half_0 = tcgen_f64_vector_sum_half(sum_k_part0_0 + sum_k_part1_0);
-      tcgen_f64_half sum_k_half_1 = tcgen_f64_vector_sum_half(sum_k_part0_1 + sum_k_part1_1);
-      tcgen_f64_half sum_k_half_2 = tcgen_f64_vector_sum_half(sum_k_part0_2 + sum_k_part1_2);
-      tcgen_f64_half sum_k_half_3 = tcgen_f64_vector_sum_half(sum_k_part0_3 + sum_k_part1_3);
+      tcgen_f64_half sum_k_half_0 = tcgen_f64_vector_add_to_half(sum_k_part0_0 + sum_k_part1_0);
+      tcgen_f64_half sum_k_half_1 = tcgen_f64_vector_add_to_half(sum_k_part0_1 + sum_k_part1_1);
+      tcgen_f64_half sum_k_half_2 = tcgen_f64_vector_add_to_half(sum_k_part0_2 + sum_k_part1_2);
+      tcgen_f64_half sum_k_half_3 = tcgen_f64_vector_add_to_half(sum_k_part0_3 + sum_k_part1_3);
       if (k + TCGEN_F64_HALF_LANES <= k_size) {
         sum_k_half_0 = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j_0 * k_size + k],
             *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half_0);
@@ -389,10 +389,10 @@ static void sddmm_compute_C(int part, int parts, int64_t i_size, int64_t k_size,
       }
 
       /* The tail of k: one vector of 2 lanes, if that fits. */
-      tcgen_f64x2 sum_k_x2_0 = tcgen_f64_half_sum_x2(sum_k_half_0);
-      tcgen_f64x2 sum_k_x2_1 = tcgen_f64_half_sum_x2(sum_k_half_1);
-      tcgen_f64x2 sum_k_x2_2 = tcgen_f64_half_sum_x2(sum_k_half_2);
-      tcgen_f64x2 sum_k_x2_3 = tcgen_f64_half_sum_x2(sum_k_half_3);
+      tcgen_f64x2 sum_k_x2_0 = tcgen_f64_half_add_to_x2(sum_k_half_0);
+      tcgen_f64x2 sum_k_x2_1 = tcgen_f64_half_add_to_x2(sum_k_half_1);
+      tcgen_f64x2 sum_k_x2_2 = tcgen_f64_half_add_to_x2(sum_k_half_2);
+      tcgen_f64x2 sum_k_x2_3 = tcgen_f64_half_add_to_x2(sum_k_half_3);
       if (k + TCGEN_F64X2_LANES <= k_size) {
         sum_k_x2_0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j_0 * k_size + k],
             *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2_0);
@@ -406,10 +406,10 @@ static void sddmm_compute_C(int part, int parts, int64_t i_size, int64_t k_size,
       }
 
       /* The tail of k: single elements. */
-      sum_k_0 += tcgen_f64x2_sum(sum_k_x2_0);
-      sum_k_1 += tcgen_f64x2_sum(sum_k_x2_1);
-      sum_k_2 += tcgen_f64x2_sum(sum_k_x2_2);
-      sum_k_3 += tcgen_f64x2_sum(sum_k_x2_3);
+      sum_k_0 += tcgen_f64x2_add_lanes(sum_k_x2_0);
+      sum_k_1 += tcgen_f64x2_add_lanes(sum_k_x2_1);
+      sum_k_2 += tcgen_f64x2_add_lanes(sum_k_x2_2);
+      sum_k_3 += tcgen_f64x2_add_lanes(sum_k_x2_3);
       for (; k < k_size; k++) {
         sum_k_0 = tcgen_fma_f64(V_vals[j_0 * k_size + k], U_vals[i * k_size + k], sum_k_0);
         sum_k_1 = tcgen_fma_f64(V_vals[j_1 * k_size + k], U_vals[i * k_size + k], sum_k_1);
@@ -450,7 +450,7 @@ static void sddmm_compute_C(int part, int parts, int64_t i_size, int64_t k_size,
       }
 
       /* The tail of k: one half vector, if that fits. */
-      tcgen_f64_half sum_k_half = tcgen_f64_vector_sum_half(sum_k_part0 + sum_k_part1);
+      tcgen_f64_half sum_k_half = tcgen_f64_vector_add_to_half(sum_k_part0 + sum_k_part1);
       if (k + TCGEN_F64_HALF_LANES <= k_size) {
         sum_k_half = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j * k_size + k],
             *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half);
@@ -458,7 +458,7 @@ static void sddmm_compute_C(int part, int parts, int64_t i_size, int64_t k_size,
       }
 
       /* The tail of k: one vector of 2 lanes, if that fits. */
-      tcgen_f64x2 sum_k_x2 = tcgen_f64_half_sum_x2(sum_k_half);
+      tcgen_f64x2 sum_k_x2 = tcgen_f64_half_add_to_x2(sum_k_half);
       if (k + TCGEN_F64X2_LANES <= k_size) {
         sum_k_x2 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j * k_size + k],
             *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2);
@@ -466,7 +466,7 @@ static void sddmm_compute_C(int part, int parts, int64_t i_size, int64_t k_size,
       }
 
       /* The tail of k: single elements. */
-      sum_k += tcgen_f64x2_sum(sum_k_x2);
+      sum_k += tcgen_f64x2_add_lanes(sum_k_x2);
       for (; k < k_size; k++) {
         sum_k = tcgen_fma_f64(V_vals[j * k_size + k], U_vals[i * k_size + k], sum_k);
       }
@@ -642,10 +642,10 @@ static void sddmm_again_compute_C(int part, int parts, int64_t i_size, int64_t k
       }
 
       /* The tail of k: one half vector, if that fits. */
-      tcgen_f64_half sum_k_half_0 = tcgen_f64_vector_sum_half(sum_k_part0_0 + sum_k_part1_0);
-      tcgen_f64_half sum_k_half_1 = tcgen_f64_vector_sum_half(sum_k_part0_1 + sum_k_part1_1);
-      tcgen_f64_half sum_k_half_2 = tcgen_f64_vector_sum_half(sum_k_part0_2 + sum_k_part1_2);
-      tcgen_f64_half sum_k_half_3 = tcgen_f64_vector_sum_half(sum_k_part0_3 + sum_k_part1_3);
+      tcgen_f64_half sum_k_half_0 = tcgen_f64_vector_add_to_half(sum_k_part0_0 + sum_k_part1_0);
+      tcgen_f64_half sum_k_half_1 = tcgen_f64_vector_add_to_half(sum_k_part0_1 + sum_k_part1_1);
+      tcgen_f64_half sum_k_half_2 = tcgen_f64_vector_add_to_half(sum_k_part0_2 + sum_k_part1_2);
+      tcgen_f64_half sum_k_half_3 = tcgen_f64_vector_add_to_half(sum_k_part0_3 + sum_k_part1_3);
       if (k + TCGEN_F64_HALF_LANES <= k_size) {
         sum_k_half_0 = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j_0 * k_size + k],
             *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half_0);
@@ -659,10 +659,10 @@ static void sddmm_again_compute_C(int part, int parts, int64_t i_size, int64_t k
       }
 
       /* The tail of k: one vector of 2 lanes, if that fits. */
-      tcgen_f64x2 sum_k_x2_0 = tcgen_f64_half_sum_x2(sum_k_half_0);
-      tcgen_f64x2 sum_k_x2_1 = tcgen_f64_half_sum_x2(sum_k_half_1);
-      tcgen_f64x2 sum_k_x2_2 = tcgen_f64_half_sum_x2(sum_k_half_2);
-      tcgen_f64x2 sum_k_x2_3 = tcgen_f64_half_sum_x2(sum_k_half_3);
+      tcgen_f64x2 sum_k_x2_0 = tcgen_f64_half_add_to_x2(sum_k_half_0);
+      tcgen_f64x2 sum_k_x2_1 = tcgen_f64_half_add_to_x2(sum_k_half_1);
+      tcgen_f64x2 sum_k_x2_2 = tcgen_f64_half_add_to_x2(sum_k_half_2);
+      tcgen_f64x2 sum_k_x2_3 = tcgen_f64_half_add_to_x2(sum_k_half_3);
       if (k + TCGEN_F64X2_LANES <= k_size) {
         sum_k_x2_0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j_0 * k_size + k],
             *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2_0);
@@ -676,10 +676,10 @@ static void sddmm_again_compute_C(int part, int parts, int64_t i_size, int64_t k
       }
 
       /* The tail of k: single elements. */
-      sum_k_0 += tcgen_f64x2_sum(sum_k_x2_0);
-      sum_k_1 += tcgen_f64x2_sum(sum_k_x2_1);
-      sum_k_2 += tcgen_f64x2_sum(sum_k_x2_2);
-      sum_k_3 += tcgen_f64x2_sum(sum_k_x2_3);
+      sum_k_0 += tcgen_f64x2_add_lanes(sum_k_x2_0);
+      sum_k_1 += tcgen_f64x2_add_lanes(sum_k_x2_1);
+      sum_k_2 += tcgen_f64x2_add_lanes(sum_k_x2_2);
+      sum_k_3 += tcgen_f64x2_add_lanes(sum_k_x2_3);
       for (; k < k_size; k++) {
         sum_k_0 = tcgen_fma_f64(V_vals[j_0 * k_size + k], U_vals[i * k_size + k], sum_k_0);
         sum_k_1 = tcgen_fma_f64(V_vals[j_1 * k_size + k], U_vals[i * k_size + k], sum_k_1);
@@ -720,7 +720,7 @@ static void sddmm_again_compute_C(int part, int parts, int64_t i_size, int64_t k
       }
 
       /* The tail of k: one half vector, if that fits. */
-      tcgen_f64_half sum_k_half = tcgen_f64_vector_sum_half(sum_k_part0 + sum_k_part1);
+      tcgen_f64_half sum_k_half = tcgen_f64_vector_add_to_half(sum_k_part0 + sum_k_part1);
       if (k + TCGEN_F64_HALF_LANES <= k_size) {
         sum_k_half = tcgen_f64_half_fma(*(const tcgen_f64_half *)&V_vals[j * k_size + k],
             *(const tcgen_f64_half *)&U_vals[i * k_size + k], sum_k_half);
@@ -728,7 +728,7 @@ static void sddmm_again_compute_C(int part, int parts, int64_t i_size, int64_t k
       }
 
       /* The tail of k: one vector of 2 lanes, if that fits. */
-      tcgen_f64x2 sum_k_x2 = tcgen_f64_half_sum_x2(sum_k_half);
+      tcgen_f64x2 sum_k_x2 = tcgen_f64_half_add_to_x2(sum_k_half);
       if (k + TCGEN_F64X2_LANES <= k_size) {
         sum_k_x2 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&V_vals[j * k_size + k],
             *(const tcgen_f64x2 *)&U_vals[i * k_size + k], sum_k_x2);
@@ -736,7 +736,7 @@ static void sddmm_again_compute_C(int part, int parts, int64_t i_size, int64_t k
       }
 
       /* The tail of k: single elements. */
-      sum_k += tcgen_f64x2_sum(sum_k_x2);
+      sum_k += tcgen_f64x2_add_lanes(sum_k_x2);
       for (; k < k_size; k++) {
         sum_k = tcgen_fma_f64(V_vals[j * k_size + k], U_vals[i * k_size + k], sum_k);
       }

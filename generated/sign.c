@@ -69,20 +69,42 @@ typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), 
 enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_OPERATOR_6353A232
-#define TCGEN_OPERATOR_6353A232
-static inline double tcgen_sign_f64(double x) {
-  return x > 0 ? 1 : x < 0 ? -1 : x;
+#ifndef TCGEN_VECTOR_3445ECF5
+#define TCGEN_VECTOR_3445ECF5
+typedef int64_t tcgen_i64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(int64_t))));
+enum { TCGEN_I64_VECTOR_LANES = sizeof(tcgen_i64_vector) / sizeof(int64_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_C68D65E9
+#define TCGEN_ROUTINE_C68D65E9
+static inline tcgen_f64_vector tcgen_f64_vector_select(tcgen_i64_vector mask, tcgen_f64_vector chosen,
+    tcgen_f64_vector other) {
+  return (tcgen_f64_vector)(((tcgen_i64_vector)chosen & mask) | ((tcgen_i64_vector)other & ~mask));
 }
 #endif
 
-#ifndef TCGEN_LANEWISE_991B29DF
-#define TCGEN_LANEWISE_991B29DF
-static inline tcgen_f64_vector tcgen_f64_vector_sign_f64(tcgen_f64_vector x) {
-  for (int lane = 0; lane < TCGEN_F64_VECTOR_LANES; lane++)
-    x[lane] = tcgen_sign_f64(x[lane]);
-  return x;
-}
+#ifndef TCGEN_ROUTINE_C6B9E9FA
+#define TCGEN_ROUTINE_C6B9E9FA
+static inline tcgen_f64_vector tcgen_f64_vector_abs(
+    tcgen_f64_vector x) { return (tcgen_f64_vector)((tcgen_i64_vector)x & INT64_MAX); }
+#endif
+
+#ifndef TCGEN_ROUTINE_123EE86B
+#define TCGEN_ROUTINE_123EE86B
+static inline tcgen_f64_vector tcgen_f64_vector_copysign(tcgen_f64_vector x,
+    tcgen_f64_vector y) { return (tcgen_f64_vector)(((tcgen_i64_vector)x & INT64_MAX) |
+    ((tcgen_i64_vector)y & INT64_MIN)); }
+#endif
+
+#ifndef TCGEN_ROUTINE_FF6A0B18
+#define TCGEN_ROUTINE_FF6A0B18
+static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
+#endif
+
+#ifndef TCGEN_ROUTINE_21D207B2
+#define TCGEN_ROUTINE_21D207B2
+static inline tcgen_f64_vector tcgen_f64_vector_sign(tcgen_f64_vector x) { return tcgen_f64_vector_select(
+    tcgen_f64_vector_abs(x) > 0, tcgen_f64_vector_copysign(tcgen_f64_vector_splat(1), x), x); }
 #endif
 
 #ifndef TCGEN_VECTOR_8BED42A8
@@ -91,13 +113,40 @@ typedef double tcgen_f64_half __attribute__((vector_size(TCGEN_HALF_BYTES), alig
 enum { TCGEN_F64_HALF_LANES = sizeof(tcgen_f64_half) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_LANEWISE_9E7EC18C
-#define TCGEN_LANEWISE_9E7EC18C
-static inline tcgen_f64_half tcgen_f64_half_sign_f64(tcgen_f64_half x) {
-  for (int lane = 0; lane < TCGEN_F64_HALF_LANES; lane++)
-    x[lane] = tcgen_sign_f64(x[lane]);
-  return x;
+#ifndef TCGEN_VECTOR_2A051B0F
+#define TCGEN_VECTOR_2A051B0F
+typedef int64_t tcgen_i64_half __attribute__((vector_size(TCGEN_HALF_BYTES), aligned(sizeof(int64_t))));
+enum { TCGEN_I64_HALF_LANES = sizeof(tcgen_i64_half) / sizeof(int64_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_ACDB3E32
+#define TCGEN_ROUTINE_ACDB3E32
+static inline tcgen_f64_half tcgen_f64_half_select(tcgen_i64_half mask, tcgen_f64_half chosen, tcgen_f64_half other) {
+  return (tcgen_f64_half)(((tcgen_i64_half)chosen & mask) | ((tcgen_i64_half)other & ~mask));
 }
+#endif
+
+#ifndef TCGEN_ROUTINE_02FC8746
+#define TCGEN_ROUTINE_02FC8746
+static inline tcgen_f64_half tcgen_f64_half_abs(tcgen_f64_half x) { return (tcgen_f64_half)((tcgen_i64_half)x &
+    INT64_MAX); }
+#endif
+
+#ifndef TCGEN_ROUTINE_A5AB75BE
+#define TCGEN_ROUTINE_A5AB75BE
+static inline tcgen_f64_half tcgen_f64_half_copysign(tcgen_f64_half x,
+    tcgen_f64_half y) { return (tcgen_f64_half)(((tcgen_i64_half)x & INT64_MAX) | ((tcgen_i64_half)y & INT64_MIN)); }
+#endif
+
+#ifndef TCGEN_ROUTINE_B7A30A8B
+#define TCGEN_ROUTINE_B7A30A8B
+static inline tcgen_f64_half tcgen_f64_half_splat(double x) { return x - (tcgen_f64_half){0}; }
+#endif
+
+#ifndef TCGEN_ROUTINE_A26DCDFB
+#define TCGEN_ROUTINE_A26DCDFB
+static inline tcgen_f64_half tcgen_f64_half_sign(tcgen_f64_half x) { return tcgen_f64_half_select(
+    tcgen_f64_half_abs(x) > 0, tcgen_f64_half_copysign(tcgen_f64_half_splat(1), x), x); }
 #endif
 
 #ifndef TCGEN_VECTOR_5D8571BF
@@ -106,12 +155,45 @@ typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double
 enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_LANEWISE_292608B1
-#define TCGEN_LANEWISE_292608B1
-static inline tcgen_f64x2 tcgen_f64x2_sign_f64(tcgen_f64x2 x) {
-  for (int lane = 0; lane < TCGEN_F64X2_LANES; lane++)
-    x[lane] = tcgen_sign_f64(x[lane]);
-  return x;
+#ifndef TCGEN_VECTOR_FC33C2EC
+#define TCGEN_VECTOR_FC33C2EC
+typedef int64_t tcgen_i64x2 __attribute__((vector_size(16), aligned(sizeof(int64_t))));
+enum { TCGEN_I64X2_LANES = sizeof(tcgen_i64x2) / sizeof(int64_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_A984D101
+#define TCGEN_ROUTINE_A984D101
+static inline tcgen_f64x2 tcgen_f64x2_select(tcgen_i64x2 mask, tcgen_f64x2 chosen, tcgen_f64x2 other) {
+  return (tcgen_f64x2)(((tcgen_i64x2)chosen & mask) | ((tcgen_i64x2)other & ~mask));
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_076545FD
+#define TCGEN_ROUTINE_076545FD
+static inline tcgen_f64x2 tcgen_f64x2_abs(tcgen_f64x2 x) { return (tcgen_f64x2)((tcgen_i64x2)x & INT64_MAX); }
+#endif
+
+#ifndef TCGEN_ROUTINE_2FBFA763
+#define TCGEN_ROUTINE_2FBFA763
+static inline tcgen_f64x2 tcgen_f64x2_copysign(tcgen_f64x2 x,
+    tcgen_f64x2 y) { return (tcgen_f64x2)(((tcgen_i64x2)x & INT64_MAX) | ((tcgen_i64x2)y & INT64_MIN)); }
+#endif
+
+#ifndef TCGEN_ROUTINE_D800A67F
+#define TCGEN_ROUTINE_D800A67F
+static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
+#endif
+
+#ifndef TCGEN_ROUTINE_E6963F0A
+#define TCGEN_ROUTINE_E6963F0A
+static inline tcgen_f64x2 tcgen_f64x2_sign(tcgen_f64x2 x) { return tcgen_f64x2_select(tcgen_f64x2_abs(x) > 0,
+    tcgen_f64x2_copysign(tcgen_f64x2_splat(1), x), x); }
+#endif
+
+#ifndef TCGEN_OPERATOR_6353A232
+#define TCGEN_OPERATOR_6353A232
+static inline double tcgen_sign_f64(double x) {
+  return x > 0 ? 1 : x < 0 ? -1 : x;
 }
 #endif
 
@@ -181,29 +263,29 @@ static void sign_compute_B(int part, int parts, int64_t i_size, const int32_t *r
   /* Along A_p1, in strips of 4 vectors. */
   for (; A_p1 + 4 * TCGEN_F64_VECTOR_LANES <= A_pos1[i_end]; A_p1 += 4 * TCGEN_F64_VECTOR_LANES) {
     tcgen_prefetch(A_vals, A_p1 + 512, 4 * TCGEN_F64_VECTOR_LANES, sizeof *A_vals);
-    *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1]);
+    *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign(*(const tcgen_f64_vector *)&A_vals[A_p1]);
     *(tcgen_f64_vector *)&B_vals[A_p1 + TCGEN_F64_VECTOR_LANES] =
-        tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + TCGEN_F64_VECTOR_LANES]);
+        tcgen_f64_vector_sign(*(const tcgen_f64_vector *)&A_vals[A_p1 + TCGEN_F64_VECTOR_LANES]);
     *(tcgen_f64_vector *)&B_vals[A_p1 + 2 * TCGEN_F64_VECTOR_LANES] =
-        tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + 2 * TCGEN_F64_VECTOR_LANES]);
+        tcgen_f64_vector_sign(*(const tcgen_f64_vector *)&A_vals[A_p1 + 2 * TCGEN_F64_VECTOR_LANES]);
     *(tcgen_f64_vector *)&B_vals[A_p1 + 3 * TCGEN_F64_VECTOR_LANES] =
-        tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + 3 * TCGEN_F64_VECTOR_LANES]);
+        tcgen_f64_vector_sign(*(const tcgen_f64_vector *)&A_vals[A_p1 + 3 * TCGEN_F64_VECTOR_LANES]);
   }
 
   /* Along A_p1, in strips of one vector. */
   for (; A_p1 + TCGEN_F64_VECTOR_LANES <= A_pos1[i_end]; A_p1 += TCGEN_F64_VECTOR_LANES) {
-    *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1]);
+    *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign(*(const tcgen_f64_vector *)&A_vals[A_p1]);
   }
 
   /* The tail of A_p1: one half vector, if that fits. */
   if (A_p1 + TCGEN_F64_HALF_LANES <= A_pos1[i_end]) {
-    *(tcgen_f64_half *)&B_vals[A_p1] = tcgen_f64_half_sign_f64(*(const tcgen_f64_half *)&A_vals[A_p1]);
+    *(tcgen_f64_half *)&B_vals[A_p1] = tcgen_f64_half_sign(*(const tcgen_f64_half *)&A_vals[A_p1]);
     A_p1 += TCGEN_F64_HALF_LANES;
   }
 
   /* The tail of A_p1: one vector of 2 lanes, if that fits. */
   if (A_p1 + TCGEN_F64X2_LANES <= A_pos1[i_end]) {
-    *(tcgen_f64x2 *)&B_vals[A_p1] = tcgen_f64x2_sign_f64(*(const tcgen_f64x2 *)&A_vals[A_p1]);
+    *(tcgen_f64x2 *)&B_vals[A_p1] = tcgen_f64x2_sign(*(const tcgen_f64x2 *)&A_vals[A_p1]);
     A_p1 += TCGEN_F64X2_LANES;
   }
 
@@ -298,29 +380,29 @@ static void sign_again_compute_B(int part, int parts, int64_t i_size, const int3
   /* Along A_p1, in strips of 4 vectors. */
   for (; A_p1 + 4 * TCGEN_F64_VECTOR_LANES <= A_pos1[i_end]; A_p1 += 4 * TCGEN_F64_VECTOR_LANES) {
     tcgen_prefetch(A_vals, A_p1 + 512, 4 * TCGEN_F64_VECTOR_LANES, sizeof *A_vals);
-    *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1]);
+    *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign(*(const tcgen_f64_vector *)&A_vals[A_p1]);
     *(tcgen_f64_vector *)&B_vals[A_p1 + TCGEN_F64_VECTOR_LANES] =
-        tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + TCGEN_F64_VECTOR_LANES]);
+        tcgen_f64_vector_sign(*(const tcgen_f64_vector *)&A_vals[A_p1 + TCGEN_F64_VECTOR_LANES]);
     *(tcgen_f64_vector *)&B_vals[A_p1 + 2 * TCGEN_F64_VECTOR_LANES] =
-        tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + 2 * TCGEN_F64_VECTOR_LANES]);
+        tcgen_f64_vector_sign(*(const tcgen_f64_vector *)&A_vals[A_p1 + 2 * TCGEN_F64_VECTOR_LANES]);
     *(tcgen_f64_vector *)&B_vals[A_p1 + 3 * TCGEN_F64_VECTOR_LANES] =
-        tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1 + 3 * TCGEN_F64_VECTOR_LANES]);
+        tcgen_f64_vector_sign(*(const tcgen_f64_vector *)&A_vals[A_p1 + 3 * TCGEN_F64_VECTOR_LANES]);
   }
 
   /* Along A_p1, in strips of one vector. */
   for (; A_p1 + TCGEN_F64_VECTOR_LANES <= A_pos1[i_end]; A_p1 += TCGEN_F64_VECTOR_LANES) {
-    *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign_f64(*(const tcgen_f64_vector *)&A_vals[A_p1]);
+    *(tcgen_f64_vector *)&B_vals[A_p1] = tcgen_f64_vector_sign(*(const tcgen_f64_vector *)&A_vals[A_p1]);
   }
 
   /* The tail of A_p1: one half vector, if that fits. */
   if (A_p1 + TCGEN_F64_HALF_LANES <= A_pos1[i_end]) {
-    *(tcgen_f64_half *)&B_vals[A_p1] = tcgen_f64_half_sign_f64(*(const tcgen_f64_half *)&A_vals[A_p1]);
+    *(tcgen_f64_half *)&B_vals[A_p1] = tcgen_f64_half_sign(*(const tcgen_f64_half *)&A_vals[A_p1]);
     A_p1 += TCGEN_F64_HALF_LANES;
   }
 
   /* The tail of A_p1: one vector of 2 lanes, if that fits. */
   if (A_p1 + TCGEN_F64X2_LANES <= A_pos1[i_end]) {
-    *(tcgen_f64x2 *)&B_vals[A_p1] = tcgen_f64x2_sign_f64(*(const tcgen_f64x2 *)&A_vals[A_p1]);
+    *(tcgen_f64x2 *)&B_vals[A_p1] = tcgen_f64x2_sign(*(const tcgen_f64x2 *)&A_vals[A_p1]);
     A_p1 += TCGEN_F64X2_LANES;
   }
 

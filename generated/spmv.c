@@ -43,8 +43,8 @@ typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double
 enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_SPLAT_D800A67F
-#define TCGEN_SPLAT_D800A67F
+#ifndef TCGEN_ROUTINE_D800A67F
+#define TCGEN_ROUTINE_D800A67F
 static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
 #endif
 
@@ -73,44 +73,73 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
 #endif
 #endif
 
-#ifndef TCGEN_VECTOR_FMA_C9C7F1F2
-#define TCGEN_VECTOR_FMA_C9C7F1F2
+#ifndef TCGEN_ROUTINE_79B0F917
+#define TCGEN_ROUTINE_79B0F917
 /* x * y + z. Through the macro, any of them may be a number. */
 static inline tcgen_f64x2 tcgen_f64x2_fma(tcgen_f64x2 x, tcgen_f64x2 y, tcgen_f64x2 z) {
-#if defined(__clang__)
+#if defined(__FMA__) && !defined(__clang__)
+  return __builtin_ia32_vfmaddpd(x, y, z);
+#else
+#ifdef __clang__
 #pragma STDC FP_CONTRACT ON
   return x * y + z;
-#elif defined(__FMA__)
-  return __builtin_ia32_vfmaddpd(x, y, z);
-#elif TCGEN_FUSES
-  for (size_t n = 0; n < sizeof z / sizeof z[0]; n++) z[n] = fma(x[n], y[n], z[n]);
-  return z;
 #else
-  return x * y + z;
+  for (int n = 0; TCGEN_FUSES && n < TCGEN_F64X2_LANES; n++) z[n] = fma(x[n], y[n], z[n]);
+  return TCGEN_FUSES ? z : x * y + z;
+#endif
 #endif
 }
-#define tcgen_f64x2_fma(x, y, z) \
-  tcgen_f64x2_fma((x) - (tcgen_f64x2){0}, (y) - (tcgen_f64x2){0}, (z) - (tcgen_f64x2){0})
+#define tcgen_f64x2_fma(x, y, z) tcgen_f64x2_fma((x) - (tcgen_f64x2){0}, (y) - (tcgen_f64x2){0}, \
+    (z) - (tcgen_f64x2){0})
 #endif
 
-#ifndef TCGEN_OF_7BD6A8EA
-#define TCGEN_OF_7BD6A8EA
-static inline tcgen_f64x2 tcgen_f64x2_of(double a, double b) { return (tcgen_f64x2){a, b}; }
+#ifndef TCGEN_LANES_1A27CBAA
+#define TCGEN_LANES_1A27CBAA
+/* An expression for each lane from `first` on. It knows its lane as tcgen_lane. */
+#define TCGEN_1_LANES(first, x) __extension__({ const int tcgen_lane = first; x; })
+#define TCGEN_2_LANES(first, x) TCGEN_1_LANES(first, x), TCGEN_1_LANES(first + 1, x)
+#define TCGEN_4_LANES(first, x) TCGEN_2_LANES(first, x), TCGEN_2_LANES(first + 2, x)
+#define TCGEN_8_LANES(first, x) TCGEN_4_LANES(first, x), TCGEN_4_LANES(first + 4, x)
+#define TCGEN_16_LANES(first, x) TCGEN_8_LANES(first, x), TCGEN_8_LANES(first + 8, x)
 #endif
 
-#ifndef TCGEN_MASKED_13422736
-#define TCGEN_MASKED_13422736
-/* With the lanes numbered from `first`: those of `x` below `end`, and those of `other` from there on. */
-static inline tcgen_f64x2 tcgen_f64x2_masked(tcgen_f64x2 x, tcgen_f64x2 other, int32_t first, int64_t end) {
-  typedef int32_t bits __attribute__((vector_size(16)));
-  const bits is_kept = (bits){0, 0, 1, 1} + first < (int32_t)end;
-  return (tcgen_f64x2)(((bits)x & is_kept) | ((bits)other & ~is_kept));
+#ifndef TCGEN_ROUTINE_2F49E227
+#define TCGEN_ROUTINE_2F49E227
+/* The vector that has the value of `x` for each tcgen_lane. */
+#define tcgen_f64x2_each(x) ((tcgen_f64x2){TCGEN_2_LANES(0, x)})
+#endif
+
+#ifndef TCGEN_VECTOR_FC33C2EC
+#define TCGEN_VECTOR_FC33C2EC
+typedef int64_t tcgen_i64x2 __attribute__((vector_size(16), aligned(sizeof(int64_t))));
+enum { TCGEN_I64X2_LANES = sizeof(tcgen_i64x2) / sizeof(int64_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_A984D101
+#define TCGEN_ROUTINE_A984D101
+static inline tcgen_f64x2 tcgen_f64x2_select(tcgen_i64x2 mask, tcgen_f64x2 chosen, tcgen_f64x2 other) {
+  return (tcgen_f64x2)(((tcgen_i64x2)chosen & mask) | ((tcgen_i64x2)other & ~mask));
 }
 #endif
 
-#ifndef TCGEN_FOLD_1284203D
-#define TCGEN_FOLD_1284203D
-static inline double tcgen_f64x2_sum(tcgen_f64x2 x) {
+#ifndef TCGEN_ROUTINE_AED3283E
+#define TCGEN_ROUTINE_AED3283E
+static inline tcgen_i64x2 tcgen_i64x2_counting(int64_t first) {
+  static const int64_t numbers[] = {0, 1};
+  return first + *(const tcgen_i64x2 *)numbers;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_C73032A1
+#define TCGEN_ROUTINE_C73032A1
+/* The mask of the lanes that are below `end`, if they are numbered from `first`. */
+static inline tcgen_i64x2 tcgen_i64x2_below(int64_t first, int64_t end) { return tcgen_i64x2_counting(first) <
+    (int64_t)end; }
+#endif
+
+#ifndef TCGEN_FOLD_0199CFD1
+#define TCGEN_FOLD_0199CFD1
+static inline double tcgen_f64x2_add_lanes(tcgen_f64x2 x) {
   const union { tcgen_f64x2 whole; double pieces[sizeof x / sizeof(double)]; } split = {x};
   double total = split.pieces[0];
   for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
@@ -198,13 +227,13 @@ static void spmv_compute_y(int part, int parts, int64_t i_size, const int32_t *r
         tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
         tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
         sum_j_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&A_vals[A_p1],
-            tcgen_f64x2_of(x_vals[(int64_t)A_crd1[A_p1]], x_vals[(int64_t)A_crd1[A_p1 + 1]]), sum_j_part0);
+            tcgen_f64x2_each(x_vals[(int64_t)A_crd1[A_p1 + tcgen_lane]]), sum_j_part0);
         sum_j_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&A_vals[A_p1 + 2],
-            tcgen_f64x2_of(x_vals[(int64_t)A_crd1[A_p1 + 2]], x_vals[(int64_t)A_crd1[A_p1 + 3]]), sum_j_part1);
+            tcgen_f64x2_each(x_vals[(int64_t)A_crd1[A_p1 + 2 + tcgen_lane]]), sum_j_part1);
         sum_j_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&A_vals[A_p1 + 4],
-            tcgen_f64x2_of(x_vals[(int64_t)A_crd1[A_p1 + 4]], x_vals[(int64_t)A_crd1[A_p1 + 5]]), sum_j_part0);
+            tcgen_f64x2_each(x_vals[(int64_t)A_crd1[A_p1 + 4 + tcgen_lane]]), sum_j_part0);
         sum_j_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&A_vals[A_p1 + 6],
-            tcgen_f64x2_of(x_vals[(int64_t)A_crd1[A_p1 + 6]], x_vals[(int64_t)A_crd1[A_p1 + 7]]), sum_j_part1);
+            tcgen_f64x2_each(x_vals[(int64_t)A_crd1[A_p1 + 6 + tcgen_lane]]), sum_j_part1);
       }
 
       /* The tail of A_p1: one more step, with the lanes beyond the fiber masked off. */
@@ -212,21 +241,21 @@ static void spmv_compute_y(int part, int parts, int64_t i_size, const int32_t *r
         const int64_t left = A_end1 - A_p1;
         tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
         tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
-        sum_j_part0 += tcgen_f64x2_masked(*(const tcgen_f64x2 *)&A_vals[A_p1] *
-            tcgen_f64x2_of(x_vals[(int64_t)A_crd1[A_p1]], x_vals[(int64_t)A_crd1[A_p1 + 1]]), tcgen_f64x2_splat(0.0),
-            0, left);
-        sum_j_part1 += tcgen_f64x2_masked(*(const tcgen_f64x2 *)&A_vals[A_p1 + 2] *
-            tcgen_f64x2_of(x_vals[(int64_t)A_crd1[A_p1 + 2]], x_vals[(int64_t)A_crd1[A_p1 + 3]]),
-            tcgen_f64x2_splat(0.0), 2, left);
-        sum_j_part0 += tcgen_f64x2_masked(*(const tcgen_f64x2 *)&A_vals[A_p1 + 4] *
-            tcgen_f64x2_of(x_vals[(int64_t)A_crd1[A_p1 + 4]], x_vals[(int64_t)A_crd1[A_p1 + 5]]),
-            tcgen_f64x2_splat(0.0), 4, left);
-        sum_j_part1 += tcgen_f64x2_masked(*(const tcgen_f64x2 *)&A_vals[A_p1 + 6] *
-            tcgen_f64x2_of(x_vals[(int64_t)A_crd1[A_p1 + 6]], x_vals[(int64_t)A_crd1[A_p1 + 7]]),
-            tcgen_f64x2_splat(0.0), 6, left);
+        sum_j_part0 += tcgen_f64x2_select(tcgen_i64x2_below(0, left),
+            *(const tcgen_f64x2 *)&A_vals[A_p1] * tcgen_f64x2_each(x_vals[(int64_t)A_crd1[A_p1 + tcgen_lane]]),
+            tcgen_f64x2_splat(0.0));
+        sum_j_part1 += tcgen_f64x2_select(tcgen_i64x2_below(2, left),
+            *(const tcgen_f64x2 *)&A_vals[A_p1 + 2] *
+            tcgen_f64x2_each(x_vals[(int64_t)A_crd1[A_p1 + 2 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
+        sum_j_part0 += tcgen_f64x2_select(tcgen_i64x2_below(4, left),
+            *(const tcgen_f64x2 *)&A_vals[A_p1 + 4] *
+            tcgen_f64x2_each(x_vals[(int64_t)A_crd1[A_p1 + 4 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
+        sum_j_part1 += tcgen_f64x2_select(tcgen_i64x2_below(6, left),
+            *(const tcgen_f64x2 *)&A_vals[A_p1 + 6] *
+            tcgen_f64x2_each(x_vals[(int64_t)A_crd1[A_p1 + 6 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
         A_p1 = A_end1;
       }
-      sum_j += tcgen_f64x2_sum(sum_j_part0 + sum_j_part1);
+      sum_j += tcgen_f64x2_add_lanes(sum_j_part0 + sum_j_part1);
     }
 
     /* The tail of A_p1: single entries. */

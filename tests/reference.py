@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
-from scipy.special import erf
+from scipy import special
 
 OPERATORS = {
     ast.Add: "add", ast.Sub: "subtract", ast.Mult: "multiply", ast.Div: "divide", ast.Pow: "power",
@@ -21,8 +21,11 @@ OPERATORS = {
     ast.BitAnd: "bitwise_and", ast.BitOr: "bitwise_or", ast.BitXor: "bitwise_xor",
 }  # fmt: skip
 UNARY = ["abs", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf", "floor", "ceil", "sign"]
-UNARY += ["conj", "real", "imag", "isnan", "logical_not"]
-BINARY = ["copysign", "maximum", "minimum", "logical_and", "logical_or", "logical_xor"]
+UNARY += ["conj", "real", "imag", "isnan", "logical_not", "rint", "trunc", "isinf", "isfinite"]
+_MORE = ["tan", "sinh", "cosh", "arcsin", "arccos", "arctan", "exp2", "log2", "log10", "erfc", "expit", "lgamma"]
+UNARY += _MORE
+SPECIAL = {"erf": special.erf, "erfc": special.erfc, "expit": special.expit, "lgamma": special.gammaln}
+BINARY = ["copysign", "maximum", "minimum", "logical_and", "logical_or", "logical_xor", "arctan2", "hypot", "logaddexp"]
 REDUCTIONS = ["sum", "prod", "max", "min", "any", "all", "argmin", "argmax"]
 CASTS = ["bool", *(f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64))]
 CASTS += ["float32", "float64", "complex64", "complex128"]
@@ -34,6 +37,7 @@ _ON_NUMBERS = {
     "bitwise_and": operator.and_, "bitwise_or": operator.or_, "bitwise_xor": operator.xor,
 }  # fmt: skip
 _ROUNDING = {*_ON_NUMBERS, "abs", "sqrt", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh", "erf"} - {"negative"}
+_ROUNDING |= {*_MORE, "arctan2", "hypot", "logaddexp"}
 # The arguments whose gaps decide the outcome alone, and the fill value with which they do.
 _DECIDING = {"multiply": (2, 0), "divide": (1, 0), "logical_and": (2, False), "logical_or": (2, True)}
 _DECIDING |= {"floor_divide": (1, 0), "remainder": (1, 0), "bitwise_and": (2, 0)}
@@ -140,9 +144,9 @@ def _applied(name, arguments):
         return np.asarray(arguments[0]).astype(name)
     if name == "sign":
         return np.where(np.equal(arguments[0], 0), arguments[0], np.sign(arguments[0]))
-    if name == "erf" and np.iscomplexobj(arguments[0]):
-        raise TypeError("tcgen has no erf of complex numbers")
-    function = erf if name == "erf" else getattr(np, name)
+    if name in SPECIAL and np.iscomplexobj(arguments[0]):
+        raise TypeError(f"tcgen has no {name} of complex numbers")
+    function = SPECIAL.get(name) or getattr(np, name)
     result = np.asarray(function(*arguments))
     return function(*(np.asarray(x, np.float32) for x in arguments)) if result.dtype == np.float16 else result
 

@@ -86,7 +86,8 @@ def test_gradients_agree_with_finite_differences(text):
 def test_every_function_has_its_derivative():
     functions = {name: operator for name, operator in OPERATORS.items() if operator.public and not operator.symbol}
     arguments = {1: "x(i) * z(i)", 2: "x(i), 2 - z(i)", 3: "x(i) > 1, z(i), x(i)"}
-    terms = [f"{name}({arguments[f.arity]})" for name, f in functions.items() if name != "stored"]
+    special = {"stored": "x(i)", "arcsin": "x(i) / (1 + x(i))", "arccos": "z(i) / (1 + z(i))", "tan": "x(i) / 2"}
+    terms = [f"{name}({special.get(name, arguments[f.arity])})" for name, f in functions.items()]
     terms += ["abs(1 - x(i))", "copysign(1 - x(i), 1 - z(i))", "x(i) ** z(i)", "x(i) ** -1.5", "x(i) ** 3", "-z(i)"]
     terms += ["(5 * x(i)) % z(i)", "(5 * x(i)) // z(i) * x(i)", "float64(x(i)) * int8(3 * z(i)) / i.size"]
     text = "y(i) = " + " + ".join(f"{n + 1.0} * {term}" for n, term in enumerate(terms))

@@ -22,12 +22,12 @@ OF_TWO += [f"{name}(a(i), b(i))" for name in reference.BINARY] + ["where(a(i), a
 
 
 def numpy_type(value, **dtypes):
-    """None where NumPy does not define the operation. tcgen has no erf of complex numbers."""
+    """None where NumPy does not define the operation."""
     try:
         found = reference.expected(f"y(i) = {value}", {name: np.ones(1, dtype) for name, dtype in dtypes.items()})
     except TypeError:
         return None
-    return None if "erf" in value and "complex" in dtypes["a"] else found["y"].value.numbers.dtype.name
+    return found["y"].value.numbers.dtype.name
 
 
 def tcgen_type(program, **dtypes):

@@ -9,6 +9,7 @@ class Strips:
     """Neighbouring iterations in the lanes of vectors."""
 
     vectors: int  # in the widest strip
+    has_masked_tail: bool = False  # one more vector, of which only some lanes count, in place of narrower ones
 
     def __str__(self) -> str:
         return "in vectors"

@@ -6,22 +6,24 @@ The rounding of a sum is free. That of anything else is not: `a * b - a * b` mus
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tcgen.c.nodes import Accumulate, Binary, Block, Call, Declare, Expr, Helper, MultiplyAdd, Statement, Var
+import numpy as np
 
-FUSES = Helper("fuses")
-_TYPES_BY_ZERO = {"0.0": ("double", "f64"), "0.0f": ("float", "f32")}
+from tcgen.c import build
+from tcgen.c.nodes import Accumulate, Binary, Block, Call, Declare, Expr, Helper, MultiplyAdd, Statement, Var
+from tcgen.c.types import bytes_of, common_type, kind_of, part_of, suffix_of
+from tcgen.c.vectors import FUSES
 
 
 @dataclass(frozen=True)
 class FusedSum:
     """How an `Accumulate` adds, if a term that is a product is not to be rounded first."""
 
-    function: str
-    helper: Helper
+    model: Call  # of the function that multiplies and adds
 
     def __call__(self, total: Expr, term: Expr) -> Expr:
-        if isinstance(term, Binary) and term.operator == "*":
-            return MultiplyAdd(term.left, term.right, total, self.function, self.helper)
+        match term:
+            case Binary("*", left, right):
+                return MultiplyAdd(left, right, total, self.model.function, self.model.helper)
         return Binary("+", total, term)
 
 
@@ -29,16 +31,27 @@ def fused(block: Sequence[Statement]) -> Block:
     return tuple(new for statement in block for new in _fused(statement))
 
 
-def _fused(statement: Statement) -> list[Statement]:
-    if not isinstance(statement, Accumulate):
-        return [statement.with_blocks(fused)]
-    zero = getattr(statement.identity, "text", "")
-    if zero not in _TYPES_BY_ZERO:
-        return [statement]
-    type_name, suffix = _TYPES_BY_ZERO[zero]
-    name = f"tcgen_fma_{suffix}"
-    step = replace(statement, join=FusedSum(name, Helper("fma", (("name", name), ("type", type_name)), (FUSES,))))
-    if isinstance(step.value, Call) and step.value.function == f"tcgen_square_{suffix}":
+def _fused(step: Statement) -> list[Statement]:
+    if not isinstance(step, Accumulate):
+        return [step.with_blocks(fused)]
+    type_name, term = common_type(step.identity, step.value), step.value
+    if kind_of(type_name) not in "fc" or step.assignment.value != Binary("+", step.target, term):
+        return [step]
+    step = replace(step, join=FusedSum(_multiply_add(type_name)))
+    if isinstance(term, Call) and term.operation and term.operation.name == "multiply":
+        return [replace(step, value=Binary("*", *term.arguments))]
+    if isinstance(term, Call) and term.operation and term.operation.name == "square":
         base = Var("base", type_name)
-        return [Declare(base, step.value.arguments[0]), replace(step, value=Binary("*", base, base))]
+        return [Declare(base, term.arguments[0]), replace(step, value=Binary("*", base, base))]
     return [step]
+
+
+def _multiply_add(type_name: str) -> Call:
+    name, part = f"tcgen_fma_{suffix_of(type_name)}", part_of(type_name)
+    settings = {"name": name, "type": type_name, "f": "f" if part == "float" else ""}
+    if part == type_name:
+        return Call(name, (), Helper("fma", tuple(settings.items()), (FUSES,)))
+    real, maker = _multiply_add(part), build.complex_maker(np.dtype(f"c{bytes_of(type_name)}"))
+    assert real.helper and maker.helper
+    settings |= {"part": part, "fma": real.function, "make": maker.function}
+    return Call(name, (), Helper("complex_fma", tuple(settings.items()), (real.helper, maker.helper)))

@@ -4,8 +4,6 @@ Where fibers differ in length, a loop over the last few entries ends in a mispre
 more step takes its place: it runs on into the following fibers, and masks off the lanes that it should not have had.
 """
 
-from dataclasses import dataclass, replace
-
 from tcgen.c import build
 from tcgen.c.nodes import (
     Accumulate,
@@ -14,21 +12,19 @@ from tcgen.c.nodes import (
     Block,
     Break,
     Call,
-    Cast,
     Comment,
     Declare,
     Expr,
     For,
     If,
-    Load,
     Prefetch,
     Shape,
     Statement,
     Var,
 )
-from tcgen.c.replicate import Body
 from tcgen.c.totals import Totals
-from tcgen.c.vectors import UnfitError, Vector, Widening
+from tcgen.c.vectors import UnfitError, Vector
+from tcgen.c.widening import Widening, body_of, widest_type
 
 STEP = 8  # entries
 PARTS = 2  # vectors for each accumulator
@@ -43,17 +39,18 @@ def gathered(loop: For) -> list[Statement] | None:
 
 
 def _gathered(loop: For) -> list[Statement]:
-    body, position = Body.of(replace(loop, body=_with_coordinates_inlined(loop.body))), loop.variable
-    elements = {total.type for total in body.accumulators}
-    if len(elements) != 1 or not all(map(_may_run_in_vain, body.statements)):
+    body, position = body_of(loop), loop.variable
+    if not body.accumulators or not all(map(_may_run_in_vain, body.statements)):
         raise UnfitError
     # Filling a wider vector takes more shuffles than its arithmetic saves.
-    vector = Vector.falling(elements.pop())[-1]
+    vector = Vector.falling(widest_type(body))[-1]
     totals, offsets = Totals.begun(body, vector, PARTS), range(0, STEP, vector.lane_count)
 
-    def step(left: Expr | None = None) -> Block:
+    def step(left: Var | None = None) -> Block:
         starts = [build.add(position, offset) for offset in offsets]
-        return _Gathering(body, vector, left).iterations(starts, totals.parts * len(starts))
+        return Widening(body, vector, gathers=True, left=left, reads_on=True).iterations(
+            starts, totals.parts * len(starts)
+        )
 
     def fits(limit: Expr) -> Expr:
         return Binary("<=", build.add(position, STEP), limit)
@@ -78,43 +75,10 @@ def _gathered(loop: For) -> list[Statement]:
     ]
 
 
-def _with_coordinates_inlined(block: Block) -> Block:
-    match block:
-        case (Declare(Var(_, "int64_t") as variable, Expr() as value), *rest):
-            inlined = (build.substituted(statement, {variable: Cast(variable.type, value)}) for statement in rest)
-            return _with_coordinates_inlined(tuple(inlined))
-    return block
-
-
 def _may_run_in_vain(statement: Statement) -> bool:
     """Whether it changes only variables that masking protects, and calls nothing dear."""
     is_private = isinstance(statement, Declare | Prefetch) or (
         isinstance(statement, Accumulate) and isinstance(statement.target, Var)
     )
-    return is_private and all(node.on_vectors for node in statement.walk() if isinstance(node, Call))
-
-
-@dataclass(frozen=True)
-class _Gathering(Widening):
-    left: Expr | None  # how many of the entries count, if not all
-
-    def statement(self, statement: Statement, n: int, copies: int) -> Statement | None:
-        if isinstance(statement, Prefetch):
-            return None if n else statement
-        wide = super().statement(statement, n, copies)
-        if isinstance(wide, Accumulate) and self.left:
-            first = build.integer(n * self.vector.lane_count)
-            return replace(wide, value=self.vector.function("masked", wide.value, wide.identity, first, self.left))
-        return wide
-
-    def widened(self, expr: Expr) -> Expr:
-        position = self.body.variable
-        match expr:
-            case Load(_, index) if self.steps_by_one(index):
-                pass
-            case Load(Var() as array) if array.element != self.vector.element:
-                pass
-            case Load() | Cast(self.vector.element) if self.body.varying & expr.variables == {position}:
-                lanes = (build.add(position, lane) for lane in range(self.vector.lane_count))
-                return self.vector.function("of", *(build.substituted(expr, {position: lane}) for lane in lanes))
-        return super().widened(expr)
+    calls = (node for node in statement.walk() if isinstance(node, Call))
+    return is_private and all(call.operation and not call.operation.is_dear for call in calls)

@@ -14,7 +14,8 @@ unsigned using virtual void volatile while xor xor_eq co_await co_return co_yiel
 # Macros of the standard headers and of compilers, and what generated code calls.
 _LIBRARY = """I NAN EOF complex imaginary errno linux unix sun i386 vector pixel assert offsetof stdin stdout stderr
 math_errhandling std main done free malloc calloc realloc memcpy memset memmove qsort isnan isinf isfinite signbit"""
-_MATH = "fma fabs abs sqrt exp expm1 log log1p sin cos tanh erf floor ceil copysign pow conj real imag"
+_MATH = """fma fabs abs sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan atan2 hypot
+erf erfc floor ceil rint trunc copysign pow conj real imag"""
 RESERVED = frozenset(
     [
         *_KEYWORDS.split(),
@@ -31,7 +32,7 @@ _MATH_FUNCTIONS = """abs acos acosh arg asin asinh atan atan2 atanh cbrt ceil co
 exp10 exp2 expm1 fabs fdim finite floor fma fmax fmin fmod frexp gamma hypot ilogb imag isinf isnan j0 j1 jn ldexp
 lgamma llrint llround log log10 log1p log2 logb lrint lround modf nan nearbyint nextafter nexttoward pow pow10 proj real
 remainder remquo rint round roundeven scalb scalbln scalbn significand sin sincos sinh sqrt tan tanh tgamma trunc y0 y1
-yn"""
+yn lgamma_r"""
 _FUNCTIONS = """a64l abort accept access alarm aligned_alloc alloca asctime at_quick_exit atexit atof atoi atol atoll
 basename bcmp bcopy bind brk bsearch bzero chdir chmod clearenv clearerr clock clock_gettime close connect creat ctime
 daemon difftime dirname div dlopen dlsym dprintf dup ecvt environ error exit fclose fcntl fcvt feof ferror fflush ffs

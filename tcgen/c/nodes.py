@@ -121,12 +121,23 @@ class Cast(Expr):
 
 
 @dataclass(frozen=True)
+class Operation:
+    """The operator of the notation that a call computes, by which it finds its form in vectors."""
+
+    name: str
+    symbol: str
+    argument: str  # the type of all its arguments
+    result: str
+    is_dear: bool  # as much as many additions
+    is_fitted: bool  # tcgen has polynomials of its own for it, whose bits may differ from the C library's
+
+
+@dataclass(frozen=True)
 class Call(Expr):
     function: str
     arguments: tuple[Expr, ...]
     helper: Helper | None = None
-    lanewise: str = ""  # if its arguments and result are all of one type, that type
-    on_vectors: str = ""  # the body of the same function for vectors, if it need not go lane by lane
+    operation: Operation | None = None
 
 
 @dataclass(frozen=True)
@@ -137,7 +148,7 @@ class MultiplyAdd(Expr):
     right: Expr
     addend: Expr
     function: str  # that computes it for the type of the addend
-    helper: Helper
+    helper: Helper | None
 
 
 @dataclass(frozen=True)

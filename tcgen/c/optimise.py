@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tcgen.c.collapse import collapsed
 from tcgen.c.forms import Collapse, Gather, Search, Strips, Tile, Unroll
+from tcgen.c.functions import with_own_functions
 from tcgen.c.fusing import fused
 from tcgen.c.gathers import gathered
 from tcgen.c.nodes import Block, For, Statement, with_loops_rewritten
@@ -18,7 +19,7 @@ from tcgen.c.unroll import unrolled
 
 def optimised(block: Sequence[Statement]) -> Block:
     """`block` has been pruned, so a rewrite meets only what has an effect."""
-    joined = with_loops_rewritten(block, _joined)
+    joined = with_loops_rewritten(with_own_functions(block), _joined)
     return pruned(_in_forms(fused(with_loops_rewritten(joined, _in_partial_sums))))
 
 
@@ -40,8 +41,8 @@ def in_form(scheduled: For) -> Sequence[Statement] | None:
     """None if the loop has no form, or is unfit for it. It is then left as it is, which is as right."""
     loop = replace(scheduled, form=None)
     match scheduled.form:
-        case Strips(vectors):
-            return vectorised(loop, vectors)
+        case Strips() as strips:
+            return vectorised(loop, strips)
         case Gather():
             return gathered(loop)
         case Search():

@@ -56,6 +56,8 @@ _PRECEDENCE = {
     "%": 6,
 }
 _SELECT, _PREFIX, _POSTFIX = 1, 7, 8
+_BREAK = re.compile(r"(,| [-+*/?:=<>&|]| [<>=!]=| &&| \|\|) ")
+_CALL = re.compile(r"\w\(")
 
 
 def commented(text: str) -> str:
@@ -89,6 +91,10 @@ def render_helper(helper: Helper) -> str:
 
 def helpers_of(functions: Iterable[Function]) -> list[Helper]:
     """The support code that `functions` use, each piece after those that it needs."""
+    return helpers_in(root for function in functions for root in (*function.parameters, *function.body))
+
+
+def helpers_in(roots: Iterable[Node]) -> list[Helper]:
     found: dict[Helper, None] = {}
 
     def note(helper: Helper | None) -> None:
@@ -102,10 +108,16 @@ def helpers_of(functions: Iterable[Function]) -> list[Helper]:
         for child in (node.assignment if isinstance(node, Accumulate) else node).children:
             visit(child)
 
-    for function in functions:
-        for root in (*function.parameters, *function.body):
-            visit(root)
+    for root in roots:
+        visit(root)
     return list(found)
+
+
+def printed(expr: Expr) -> str:
+    """For a template, which declares the variables itself."""
+    printer = Printer(Function("", "", (), ()))
+    printer._names = {variable: variable.name for variable in expr.variables}
+    return printer(expr)
 
 
 class Printer:
@@ -132,7 +144,7 @@ class Printer:
         parameters = [self.declaration(p, restrict=is_static and p not in aliased) for p in self.function.parameters]
         lines = self._macros.Function(self.function, parameters, is_static, self).splitlines()
         return "\n".join(
-            part for line in lines if line.strip() for part in _wrapped(line.replace(BLANK, "").rstrip())
+            part for line in lines if line.strip() for part in wrapped(line.replace(BLANK, "").rstrip())
         ).rstrip()
 
     def array_declaration(self, variable: Var) -> str:
@@ -196,7 +208,7 @@ class Printer:
                 return operator + self(operand, _POSTFIX if operator == "-" else _PREFIX), _PREFIX
             case Cast(type_name, operand):
                 return f"({type_name}){self(operand, _PREFIX)}", _PREFIX
-            case Binary("<<" | ">>" as operator, left, right):  # compilers ask for brackets all round
+            case Binary("<<" | ">>" | "&" | "|" | "^" as operator, left, right):  # compilers ask for brackets all round
                 return f"{self(left, _PREFIX)} {operator} {self(right, _PREFIX)}", _SELECT
             case Binary(operator, left, right):
                 level = _PRECEDENCE[operator]
@@ -219,15 +231,21 @@ class Printer:
         raise TypeError(expr)
 
 
-def _wrapped(line: str) -> Iterator[str]:
-    """Breaks a long line after a comma or an operator, as far out of brackets as it can."""
+def _tightness(before: str) -> tuple[int, int]:
+    """How much a break after this text tears apart: the brackets that are open, and the binding of its last word."""
+    return sum(map(before.count, "([")) - sum(map(before.count, ")]")), _PRECEDENCE.get(before.split()[-1], 0)
+
+
+def wrapped(line: str) -> Iterator[str]:
+    """Breaks a long line after a comma or an operator, or else within a call, as far out of brackets as it can."""
     margin = " " * (len(line) - len(line.lstrip()) + 4)
-    while len(line) > WIDTH and not line.startswith("#") and "/*" not in line:
-        breaks = [match.end() for match in re.finditer(r"(,| [-+*?:=]| &&| \|\|) ", line[:WIDTH])]
-        breaks = [at for at in breaks if at > len(margin) + 24]
+    ending = " \\" if line.startswith("#") else ""
+    while len(line) > WIDTH and "/*" not in line:
+        breaks = [match.end() for match in _BREAK.finditer(line, len(margin) + 22, WIDTH)]
+        breaks = breaks or [match.end() for match in _CALL.finditer(line, len(margin), WIDTH)]
         if not breaks:
             break
-        at = min(reversed(breaks), key=lambda at: sum(map(line[:at].count, "([")) - sum(map(line[:at].count, ")]")))
-        yield line[:at].rstrip()
+        at = min(reversed(breaks), key=lambda at: _tightness(line[:at]))
+        yield line[:at].rstrip() + ending
         line = margin + line[at:]
     yield line

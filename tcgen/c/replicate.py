@@ -18,14 +18,22 @@ from tcgen.c.nodes import (
     Expr,
     For,
     If,
+    Load,
     Prefetch,
     Statement,
+    Unary,
     Var,
     declared_in,
     header_of,
     statements_of,
     written_by,
 )
+
+
+def _is_shareable_call(statement: Statement) -> bool:
+    """One that is given the address of an element may add to it, which each iteration would have to."""
+    addresses = (node.operand for node in statement.walk() if isinstance(node, Unary) and node.operator == "&")
+    return isinstance(statement, Evaluate) and not any(isinstance(place, Load) for place in addresses)
 
 
 @dataclass(frozen=True)
@@ -88,7 +96,7 @@ class Body:
                     return False
             elif not (
                 isinstance(statement, Declare | Assign | Accumulate | Prefetch | Comment)
-                or (not varies and (isinstance(statement, Evaluate) or in_shared_loop))
+                or (not varies and (_is_shareable_call(statement) or in_shared_loop))
             ):
                 return False
         return True
@@ -96,11 +104,11 @@ class Body:
     def replicated(
         self,
         iterations: Sequence[Mapping[Var, Expr]],
-        copied: Callable[[Statement, int], Statement | None] = lambda statement, n: statement,
+        copied: Callable[[Statement, int], Sequence[Statement]] = lambda statement, n: [statement],
     ) -> Block:
         """Each iteration maps the loop's variable to a value, and perhaps accumulators to others.
 
-        `copied` may change or drop the nth copy of a statement, before its variables are renamed.
+        `copied` may change, split or drop the nth copy of a statement, before its variables are renamed.
         """
         private = [variable for variable in declared_in(self.statements) if variable in self.varying]
         names = [
@@ -114,8 +122,7 @@ class Body:
                 if not self.varies(statement):
                     result.append(statement.with_blocks(block))
                 else:
-                    copies = ((copied(statement, n), mapping) for n, mapping in enumerate(names))
-                    result += [substituted(copy, mapping) for copy, mapping in copies if copy]
+                    result += [substituted(s, mapping) for n, mapping in enumerate(names) for s in copied(statement, n)]
             return result
 
         # The result may stand beside other versions of the same body, so what it shares gets new variables too.

@@ -1,38 +1,54 @@
-"""Vector code for innermost dense loops: strips of falling width, and at last single elements."""
+"""Vector code for innermost loops: strips of whole vectors, and then a tail."""
 
 from dataclasses import replace
 
 from tcgen.c import build
-from tcgen.c.nodes import Binary, Block, Comment, Declare, For, If, Shape, Statement
-from tcgen.c.replicate import Body
+from tcgen.c.forms import Strips
+from tcgen.c.functions import fitted_calls
+from tcgen.c.nodes import Binary, Block, Comment, Declare, For, If, Shape, Statement, Var
 from tcgen.c.totals import Totals
-from tcgen.c.vectors import UnfitError, Vector, Widening, element_type
+from tcgen.c.vectors import UnfitError, Vector
+from tcgen.c.widening import Widening, body_of, widest_type
+
+INLINED_FUNCTIONS = 3  # a body with more calls them
 
 
-def vectorised(loop: For, vectors: int) -> list[Statement] | None:
-    """The widest strip has `vectors` vectors. None if the loop is unfit."""
+def vectorised(loop: For, form: Strips) -> list[Statement] | None:
+    """None if the loop is unfit."""
     try:
-        return _vectorised(loop, vectors)
+        return _vectorised(loop, form.vectors, form.has_masked_tail)
     except UnfitError:
         return None
 
 
-def _vectorised(loop: For, vectors: int) -> list[Statement]:
-    body, k = Body.of(loop), loop.variable
-    wide, *narrower = Vector.falling(element_type(loop, body))
+def _vectorised(loop: For, vectors: int, has_masked_tail: bool) -> list[Statement]:
+    body, k, inlines = body_of(loop), loop.variable, len(fitted_calls(loop)) <= INLINED_FUNCTIONS
+    wide, *narrower = Vector.falling(widest_type(body))
 
-    def strip(totals: Totals, count: int) -> Block:
+    def strip(totals: Totals, count: int, left: Var | None = None) -> Block:
         starts = [build.add(k, totals.vector.lanes(n)) for n in range(count)]
-        return Widening(body, totals.vector).iterations(starts, totals.parts)
+        widening = Widening(body, totals.vector, gathers=True, inlines=inlines, left=left)
+        return widening.iterations(starts, totals.parts)
 
     totals = Totals.begun(body, wide, vectors)
     result = [*totals.declarations, Declare(k, loop.start)]
     for n in dict.fromkeys([vectors, 1]):
         result.append(Comment(f"Along {k.name}, in strips of {wide.described(n)}."))
         result.append(For(k, None, loop.stop, strip(totals, n), wide.lanes(n)))
+    if has_masked_tail:
+        left = Var("left")
+        tail = If(build.less(k, loop.stop), (Declare(left, build.subtract(loop.stop, k)), *strip(totals, 1, left)))
+        return [
+            *result,
+            Comment(f"The tail of {k.name}: one vector, of which only some lanes count."),
+            tail,
+            *totals.ended(),
+        ]
     for vector in narrower:
         totals, fits = totals.narrowed(vector), Binary("<=", build.add(k, vector.lanes()), loop.stop)
         result.append(Comment(f"The tail of {k.name}: {vector.described()}, if that fits."))
         result += [*totals.declarations, If(fits, (*strip(totals, 1), build.increment(k, vector.lanes())))]
+    if totals.vector.lane_count == 1:
+        return [*result, *totals.ended()]
     result.append(Comment(f"The tail of {k.name}: single elements."))
     return [*result, *totals.ended(), replace(loop, start=None, shape=Shape.ORDERED)]

@@ -22,9 +22,9 @@ from tcgen.c.nodes import (
     loops_in,
     with_loops_rewritten,
 )
-from tcgen.c.replicate import Body
 from tcgen.c.unroll import unrolled
-from tcgen.c.vectors import UnfitError, Vector, Widening, element_type
+from tcgen.c.vectors import UnfitError, Vector
+from tcgen.c.widening import Widening, body_of, widest_type
 
 # The vectors in a strip, and how many of them are sure to be wanted whole. Machines have at least 16 registers.
 STRIPS = ((4, 2), (6, 4), (8, 7))
@@ -60,9 +60,9 @@ def _storing_last(block: Block) -> list[Statement]:
 
 def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement]:
     assert isinstance(loop, For) and loop.start
-    body, k, first, size = Body.of(loop), loop.variable, loop.start, loop.stop
-    element = element_type(loop, body)
-    if body.accumulators or body.has_own_branches:
+    body, k, first, size = body_of(loop), loop.variable, loop.start, loop.stop
+    element = widest_type(body)
+    if body.accumulators:
         raise UnfitError
     wide, *narrower = Vector.falling(element)
 
@@ -88,7 +88,8 @@ def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement
 
     single = Comment(f"Single elements of {k.name}, which is too short for any vector.")
     choice = _with_entries_jammed((single, replace(loop, start=None, shape=Shape.ORDERED)))
-    for vector in dict.fromkeys([Vector(element, "x2"), *reversed(narrower), wide]):
+    pairs = [Vector(element, "x2")] if narrower[-1].lane_count > 2 else []
+    for vector in [*pairs, *reversed(narrower), wide]:
         choice = (If(at_least(vector), _with_entries_jammed(strip(vector, 2, 1)), choice),)
     for width, fixed in strips:
         choice = (If(more_left_than(wide.lanes(fixed)), strip(wide, width, fixed), choice),)

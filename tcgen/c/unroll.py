@@ -18,7 +18,7 @@ def unrolled(loop: For, times: int) -> list[Statement] | None:
     statements = body.replicated(
         [{position: build.add(position, n), **parts} for n, parts in enumerate([{}, *partial])],
         # One request covers a cache line of a stream; a row is asked for by each entry.
-        lambda statement, n: None if n and isinstance(statement, Prefetch) and not statement.count else statement,
+        lambda statement, n: [] if n and isinstance(statement, Prefetch) and not statement.count else [statement],
     )
     steps = [(step, parts[total]) for total, step in body.accumulators.items() for parts in partial]
     rest = tuple(s for s in loop.body if not isinstance(s, Prefetch) or s.count)

@@ -1,36 +1,33 @@
-"""The vector types of GCC and Clang, whose width follows the machine, and statements that compute with them."""
+"""The vector types of GCC and Clang, whose width follows the machine, and the routines on them.
+
+A routine is a template in `templates/vectors/` or `templates/complex/`. It is C, in which these names stand for types:
+
+    V  the vector               M  the mask that comparing two gives     U  its bits, as unsigned integers
+    T  an element               D  as many bytes, in double precision    R  as many lanes, real
+    P  complex numbers' parts   N  the mask of those
+
+`V_exp` is the routine `exp` for V, and a file gets it if it is mentioned. PD is x86's ps or pd, LANES counts the lanes,
+and INLINE marks a routine that is long, but gains from being inlined.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, reduce
+from typing import Any
 
 from tcgen.c import build
-from tcgen.c.fusing import FUSES, FusedSum
-from tcgen.c.nodes import (
-    Accumulate,
-    Assign,
-    Binary,
-    Block,
-    Call,
-    Cast,
-    Const,
-    Declare,
-    Expr,
-    For,
-    Helper,
-    Load,
-    MultiplyAdd,
-    Prefetch,
-    Select,
-    Statement,
-    Unary,
-    Var,
-)
-from tcgen.c.replicate import Body
+from tcgen.c.coefficients import COEFFICIENTS
+from tcgen.c.nodes import Call, Const, Expr, Helper, Operation, Var
+from tcgen.c.render import TEMPLATES, render, wrapped
+from tcgen.c.types import BOOL, NUMBERS, bytes_of, kind_of, part_of, suffix_of
 
-_BYTES = {"float": 4, "double": 8}
-_LEFT, _RIGHT = Var("left"), Var("right")
+FUSES = Helper("fuses")
+LANE = Const("tcgen_lane")  # in the argument of the routine `each`
+_SIZES = {"vector": (64, 32, 16), "half": (32, 16)}  # in bytes, from machine to machine
+_PLACEHOLDER = re.compile(r"\b([VMUDRPN])(?:_([a-z]\w*))?\b")
 
 
 class UnfitError(Exception):
@@ -41,13 +38,12 @@ class UnfitError(Exception):
 class Vector:
     element: str
     width: str  # "vector" for the machine's, "half" for half of that, or so many lanes: "x4"
+    divisor: int = 1  # of the width, so as to have as many lanes as a vector of wider elements
 
     @staticmethod
     def falling(element: str) -> list[Vector]:
         """From the machine's width down to 16 bytes, which is all that some machines have."""
-        if element not in _BYTES:
-            raise UnfitError
-        return [Vector(element, width) for width in ("vector", "half", f"x{16 // _BYTES[element]}")]
+        return [Vector(element, width) for width in ("vector", "half", f"x{16 // bytes_of(element)}")]
 
     @property
     def lane_count(self) -> int:
@@ -56,28 +52,59 @@ class Vector:
 
     @property
     def type(self) -> str:
-        return f"tcgen_f{8 * _BYTES[self.element]}{'' if self.lane_count else '_'}{self.width}"
+        width = self.width if self.lane_count else f"_{self.width}"
+        return f"tcgen_{suffix_of(self.element)}{width}{f'_by{self.divisor}' if self.divisor > 1 else ''}"
 
     @property
-    def size(self) -> int | str:
-        return self.lane_count * _BYTES[self.element] or f"TCGEN_{self.width.upper()}_BYTES"
+    def size(self) -> str:
+        """In bytes, for the preprocessor."""
+        whole = str(self.lane_count * bytes_of(self.element) or f"TCGEN_{self.width.upper()}_BYTES")
+        return f"{whole} / {self.divisor}" if self.divisor > 1 else whole
 
     @property
-    def fused_sum(self) -> FusedSum:
-        sizes = {"vector": (64, 32, 16), "half": (32, 16)}.get(self.width, (self.size,))
-        settings = (("type", self.type), ("element", self.element), ("size", self.size), ("sizes", sizes))
-        return FusedSum(f"{self.type}_fma", Helper("vector_fma", settings, (self.helper, FUSES)))
+    def sizes(self) -> tuple[int, ...]:
+        """What `size` may come to."""
+        return (int(self.size),) if self.lane_count else tuple(size // self.divisor for size in _SIZES[self.width])
+
+    @property
+    def helper(self) -> Helper:
+        settings = {"type": self.type, "element": self.element, "part": part_of(self.element), "size": self.size}
+        return Helper("vector", tuple(settings.items()), () if self.lane_count else (Helper("vector_bytes"),))
+
+    def of(self, element: str) -> Vector:
+        """As many lanes of another type. Truth values are masks."""
+        if element == BOOL:
+            return self.mask
+        if element not in NUMBERS:
+            raise UnfitError
+        divisor = 1 if self.lane_count else self.divisor * bytes_of(self.element) // bytes_of(element)
+        if not divisor:
+            raise UnfitError
+        return Vector(element, self.width, divisor)
+
+    def as_large(self, element: str) -> Vector:
+        """As many bytes of another type."""
+        width = f"x{int(self.size) // bytes_of(element)}" if self.lane_count else self.width
+        return Vector(element, width, self.divisor)
+
+    def holding(self, element: str) -> Vector:
+        """For totals: as many lanes, unless those would take more bytes."""
+        return self.as_large(element) if bytes_of(element) > bytes_of(self.element) else self.of(element)
+
+    @property
+    def mask(self) -> Vector:
+        """All bits are set in the lanes where a condition holds."""
+        return self.of(f"int{8 * bytes_of(part_of(self.element))}_t")
+
+    @property
+    def parts(self) -> Vector:
+        return self.as_large(part_of(self.element))
 
     def described(self, count: int = 1) -> str:
         """So many of them, for a comment."""
         noun = "half vector" if self.width == "half" else "vector"
         counted = f"one {noun}" if count == 1 else f"{count} {noun}s"
-        return f"{counted} of {self.lane_count} lanes" if self.lane_count else counted
-
-    @property
-    def helper(self) -> Helper:
-        settings = (("type", self.type), ("element", self.element), ("size", self.size))
-        return Helper("vector", settings, () if self.lane_count else (Helper("vector_bytes"),))
+        return f"{counted} of {self.lane_count} lanes" if self.lane_count > 1 else counted
 
     def lanes(self, vectors: int = 1) -> Expr:
         return build.multiply(build.integer(vectors), Const(f"{self.type.upper()}_LANES", self.helper))
@@ -85,130 +112,94 @@ class Vector:
     def variable(self, name: str) -> Var:
         return Var(name, self.type, self.helper)
 
-    def function(self, template: str, *arguments: Expr) -> Call:
-        settings = (("type", self.type), ("element", self.element), ("lanes", self.lane_count))
-        return Call(f"{self.type}_{template}", arguments, Helper(template, settings, (self.helper,)))
+    def function(self, routine: str, *arguments: Expr) -> Call:
+        return Call(f"{self.type}_{routine}", arguments, _routine(self, routine))
 
-    def lanewise(self, call: Call, arguments: tuple[Expr, ...]) -> Call:
-        name = f"{self.type}_{call.function.removeprefix('tcgen_')}"
-        needs: tuple[Helper, ...] = ()
-        if call.on_vectors:
-            template, body = "operator", {"result": self.type, "body": call.on_vectors}
-        else:
-            template, needs, body = "lanewise", (call.helper,) if call.helper else (), {"function": call.function}
-        settings = {"name": name, "type": self.type, "arity": len(arguments), **body}
-        return Call(name, arguments, Helper(template, tuple(settings.items()), (self.helper, *needs)))
+    def has_routine(self, name: str) -> bool:
+        return kind_of(self.element) in "fc" and _template(self, name) in _templates()
 
-    def joining(self, step: Accumulate) -> Callable[[Expr, Expr], Expr]:
-        """What `step` does to numbers, for vectors."""
-        if isinstance(step.join, FusedSum):
-            return self.fused_sum
-        join = step.join(_LEFT, _RIGHT)
-        if isinstance(join, Call) and join.lanewise:
-            join = self.lanewise(join, join.arguments)
-        elif not isinstance(join, Binary):
-            raise UnfitError
-        return _Join(join)
+    def outlined(self, operation: Operation, *arguments: Expr) -> Call:
+        """A call of one copy of a routine, which `function` would repeat."""
+        name, result = f"{self.type}_{operation.name}", self.of(operation.result).type
+        settings = {"name": name, "type": self.type, "result": result, "arity": len(arguments)}
+        helper = Helper("outlined", tuple(settings.items()), (_routine(self, operation.name),))
+        return Call(f"{name}_call", arguments, helper)
 
-    def folded(self, value: Expr, step: Accumulate, narrower: Vector | None) -> Call:
-        """The pieces of a vector, joined as `step` would: into a narrower vector, or else into a number."""
-        join = (narrower.joining(step) if narrower else step.join)(_LEFT, _RIGHT)
-        needs = [self.helper, *([narrower.helper] if narrower else [])]
-        if isinstance(join, Binary):
-            outcome = {"+": "sum", "*": "product"}[join.operator] + (f"_{narrower.width}" if narrower else "")
-            text = f"total {join.operator} split.pieces[n]"
-        else:
-            assert isinstance(join, Call)
-            outcome, text = f"by_{join.function.removeprefix('tcgen_')}", f"{join.function}(total, split.pieces[n])"
-            needs += [join.helper] if join.helper else []
-        name = f"{self.type}_{outcome}"
-        settings = {"name": name, "type": self.type, "piece": narrower.type if narrower else self.element, "join": text}
-        return Call(name, (value,), Helper("fold", tuple(settings.items()), tuple(needs)))
+    def converted(self, value: Expr) -> Call:
+        """From a vector of as many lanes."""
+        return Call("__builtin_convertvector", (value, Const(self.type, self.helper)))
 
 
-@dataclass(frozen=True)
-class Widening:
-    """Turns the statements of one iteration into those of a vector of iterations."""
-
-    body: Body
-    vector: Vector
-
-    def iterations(self, starts: Sequence[Expr], accumulators: Sequence[Mapping[Var, Var]] = ()) -> Block:
-        private = [variable for variable in self.body.varying if variable is not self.body.variable]
-        if any(variable.type != self.vector.element for variable in private):
-            raise UnfitError
-        iterations = [
-            {
-                self.body.variable: start,
-                **{v: self.vector.variable(f"{v.name}_{n}" if len(starts) > 1 else v.name) for v in private},
-                **(accumulators[n] if accumulators else {}),
-            }
-            for n, start in enumerate(starts)
-        ]
-        return self.body.replicated(iterations, lambda statement, n: self.statement(statement, n, len(starts)))
-
-    def statement(self, statement: Statement, n: int, copies: int) -> Statement | None:
-        match statement:
-            case Declare(variable, Expr() as value):
-                return Declare(variable, self.whole(value))
-            case Assign(target, value) if self.varies(target):
-                return Assign(self.widened(target), self.whole(value))
-            case Accumulate(target, value) if self.varies(target) or target in self.body.accumulators:
-                join, identity = self.vector.joining(statement), self.whole(statement.identity)
-                return Accumulate(self.widened(target), self.whole(value), join, identity)
-            case Prefetch():
-                return replace(statement, count=self.vector.lanes(copies)) if n == 0 and copies > 2 else None
-        raise UnfitError
-
-    def varies(self, expr: Expr) -> bool:
-        return not self.body.varying.isdisjoint(expr.variables)
-
-    def whole(self, expr: Expr) -> Expr:
-        """A vector, even where all its lanes are alike."""
-        return self.widened(expr) if self.varies(expr) else self.vector.function("splat", expr)
-
-    def widened(self, expr: Expr) -> Expr:
-        if not self.varies(expr):
-            return expr
-        match expr:
-            case Var() if expr is not self.body.variable:
-                return expr
-            case Load(Var(_, array_type) as array, index) if array.element == self.vector.element:
-                if self.steps_by_one(index):
-                    pointer = f"{'const ' if array_type.startswith('const') else ''}{self.vector.type} *"
-                    return Unary("*", Cast(pointer, Unary("&", expr), self.vector.helper))
-            case Binary("+" | "-" | "*" | "/") | Unary("-"):
-                return expr.rebuilt(self.widened)
-            case MultiplyAdd(left, right, addend):
-                return self.vector.fused_sum(self.widened(addend), Binary("*", self.widened(left), self.widened(right)))
-            case Select(condition, chosen, other) if not self.varies(condition):
-                return Select(condition, self.whole(chosen), self.whole(other))
-            case Call() if expr.lanewise == self.vector.element:
-                return self.vector.lanewise(expr, tuple(map(self.whole, expr.arguments)))
-        raise UnfitError
-
-    def steps_by_one(self, index: Expr) -> bool:
-        match index:
-            case Binary("+", left, right) if self.varies(left) != self.varies(right):
-                return self.steps_by_one(left if self.varies(left) else right)
-            case Binary("-", left, right) if not self.varies(right):
-                return self.steps_by_one(left)
-        return index is self.body.variable
+@cache
+def _templates() -> frozenset[str]:
+    return frozenset(TEMPLATES.list_templates())
 
 
-@dataclass(frozen=True)
-class _Join:
-    model: Expr
-
-    def __call__(self, left: Expr, right: Expr) -> Expr:
-        return build.substituted(self.model, {_LEFT: left, _RIGHT: right})
+def _template(vector: Vector, name: str) -> str:
+    return f"{'complex' if kind_of(vector.element) == 'c' else 'vectors'}/{name}.c.j2"
 
 
-def element_type(loop: For, body: Body) -> str:
-    """The one type of all the arrays that the loop steps through."""
-    loads = (node for node in loop.walk() if isinstance(node, Load) and loop.variable in node.index.variables)
-    types = {load.array.element if isinstance(load.array, Var) else "" for load in loads}
-    types |= {accumulator.type for accumulator in body.accumulators}
-    if len(types) != 1 or not body.can_be_replicated:
-        raise UnfitError
-    return types.pop()
+@cache
+def _routine(vector: Vector, name: str) -> Helper:
+    bits = 8 * bytes_of(part_of(vector.element))
+    types: dict[str, Callable[[], Vector]] = {
+        "V": lambda: vector,
+        "M": lambda: vector.mask,
+        "U": lambda: vector.of(f"uint{bits}_t"),
+        "D": lambda: vector.as_large(vector.element.replace("float", "double")),
+        "R": lambda: vector.of(part_of(vector.element)),
+        "P": lambda: vector.parts,
+        "N": lambda: vector.parts.mask,
+    }
+    needs = [vector.helper]
+
+    def named(placeholder: re.Match[str]) -> str:
+        other, routine = types[placeholder[1]](), placeholder[2]
+        needs.append(_routine(other, routine) if routine and (other, routine) != (vector, name) else other.helper)
+        return f"{other.type}_{routine}" if routine else other.type
+
+    text = _PLACEHOLDER.sub(named, render(_template(vector, name), **_context(vector)))
+    words = {
+        r"\bT\b": vector.element,
+        r"\bLANES\b": f"{vector.type.upper()}_LANES",
+        r"\bINLINE\b": "__attribute__((always_inline)) static inline",
+        r"(?<=[a-z])PD": "ps" if bits == 32 else "pd",
+    }
+    for word, meaning in words.items():
+        text = re.sub(word, meaning, text)
+    needs += [helper for word, helper in {"TCGEN_FUSES": FUSES, "_LANES(": Helper("lanes")}.items() if word in text]
+    lines = [part for line in text.strip().splitlines() for part in wrapped(line)]
+    return Helper("routine", (("text", "\n".join(lines)),), tuple(dict.fromkeys(needs)))
+
+
+def _context(vector: Vector) -> dict[str, Any]:
+    """What a routine's template may use."""
+    part = part_of(vector.element)
+    is_single = bytes_of(part) == 4
+    suffix, table = "f" if is_single else "", COEFFICIENTS["float" if is_single else "double"]
+
+    def number(value: float) -> str:
+        return f"{value!r}{suffix}"
+
+    return {
+        "x86": TEMPLATES.get_template("vectors/x86.j2").module,
+        "size": vector.size,
+        "sizes": vector.sizes,
+        "element_size": bytes_of(vector.element),
+        "part": part,
+        "is_real": kind_of(vector.element) == "f",
+        "single": is_single,
+        "f": suffix,
+        "bits": 8 * bytes_of(part),
+        "integer": "int" if is_single else "long long",  # as x86's built-in functions have it
+        "inf": "INFINITY" if is_single else "HUGE_VAL",
+        "digits": 23 if is_single else 52,
+        "bias": 127 if is_single else 1023,
+        "shifter": "0x1.8p23f" if is_single else "0x1.8p52",  # a sum with it is rounded to a whole number
+        "number": number,
+        "pieces": table,
+        "in_double": COEFFICIENTS["double"],
+        "terms": lambda name: f"static const T {name}_terms[] = {{{', '.join(map(number, table[name]))}}};",
+        "polynomial": lambda name, x: f"V_polynomial({x}, {name}_terms, {len(table[name])})",
+        "horner": lambda terms, x: reduce(lambda rest, term: f"({term!r} + {x} * {rest})", reversed(terms))[1:-1],
+    }

@@ -45,6 +45,8 @@ def through_call(call: Call, n: int, adjoint: Adjoint) -> Iterator[Adjoint]:
 
 @cache
 def _derivative(operator: str, n: int) -> Any:
+    if slopes := OPERATORS[operator].slopes:
+        return sympy.sympify(slopes[n], _LOCALS)
     forms = OPERATORS[operator].sympy or ("0",)
     function = sympy.sympify(forms[n % len(forms)], _LOCALS)
     return sympy.powsimp(function.diff(_PLACEHOLDERS[n]))  # y * x**(y - 1) is finite at 0; y * x**y / x is not

@@ -1,9 +1,11 @@
 """Spells operators in C, as the operator table says."""
 
+import re
 from functools import partial
 
 from tcgen.c import build as c
-from tcgen.c.nodes import Accumulate, Binary, Call, Cast, Expr, Helper, Unary
+from tcgen.c.nodes import Accumulate, Binary, Call, Cast, Expr, Helper, Operation, Unary
+from tcgen.c.types import part_of
 from tcgen.notation.operators import OPERATORS, REDUCERS
 from tcgen.notation.precision import doubled
 from tcgen.storage.dtypes import BOOL, DType
@@ -12,10 +14,12 @@ from tcgen.storage.dtypes import BOOL, DType
 def applied(name: str, dtype: DType, *arguments: Expr, result: DType | None = None) -> Expr:
     """The operator on arguments of type `dtype`, giving one of type `result` if that is another."""
     result = dtype if result is None else result
-    spelling = OPERATORS[name].spelling(dtype)
+    operator = OPERATORS[name]
+    spelling = operator.spelling(dtype)
     assert spelling, f"{name} was typed with {dtype}"
-    single = "f" * (dtype.name in ("float32", "complex64"))
-    lanewise = c.type_name(dtype) * (result == dtype)
+    single = "f" if dtype.name in ("float32", "complex64") else ""
+    type_name, is_fitted = c.type_name(dtype), dtype.kind in operator.fitted
+    operation = Operation(name, operator.symbol, type_name, c.type_name(result), operator.is_dear, is_fitted)
     match spelling:
         case "x":
             return arguments[0]
@@ -26,17 +30,17 @@ def applied(name: str, dtype: DType, *arguments: Expr, result: DType | None = No
         case "&&" | "||":
             return c.all_of(arguments) if spelling == "&&" else c.any_of(arguments)
         case _ if spelling.isidentifier():
-            return Call(spelling + single, arguments, lanewise=lanewise)
+            return Call(spelling + single, arguments, operation=operation)
         case _ if len(spelling) <= 2:
             return Binary(spelling, *arguments) if len(arguments) == 2 else Unary(spelling, *arguments)
     function = f"tcgen_{name}_{c.type_suffix(dtype)}"
     maker = c.complex_maker(dtype) if "{make}" in spelling else None
     unsigned = "uint64_t" if dtype.itemsize == 8 else "uint32_t"
-    body = spelling.format(T=c.type_name(dtype), U=unsigned, f=single, make=maker and maker.function)
-    settings = {"name": function, "type": c.type_name(dtype), "result": c.type_name(result), "arity": len(arguments)}
-    needs = (maker.helper,) if maker and maker.helper else ()
-    helper = Helper("operator", (*settings.items(), ("body", body)), needs)
-    return Call(function, arguments, helper, lanewise, OPERATORS[name].c.get("v", ""))
+    body = spelling.format(T=type_name, R=part_of(type_name), U=unsigned, f=single, make=maker and maker.function)
+    settings = {"name": function, "type": type_name, "result": c.type_name(result), "arity": len(arguments)}
+    needs = [*map(Helper, re.findall(r"tcgen_(\w+)\(", spelling)), *([maker.helper] if maker and maker.helper else [])]
+    helper = Helper("operator", (*settings.items(), ("body", body)), tuple(needs))
+    return Call(function, arguments, helper, operation)
 
 
 def converted(value: Expr, source: DType, dtype: DType) -> Expr:

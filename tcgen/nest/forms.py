@@ -18,7 +18,7 @@ from tcgen.nest.nodes import (
     loops_of,
     loops_within,
 )
-from tcgen.nest.vectors import fits_entry_strips, fits_gather, fits_strips
+from tcgen.nest.vectors import calls_functions, counting_form, fiber_form
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Literal, Reduce, replaced
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.precision import doubled
@@ -124,14 +124,13 @@ class _Chain:
         if isinstance(step, Count):
             if ends_early:
                 return None if branches else Search()
-            return Strips(vectors) if not branches and fits_strips(exprs, loop.index) else None
-        if around.is_collapsed and not branches and not ends_early and fits_entry_strips(exprs, loop.index):
-            return Strips(vectors)
-        if around.is_jammed or around.tile or self._is_large or branches or ends_early:
+            return None if branches else counting_form(exprs, loop.index, vectors)
+        if around.is_jammed or around.tile or branches or ends_early:
             return None  # copies of a branch on the data are harder to predict than one
-        if self.reduction and fits_gather(self.value, loop.index):
-            return Gather()
-        return Unroll(ENTRIES if self.reduction else STORED_ENTRIES)
+        form = fiber_form(self.value, self.target, loop.index, vectors if around.is_collapsed else None)
+        if isinstance(form, Strips):
+            return form
+        return None if self._is_large else form or Unroll(ENTRIES if self.reduction else STORED_ENTRIES)
 
     def _jam(self, step: Count | Follow) -> Form | None:
         """Several steps share the loops inside, if those do not depend on the step for their range."""
@@ -147,6 +146,8 @@ class _Chain:
         if self.ends_in_tile:
             is_product = isinstance(step, Count) and len(self.loops) == 2 and len(inner) == 2 and not loop.reductions
             return Unroll(ROWS) if is_product else None
+        if any(calls_functions([other.domain], other.index) for other in inner):
+            return None  # their time goes into arithmetic, of which they would share none
         updates_same_elements = self.adds_to_target and self.target and loop.index not in self.target.free
         return Unroll(ENTRIES) if isinstance(step, Follow) or updates_same_elements else None
 

@@ -1,48 +1,71 @@
-"""Whether the iterations of a loop can run in the lanes of vectors."""
+"""Whether the iterations of an innermost loop without branches gain from the lanes of vectors, and in which form.
+
+Any such body can be widened. What it must read or write lane by lane pays only beside a fitted function, or in a sum
+along a fiber.
+"""
 
 from collections.abc import Sequence
 
-from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce
+from tcgen.c.forms import Gather, Strips
+from tcgen.notation.nodes import Access, Call, Expr, Index, Reduce
 from tcgen.notation.operators import OPERATORS
 from tcgen.plan.costs import is_contiguous
 
+# One vector is work enough for the processor, and the body is written only twice.
+_FOR_FUNCTIONS = Strips(1, has_masked_tail=True)
 
-def fits_strips(exprs: Sequence[Expr], index: Index) -> bool:
+
+def counting_form(exprs: Sequence[Expr], index: Index, vectors: int) -> Strips | None:
     """For a loop that counts. `exprs` are what it computes and writes."""
     varying = _varying(exprs, index)
-    accesses = (node for node in varying if isinstance(node, Access))
-    return _is_arithmetic(varying) and all(is_contiguous(access, index) for access in accesses)
+    if not _is_arithmetic(varying):
+        return None
+    if calls_functions(exprs, index):
+        return _FOR_FUNCTIONS
+    return Strips(vectors) if all(is_contiguous(node, index) for node in varying if isinstance(node, Access)) else None
 
 
-def fits_entry_strips(exprs: Sequence[Expr], index: Index) -> bool:
-    """For a loop along a fiber, all of whose reads and writes are at the fiber's own positions."""
+def fiber_form(value: Expr, target: Access | None, index: Index, vectors: int | None) -> Strips | Gather | None:
+    """For a loop along a fiber, which reduces if it has no target. It has `vectors` if it is known to be long."""
+    exprs = [value, *([target] if target else [])]
     varying = _varying(exprs, index)
-    accesses = [node for node in varying if isinstance(node, Access)]
-    return _is_arithmetic(varying) and all(a.tensor.sparse_depth == len(a.subscripts) for a in accesses)
+    if not _is_arithmetic(varying):
+        return None
+    if calls_functions(exprs, index):
+        return _FOR_FUNCTIONS
+    is_at_own_positions = all(a.tensor.sparse_depth == len(a.subscripts) for a in varying if isinstance(a, Access))
+    if is_at_own_positions and (vectors or target):
+        return Strips(vectors) if vectors else Strips(1, has_masked_tail=True)
+    may_run_in_vain = not any(OPERATORS[node.operator].is_dear for node in varying if isinstance(node, Call))
+    return Gather() if not target and may_run_in_vain else None
 
 
-def fits_gather(term: Expr, index: Index) -> bool:
-    """For a reduction along a fiber. Lanes may run in vain, so it must call nothing dear."""
-    varying = _varying([term], index)
-    calls = (node for node in varying if isinstance(node, Call))
-    return _is_arithmetic(varying) and all(OPERATORS[call.operator].cost <= 4 for call in calls)
+def calls_functions(exprs: Sequence[Expr], index: Index) -> bool:
+    """Whether each iteration computes a function for which tcgen has polynomials."""
+    calls = (node for node in _varying(exprs, index) if isinstance(node, Call))
+    return any(call.arguments[-1].type.kind in OPERATORS[call.operator].fitted for call in calls)
 
 
 def _varying(exprs: Sequence[Expr], index: Index) -> list[Expr]:
-    """The nodes whose values differ from lane to lane. A mask has none that anything reads."""
+    """The nodes whose values differ from lane to lane. Nothing reads those of a mask, or of what is asked if stored."""
     found: dict[Expr, None] = {}
     pending = list(exprs)
     while pending:
         if index in (node := pending.pop()).free and node not in found:
+            match node:
+                case Call("stored"):
+                    continue
+                case Call("masked", (_, value, _)):
+                    pending.append(value)
+                case _:
+                    pending += node.children
             found[node] = None
-            pending += node.children[1:2] if isinstance(node, Call) and node.operator == "masked" else node.children
     return list(found)
 
 
 def _is_arithmetic(nodes: Sequence[Expr]) -> bool:
-    """Whether they compute straight through, in one floating-point type."""
-    branches = ("pruned", "fallback", "stored")
-    is_plain = not any(
-        isinstance(n, Coordinate | Reduce) or (isinstance(n, Call) and n.operator in branches) for n in nodes
+    """Whether they compute straight through, and not in integers alone, with which C compilers do well."""
+    branches = (
+        n for n in nodes if isinstance(n, Reduce) or (isinstance(n, Call) and n.operator in ("pruned", "fallback"))
     )
-    return is_plain and len({node.type for node in nodes}) == 1 and nodes[0].type.kind == "f"
+    return not any(branches) and any(node.type.kind in "fc" for node in nodes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,11 +18,15 @@ class Operator:
 
     `c` maps kinds of argument (b, i, u, f, c, as in NumPy) to a spelling in C. That is an operator symbol; or the name
     of a function in <math.h> or <complex.h>; or the body of a function of x, y and z, in which {T} is their type,
-    {U} an unsigned type that holds them, {f} the suffix of single precision and {make} builds a complex number.
-    The kind v is such a body for vectors of floats; without it they go lane by lane.
+    {R} that of their parts, {U} an unsigned type that holds them, {f} the suffix of single precision and {make}
+    builds a complex number.
+    For vectors, it is the template of its name in `templates/vectors/` or `templates/complex/`; without one they go
+    lane by lane. For the kinds in `fitted`, that template's polynomials serve single numbers too.
+    A body may call `tcgen_<name>`, from the template of that name in `templates/support/`.
 
-    `sympy` is the operator on real x, y and z, for SymPy to differentiate: one form, or one for each argument. An
-    operator that has none, or a constant one, passes no gradient on.
+    `sympy` is the operator on real x, y and z, for SymPy to differentiate: one form, or one for each argument. Where
+    SymPy lacks the function, or its derivative would lose digits, `slopes` has the derivative by each argument
+    instead. An operator that has neither, or a constant one, passes no gradient on.
     """
 
     numpy: Callable[..., Any]
@@ -32,25 +37,52 @@ class Operator:
     cost: float = 1  # in additions
     public: bool = True
     sympy: tuple[str, ...] = ()
+    slopes: tuple[str, ...] = ()
+    fitted: str = ""
+
+    @property
+    def is_dear(self) -> bool:
+        """Whether it is too costly to compute in vain."""
+        return self.cost > 6
 
     def spelling(self, dtype: DType) -> str | None:
         return next((text for kinds, text in self.c.items() if dtype.kind in kinds), None)
 
 
-def _erf(x: Any) -> Any:
-    from scipy.special import erf  # slow to import, and rarely needed
+def _special(name: str) -> Callable[..., Any]:
+    def function(*arguments: Any) -> Any:
+        from scipy import special  # slow to import, and rarely needed
 
-    return erf(x)
+        return getattr(special, name)(*arguments)
+
+    return function
 
 
 def _wrapping(symbol: str) -> str:
     return f"({{T}})(({{U}})x {symbol} ({{U}})y)"
 
 
-def _library(
-    function: Callable[..., Any], name: str, cost: float = 20, on_complex: str = "", sympy: str = ""
-) -> Operator:
-    return Operator(function, 1, {"f": name, "c": on_complex or f"c{name}"}, cost=cost, sympy=(sympy or f"{name}(x)",))
+def _fitted(function: Callable[..., Any], c: Mapping[str, str], *slopes: str, cost: float = 20) -> Operator:
+    return Operator(function, len(slopes), c, cost=cost, slopes=slopes, fitted="f")
+
+
+def _library(function: Callable[..., Any], name: str, slope: str, on_complex: str = "") -> Operator:
+    """A function of one number that C has by this name."""
+    return _fitted(function, {"f": name, "c": on_complex or f"c{name}"}, slope)
+
+
+def _complex_logarithm(per_log: float) -> str:
+    scaled = (f"{part}{{f}}(natural) * {per_log!r}{{f}}" for part in ("creal", "cimag"))
+    return f"const {{T}} natural = clog{{f}}(x);\nreturn {{make}}({', '.join(scaled)});"
+
+
+def _off_origin(slope: str) -> str:
+    return f"Piecewise(({slope}, Ne(hypot(x, y), 0)), (0, True))"
+
+
+def _share(lead: str) -> str:
+    """Of one of two terms in their sum, by the lead of its logarithm. Two infinite ones have no lead."""
+    return f"Piecewise((expit({lead}), Ne(x, y)), (0.5, True))"
 
 
 def _ordered(symbol: str) -> str:
@@ -72,13 +104,7 @@ def _extreme(function: Callable[..., Any], symbol: str, on_bool: str) -> Operato
     on_complex = f"isnan(creal(x)) || isnan(cimag(x)) || ({_ordered(symbol)}) ? x : y"
     # In this form compilers keep the machine's own min or max instruction, and branch only on the rare NaN.
     on_float = f"const {{T}} kept = {plain};\nreturn isunordered(x, y) ? x + y : kept;"
-    on_vectors = (
-        "#ifndef __clang__ /* GCC vectorises this only as a loop, and Clang only unrolled */\n"
-        "#pragma GCC unroll 1\n#endif\n"
-        f"for (size_t n = 0; n < sizeof x / sizeof x[0]; n++) y[n] = x[n] {symbol} y[n] ? x[n] : y[n];\n"
-        "return (__typeof__(x))((__typeof__(x != x))y | (x != x)); /* all bits set is a NaN */"
-    )
-    spellings = {"b": on_bool, "iu": plain, "f": on_float, "v": on_vectors, "c": on_complex}
+    spellings = {"b": on_bool, "iu": plain, "f": on_float, "c": on_complex}
     return Operator(function, 2, spellings, sympy=(f"Piecewise((x, x {symbol}= y), (y, True))",))
 
 
@@ -105,6 +131,19 @@ _COMPLEX_PRODUCT = (  # as NumPy's; C's own calls a slow routine that recovers i
     "{make}(creal{f}(x) * creal{f}(y) - cimag{f}(x) * cimag{f}(y), "
     "creal{f}(x) * cimag{f}(y) + cimag{f}(x) * creal{f}(y))"
 )
+_COMPLEX_QUOTIENT = """const bool is_flat = fabs{f}(creal{f}(y)) >= fabs{f}(cimag{f}(y)); /* Smith's way, as in NumPy */
+const {T} turned = {make}(cimag{f}(x), -creal{f}(x)), first = is_flat ? x : turned, second = is_flat ? turned : x;
+const {R} larger = is_flat ? creal{f}(y) : cimag{f}(y), smaller = is_flat ? cimag{f}(y) : creal{f}(y);
+const {R} ratio = smaller / larger;
+return y == 0 ? x * ({R})INFINITY : (first + second * ratio) * (1 / (larger + smaller * ratio));"""
+_SQUARED_ABS = """const {R} re = creal{f}(x), im = cimag{f}(x);
+return isinf(re) || isinf(im) ? ({R})INFINITY : re * re + im * im;"""
+_COMPLEX_EXP2 = "cexp{f}(x * 0.6931471805599453{f})"
+_LOGADDEXP = "x == y ? x + 0.6931471805599453{f} : (x > y ? x : y) + log1p{f}(exp{f}(-fabs{f}(x - y)))"
+_EXPIT = "const {T} e = exp{f}(-fabs{f}(x));\nreturn (x < 0 ? e : 1) / (1 + e);"
+_LGAMMA = """double lgamma_r(double, int *); /* lgamma writes to a variable that all threads share */
+int sign;
+return isinf(x) ? x : ({T})lgamma_r(x, &sign);"""
 _BY_SQUARING = """{U} result = 1, base = ({U})x;
 for (; y; y /= 2, base *= base)
   if (y % 2) result *= base;
@@ -143,7 +182,7 @@ OPERATORS: dict[str, Operator] = {
         _ZERO_ON_EITHER_SIDE,
         sympy=("x * y",),
     ),
-    "divide": Operator(np.divide, 2, {"fc": "/"}, "/", ((0, 0),), cost=4, sympy=("x / y",)),
+    "divide": Operator(np.divide, 2, {"f": "/", "c": _COMPLEX_QUOTIENT}, "/", ((0, 0),), cost=4, sympy=("x / y",)),
     "floor_divide": Operator(np.floor_divide, 2, _FLOORED_QUOTIENT, "//", ((0, 0),), cost=10),
     "remainder": Operator(
         np.remainder, 2, _FLOORED_REMAINDER, "%", ((0, 0),), cost=10, sympy=("x - y * floor_divide(x, y)",)
@@ -161,6 +200,7 @@ OPERATORS: dict[str, Operator] = {
         },
         "**",
         cost=40,
+        fitted="f",
         # x ** 0 and 0 ** y are constant, where the general rules would give 0 * inf.
         sympy=("Piecewise((x**y, Ne(y, 0)), (1, True))", "Piecewise((x**y, Ne(x, 0)), (0, True))"),
     ),
@@ -172,17 +212,40 @@ OPERATORS: dict[str, Operator] = {
     "equal": _comparison(np.equal, "=="),
     "not_equal": _comparison(np.not_equal, "!="),
     "abs": Operator(
-        np.abs, 1, {"bu": "x", "i": "x < 0 ? ({T})(0 - ({U})x) : x", "f": "fabs", "c": "cabs"}, sympy=("Abs(x)",)
+        np.abs,
+        1,
+        {"bu": "x", "i": "x < 0 ? ({T})(0 - ({U})x) : x", "f": "fabs", "c": "cabs"},
+        sympy=("Abs(x)",),
+        fitted="c",
     ),
-    "sqrt": _library(np.sqrt, "sqrt", cost=6),
-    "exp": _library(np.exp, "exp"),
-    "expm1": _library(np.expm1, "expm1", on_complex=_COMPLEX_EXPM1, sympy="exp(x) - 1"),
-    "log": _library(np.log, "log"),
-    "log1p": _library(np.log1p, "log1p", on_complex="clog{f}(1 + x)", sympy="log(1 + x)"),
-    "sin": _library(np.sin, "sin"),
-    "cos": _library(np.cos, "cos"),
-    "tanh": _library(np.tanh, "tanh"),
-    "erf": Operator(_erf, 1, {"f": "erf"}, cost=20, sympy=("erf(x)",)),
+    "sqrt": Operator(np.sqrt, 1, {"f": "sqrt", "c": "csqrt"}, cost=6, sympy=("sqrt(x)",)),
+    "exp": _library(np.exp, "exp", "exp(x)"),
+    "exp2": _library(np.exp2, "exp2", "log(2) * exp2(x)", _COMPLEX_EXP2),
+    "expm1": _library(np.expm1, "expm1", "exp(x)", _COMPLEX_EXPM1),
+    "log": _library(np.log, "log", "1 / x"),
+    "log2": _library(np.log2, "log2", "1 / log(2) / x", _complex_logarithm(1 / math.log(2))),
+    "log10": _library(np.log10, "log10", "1 / log(10) / x", _complex_logarithm(1 / math.log(10))),
+    "log1p": _library(np.log1p, "log1p", "1 / (1 + x)", "clog{f}(1 + x)"),
+    "sin": _library(np.sin, "sin", "cos(x)"),
+    "cos": _library(np.cos, "cos", "-sin(x)"),
+    "tan": _library(np.tan, "tan", "1 + tan(x)**2"),
+    "sinh": _library(np.sinh, "sinh", "cosh(x)"),
+    "cosh": _library(np.cosh, "cosh", "sinh(x)"),
+    "tanh": _library(np.tanh, "tanh", "1 / cosh(x)**2"),
+    "arcsin": _library(np.arcsin, "asin", "1 / sqrt((1 - x) * (1 + x))"),
+    "arccos": _library(np.arccos, "acos", "-1 / sqrt((1 - x) * (1 + x))"),
+    "arctan": _library(np.arctan, "atan", "1 / (1 + x**2)"),
+    "arctan2": _fitted(
+        np.arctan2, {"f": "atan2"}, _off_origin("y / hypot(x, y)**2"), _off_origin("-x / hypot(x, y)**2")
+    ),
+    "hypot": _fitted(np.hypot, {"f": "hypot"}, _off_origin("x / hypot(x, y)"), _off_origin("y / hypot(x, y)"), cost=10),
+    "logaddexp": _fitted(np.logaddexp, {"f": _LOGADDEXP}, _share("x - y"), _share("y - x"), cost=40),
+    "expit": _fitted(_special("expit"), {"f": _EXPIT}, "expit(x) * expit(-x)"),
+    "erf": _fitted(_special("erf"), {"f": "erf"}, "2 / sqrt(pi) * exp(-x**2)"),
+    "erfc": _fitted(_special("erfc"), {"f": "erfc"}, "-2 / sqrt(pi) * exp(-x**2)"),
+    "lgamma": Operator(_special("gammaln"), 1, {"f": _LGAMMA}, cost=40, slopes=("polygamma(0, x)",)),
+    "rint": Operator(np.rint, 1, {"f": "rint", "c": "{make}(rint{f}(creal{f}(x)), rint{f}(cimag{f}(x)))"}),
+    "trunc": Operator(np.trunc, 1, {"biu": "x", "f": "trunc"}),
     "floor": Operator(np.floor, 1, {"biu": "x", "f": "floor"}),
     "ceil": Operator(np.ceil, 1, {"biu": "x", "f": "ceil"}),
     "sign": Operator(
@@ -198,6 +261,12 @@ OPERATORS: dict[str, Operator] = {
     "isnan": Operator(
         np.isnan, 1, {"biu": "(void)x, false", "f": "isnan(x)", "c": "isnan(creal(x)) || isnan(cimag(x))"}
     ),
+    "isinf": Operator(
+        np.isinf, 1, {"biu": "(void)x, false", "f": "isinf(x)", "c": "isinf(creal(x)) || isinf(cimag(x))"}
+    ),
+    "isfinite": Operator(
+        np.isfinite, 1, {"biu": "(void)x, true", "f": "isfinite(x)", "c": "isfinite(creal(x)) && isfinite(cimag(x))"}
+    ),
     "logical_and": Operator(np.logical_and, 2, {"b": "&&"}, annihilators=((0, False), (1, False))),
     "logical_or": Operator(np.logical_or, 2, {"b": "||"}, annihilators=((0, True), (1, True))),
     "logical_xor": Operator(np.logical_xor, 2, {"b": "x != y"}),
@@ -205,8 +274,19 @@ OPERATORS: dict[str, Operator] = {
     "square": Operator(
         np.square,
         1,
-        {"iu": "({T})(({U})x * ({U})x)", "f": "x * x", "v": "x * x", "c": _COMPLEX_PRODUCT.replace("(y)", "(x)")},
+        {"iu": "({T})(({U})x * ({U})x)", "f": "x * x", "c": _COMPLEX_PRODUCT.replace("(y)", "(x)")},
         public=False,
+    ),
+    "cube": Operator(lambda x: x * x * x, 1, {"f": "x * x * x"}, cost=2, public=False),
+    "squared_abs": Operator(lambda x: np.abs(x) ** 2, 1, {"c": _SQUARED_ABS}, cost=3, public=False),
+    # polygamma(n, x): derivative number n + 1 of lgamma.
+    "polygamma": Operator(
+        _special("polygamma"),
+        2,
+        {"f": "({T})tcgen_polygamma((int)x, y)"},
+        cost=100,
+        public=False,
+        slopes=("0", "polygamma(x + 1, y)"),
     ),
     # gated(x, y): x times the truth value y, but zero where y is false even if x is inf or NaN.
     "gated": Operator(

@@ -89,9 +89,8 @@ class Typer:
         converted = [self._converted(argument, dtype) for argument, dtype in zip(arguments, inputs)]
         if name == "power" and output.kind == "i":
             self._forbid_negative(converted[1], call)
-        if name == "power" and isinstance(exponent := converted[1], Literal) and exponent.value in (2, 0.5):
-            exact = "square" if exponent.value == 2 else "sqrt"  # as in NumPy
-            return _Typed(build.call(exact, converted[0]), weak)
+        if name == "power" and (simpler := _simple_power(*converted)):
+            return _Typed(simpler, weak)
         return _Typed(build.call(name, *converted, dtype=output), weak)
 
     def _on_weak_integers(self, call: Call, arguments: list[_Typed]) -> _Typed:
@@ -219,6 +218,18 @@ def _weak_literal(value: Number) -> _Typed:
     return _Typed(Literal(value, WEAK_TYPES[type(value)]), weak=True)
 
 
+def _simple_power(base: Expr, exponent: Expr) -> Expr | None:
+    """NumPy too takes a square and a root for what they are. Two products still lose less than a function may."""
+    match base, exponent:
+        case Call("abs", (number,)), Literal(2) if number.type.kind == "c":
+            return build.call("squared_abs", number, dtype=base.type)
+        case _, Literal(2 | 0.5 as value):
+            return build.call("square" if value == 2 else "sqrt", base)
+        case _, Literal(3 | 4 as value) if base.type.kind == "f":
+            return build.call("cube", base) if value == 3 else build.call("square", build.call("square", base))
+    return None
+
+
 def _signature(name: str, arguments: Sequence[_Typed]) -> list[DType]:
     """The types that the arguments are converted to, and then that of the result."""
     function: Any = OPERATORS[name].numpy
@@ -232,9 +243,9 @@ def _signature(name: str, arguments: Sequence[_Typed]) -> list[DType]:
     elif isinstance(function, np.ufunc):
         resolved = function.resolve_dtypes((*(argument.expr.type for argument in arguments), None))
     else:
-        given = arguments[0].expr.type
-        result = function(np.zeros(1, given)).dtype
-        resolved = (given if given.kind == "c" else result, result)
+        given = arguments[-1].expr.type
+        result = function(*[np.ones(1, given)] * len(arguments)).dtype
+        resolved = (*[given if given.kind == "c" else result] * len(arguments), result)
     return [np.dtype("float32") if dtype == np.float16 else np.dtype(dtype.name) for dtype in resolved]
 
 
