@@ -26,6 +26,10 @@ class ArgumentError(Error):
     """An argument is missing, surplus, or of a kind or type that does not fit."""
 
 
+class IndexingError(Error, IndexError):
+    """A subscript or an axis of a tensor is out of range, or is none."""
+
+
 class FileError(Error):
     """A file cannot be read or written."""
 

@@ -318,6 +318,15 @@ def test_autograd_notices_an_operand_that_changed_since_the_call():
         y.backward()
 
 
+@pytest.mark.parametrize("kind", [np.array, sp.csr_array, sp.coo_array, lambda x: tcgen.asarray(x, "csr")])
+def test_a_gradient_is_that_of_the_call_though_another_librarys_operand_is_edited(kind):
+    A, x = kind(np.array([[1.0, 0], [2, 3]])), trained(2)
+    y = tcgen.evaluate("y = A(i,j) * x(j)", A=A, x=x)
+    (A if isinstance(A, np.ndarray) else A.values if isinstance(A, tcgen.Tensor) else A.data)[...] = 100
+    y.backward()
+    assert x.grad.tolist() == [3, 3]
+
+
 def test_sympy_and_pytorch_are_imported_only_when_needed(python):
     script = "import sys; k = tcgen.compile('y = x * x'); k(x=2.0); print('sympy' in sys.modules)\n"
     script += "print(k.vjp('x')(x=2.0, dy=1.0), 'torch' in sys.modules)"

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -11,6 +10,9 @@ from tcgen.calls.arithmetic import Arithmetic
 from tcgen.calls.caller import Caller
 from tcgen.calls.recipe import Recipe, make_recipe
 from tcgen.compiler import Compiled, compile_program
+from tcgen.data.foreign import is_dask
+from tcgen.data.operations import lines
+from tcgen.data.tensor import is_from_torch
 from tcgen.errors import ArgumentError, quoted
 from tcgen.explain import as_graphviz, as_text
 from tcgen.gradients.recipes import from_state, gradient_recipe
@@ -63,20 +65,27 @@ class Kernel:
             result = done[0]._caller.latest(operands, out, sizes, threads)
             return done[0]._unusual(operands, out, sizes, threads) if result is None else result
         self._rest = None
-        if any(type(operand).__module__.startswith("dask.array") for operand in operands.values()):
+        if any(map(is_from_torch, operands.values())):
+            from tcgen.gradients import autograd  # PyTorch is optional
+
+            if autograd.is_followed(operands, out):
+                results = [part.as_torch() for part in autograd.called(self, operands, sizes, threads)]
+                return results[0] if self._recipe.outputs is None else tuple(results)
+        if any(map(is_dask, operands.values())):
             from tcgen.chunked import lazy_call  # Dask is optional
 
             return lazy_call(self._recipe, operands, out, sizes, threads)
-        torch = sys.modules.get("torch")  # no operand is PyTorch's unless the user has imported it
-        if torch and any(isinstance(operand, torch.Tensor) for operand in operands.values()):
-            return self._differentiable(operands, out, sizes, threads)
         return self._caller.fully(operands, out, sizes, threads)
 
-    @cached_property
-    def _differentiable(self) -> Callable[..., Any]:
-        from tcgen.gradients.autograd import Differentiable  # PyTorch is optional
+    def _as_operation(self, operands: dict[str, Any]) -> Any:
+        """A call on behalf of a tensor's method."""
+        if (result := self._caller.latest(operands, None, None, None)) is not None:
+            return result
+        if not any(map(is_from_torch, operands.values())):
+            return self._unusual(operands, None, None, None)
+        from tcgen.gradients import autograd
 
-        return Differentiable(self._caller)
+        return autograd.called(self, operands, None, None)[0].as_tensor()
 
     def vjp(self, name: str, *more: str) -> Kernel:
         """The kernel for the gradient with respect to an operand, or for a tuple of gradients if several are named.
@@ -154,3 +163,4 @@ def evaluate(text: str, mapping: Mapping[str, Any] | None = None, /, **operands:
 
 
 _remembered = lru_cache(maxsize=256)(compile)
+lines.compile_line = lambda *arguments, **options: compile(*arguments, **options)._as_operation

@@ -58,7 +58,7 @@ def imported(value: Any, name: str, dtype: DType | None) -> Stored:
     return stored
 
 
-def _as_vector(line: Stored, name: str) -> Stored:
+def as_vector(line: Stored, name: str) -> Stored:
     """From one row or one column."""
     mode = int(line.shape[0] == 1)
     shape = (line.shape[mode],)
@@ -74,7 +74,7 @@ def conformed(value: Any, symbol: Symbol, declared: Traits) -> Stored:
         value = number_array(value, WEAK_TYPES[type(value)] if declared.dtype is None else declared.dtype, name)
     stored = value._stored if isinstance(value, Tensor) else imported(value, name, declared.dtype)
     if len(symbol.shape) == 1 and len(stored.shape) == 2 and 1 in stored.shape:
-        stored = _as_vector(stored, name)
+        stored = as_vector(stored, name)
     if len(stored.shape) != len(symbol.shape):
         raise ShapeError(f"{name} has {len(symbol.shape)} subscripts, but its shape is {stored.shape}")
     if declared.dtype is not None and declared.dtype != stored.values.dtype:

@@ -31,6 +31,10 @@ def stored_of(x: Any, owner: str, widened: DType | None = None) -> Stored:
     return _importer(kind)(x, owner, widened)
 
 
+def is_dask(x: Any) -> bool:
+    return type(x).__module__.startswith("dask.array")
+
+
 @lru_cache(maxsize=256)
 def _importer(kind: type) -> Importer:
     names = ((base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__)

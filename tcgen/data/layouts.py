@@ -1,19 +1,18 @@
 """The layouts that other libraries have in common: strided, compressed by row or by column, and coordinate lists."""
 
+import math
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from tcgen.errors import ArgumentError
+from tcgen.errors import ArgumentError, ShapeError
 from tcgen.storage.dtypes import INT32, INT64, Array, DType, Number
-from tcgen.storage.format import Format, arranged, for_order, is_dense, letters_of
+from tcgen.storage.format import Format, arranged, for_order, is_dense, letters_of, modes_of
 from tcgen.storage.layout import index_type, plain, shape_of, zero_of
 from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored
 from tcgen.storage.validate import coordinates_of, from_arrays, from_entries, numbers_of, values_of
-
-_COMPRESSED = Format("csr"), Format("csc")
 
 
 def from_strided(data: Any, owner: str, widened: DType | None = None) -> Stored:
@@ -36,27 +35,80 @@ def from_compressed(
     widened: DType | None,
     fill_value: Number | None = None,
 ) -> Stored:
-    """CSR if `major` is 0, and CSC if it is 1. Of `arrays`, (indptr, indices, data), it borrows all or none."""
+    """CSR if `major` is 0, and CSC if it is 1. Of `arrays`, (indptr, indices, data), it borrows all or none.
+
+    Any modes after the first two are dense.
+    """
     indptr, indices, data = arrays
     shape, values = shape_of(shape, owner), values_of(data, owner)
     fill_value = zero_of(values.dtype) if fill_value is None else fill_value
-    stored = from_arrays(shape, _COMPRESSED[major], (None, indptr), (None, indices), values, fill_value, owner, widened)
+    format = _with_dense_levels(Format("csc" if major else "csr"), len(shape) - 2)
+    stored = from_arrays(shape, format, (None, indptr), (None, indices), values, fill_value, owner, widened)
     is_mixed = stored.pattern.is_borrowed and not all(map(np.may_share_memory, stored.arrays, arrays))
     return stored.copy() if is_mixed else stored
 
 
 def from_listed(
-    shape: Any, coords: Any, data: Any, owner: str, widened: DType | None, fill_value: Number | None = None
+    shape: Any,
+    coords: Any,
+    data: Any,
+    owner: str,
+    widened: DType | None,
+    fill_value: Number | None = None,
+    features: int = 0,
 ) -> Stored:
-    """A coordinate list, with one row of `coords` for each mode."""
-    shape, values = shape_of(shape, owner), values_of(data, owner)
+    """A coordinate list, with one row of `coords` for each mode but the last `features`, which `data` has."""
+    shape, values = shape_of(shape, owner), values_of(data.reshape(-1) if features else data, owner)
+    count, order = len(data) if features else len(values), len(shape) - features
     fill_value = zero_of(values.dtype) if fill_value is None else fill_value
-    coordinates = coordinates_of(coords, len(values), shape, owner)
-    format = for_order("coo" if len(shape) > 1 else "csf", len(shape), owner)
+    coordinates = coordinates_of(coords, count, shape[:order], owner)
+    format = _with_dense_levels(for_order("coo" if order > 1 else "csf", order, owner), features)
     if not shape:
         return from_entries(coordinates, values, shape, format, fill_value, owner, widened)
-    positions = [np.array([0, len(values)], index_type(len(values)))]
+    positions = [np.array([0, count], index_type(count))]
     return from_arrays(shape, format, positions, coordinates, values, fill_value, owner, widened)
+
+
+@lru_cache(maxsize=256)
+def _with_dense_levels(format: Format, count: int) -> Format:
+    modes = modes_of(format)
+    more = range(len(modes), len(modes) + count)
+    return arranged(letters_of(format) + "d" * count, (*modes, *more), format.positions, format.coordinates)
+
+
+def features_of(stored: Stored, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The sizes of the dense modes that values of this shape would add to `stored`."""
+    count, sizes, inner = len(stored.values), stored.pattern.sizes, shape[1:]
+    ends_dense = not sizes or stored.coordinates[-1] is None
+    if math.prod(shape) == count and (not inner or (ends_dense and sizes[-len(inner) :] == inner)):
+        return ()
+    if inner and shape[0] == count:
+        return inner
+    given = f"{shape[0]} values were given" if len(shape) == 1 else f"the values have the shape {shape}"
+    raise ShapeError(f"the tensor stores {count} entries, but {given}")
+
+
+def extended(stored: Stored, features: tuple[int, ...]) -> Stored:
+    """The pattern with more dense modes. The values are yet to be given."""
+    if not features:
+        return stored
+    format, absent = _with_dense_levels(stored.format, len(features)), (None,) * len(features)
+    pattern = stored.pattern.kept()
+    pattern = Pattern(pattern.sizes + features, pattern.positions + absent, pattern.coordinates + absent)
+    blank = np.broadcast_to(np.zeros((), stored.values.dtype), len(stored.values) * math.prod(features))
+    return Stored(stored.shape + features, format, pattern, blank, stored.fill_value)
+
+
+def without_features(stored: Stored) -> tuple[Stored, tuple[int, ...]]:
+    """The reverse of `extended`, for a sparse tensor: the sizes of the last modes, where dense levels store them."""
+    letters, modes, pattern = letters_of(stored.format), modes_of(stored.format), stored.pattern
+    depth = len(letters)
+    while letters[depth - 1] == "d" and modes[depth - 1] == depth - 1 and stored.shape[depth - 1]:
+        depth -= 1
+    features = stored.shape[depth:]
+    outer = Pattern(pattern.sizes[:depth], pattern.positions[:depth], pattern.coordinates[:depth], pattern.is_borrowed)
+    format, values = arranged(letters[:depth], modes[:depth]), stored.values[:: math.prod(features)]
+    return Stored(stored.shape[:depth], format, outer, values, stored.fill_value), features
 
 
 def is_compressed(stored: Stored) -> bool:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import html
+import math
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -10,27 +12,29 @@ from typing import Any
 import numpy as np
 
 from tcgen.data.foreign import stored_of
-from tcgen.data.layouts import is_compressed
+from tcgen.data.layouts import extended, features_of, is_compressed, without_features
+from tcgen.data.operations.methods import ArrayMethods
 from tcgen.data.pickling import from_state, state_of
 from tcgen.data.picture import pattern_svg
 from tcgen.data.pydata_arrays import to_pydata
 from tcgen.data.scipy_arrays import to_scipy
-from tcgen.data.torch_tensors import to_torch
+from tcgen.data.torch_tensors import has_derivative, is_torch, to_torch
 from tcgen.data.views import View, following
-from tcgen.errors import ArgumentError, FormatError, ShapeError, quoted
+from tcgen.errors import ArgumentError, FormatError, PerformanceWarning, quoted, warn
 from tcgen.runtime.convert import converted
 from tcgen.storage.assemble import from_coordinates, from_dense
 from tcgen.storage.dtypes import Array, DType, Number, fill_value_of, same_number, value_type
 from tcgen.storage.expand import to_coordinate_matrix, to_dense
-from tcgen.storage.format import Format, for_order, is_dense
-from tcgen.storage.layout import read_only, shape_of
+from tcgen.storage.format import Format, for_order, is_dense, modes_of
+from tcgen.storage.layout import plain, read_only, shape_of
 from tcgen.storage.stored import Stored
 from tcgen.storage.validate import coordinates_of, numbers_of, values_of
 
 _OWNER = "the tensor"
+_QUIETLY_DENSE = 100_000_000  # bytes
 
 
-class Tensor:
+class Tensor(ArrayMethods):
     """A dense or sparse tensor, whose stored entries are sorted in level order, unique and in range.
 
     Make one with `tcgen.asarray`, `tcgen.read`, `Tensor.from_numpy` or `Tensor.from_coo`.
@@ -40,6 +44,7 @@ class Tensor:
     __slots__ = ("__weakref__", "_held", "_view")
     _held: Stored
     _view: View | None  # if another tensor, or another library's matrix, has the same values
+    _source: Any = None  # the PyTorch tensor that the values come from, in the subclass that has one
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise ArgumentError(
@@ -47,9 +52,9 @@ class Tensor:
             "or Tensor.from_coo(coords, values, shape, format)"
         )
 
-    @classmethod
-    def _of(cls, stored: Stored, view: View | None = None) -> Tensor:
-        tensor = object.__new__(cls)
+    @staticmethod
+    def _of(stored: Stored, view: View | None = None) -> Tensor:
+        tensor = object.__new__(Tensor)
         tensor._held, tensor._view = stored, view
         return tensor
 
@@ -62,6 +67,31 @@ class Tensor:
     @_stored.setter
     def _stored(self, stored: Stored) -> None:
         self._held, self._view = stored, None
+
+    @property
+    def _model(self) -> Stored:
+        """For all but the values, which a subclass may not have at hand."""
+        return self._stored
+
+    def _parts(self) -> tuple[Stored, Any]:
+        """The model and the vector of values, from which `_joined` makes a tensor again."""
+        stored = self._stored
+        return stored, stored.values
+
+    @staticmethod
+    def _joined(model: Stored, values: Any) -> Tensor:
+        if isinstance(values, np.ndarray):
+            return Tensor._of(model if values is model.values else model.with_values(values, model.fill_value))
+        from tcgen.data.trained import Trained  # PyTorch is optional
+
+        return Trained.on(model, values)
+
+    @staticmethod
+    def _from_dense(array: Any, format: Format) -> Tensor:
+        """From a dense result in that format, which is NumPy's or PyTorch's."""
+        modes, blank = modes_of(format), np.broadcast_to(False, math.prod(array.shape))
+        by_level = array.permute(modes) if is_torch(array) else np.transpose(array, modes)
+        return Tensor._joined(Stored.dense(tuple(array.shape), format, blank, 0), by_level.reshape(-1))
 
     def _shared(self) -> View:
         if self._view is None:
@@ -94,11 +124,11 @@ class Tensor:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._stored.shape
+        return self._model.shape
 
     @property
     def ndim(self) -> int:
-        return len(self._stored.shape)
+        return len(self._model.shape)
 
     @property
     def dtype(self) -> DType:
@@ -106,17 +136,17 @@ class Tensor:
 
     @property
     def format(self) -> Format:
-        return self._stored.format
+        return self._model.format
 
     @property
     def fill_value(self) -> Number:
         """The value of every entry that is not stored."""
-        return self._stored.fill_value
+        return self._model.fill_value
 
     @property
     def nnz(self) -> int:
         """The number of stored entries, whatever their values."""
-        return len(self._stored.values)
+        return len(self._model.values)
 
     @property
     def values(self) -> Array:
@@ -150,13 +180,22 @@ class Tensor:
         return read_only(array)
 
     def with_values(self, values: Any) -> Tensor:
-        """A tensor that shares this one's pattern, and borrows `values`: one for each stored entry."""
-        values = values_of(values, "the new tensor")
-        if len(values) != self.nnz:
-            raise ShapeError(f"the tensor stores {self.nnz} entries, but {len(values)} values were given")
-        if np.may_share_memory(values, self._stored.values):  # an edit through a matrix could move them
-            values = values.copy()
-        return Tensor._of(self._stored.with_values(values, fill_value_of(self.fill_value, values.dtype, _OWNER)))
+        """A tensor that shares this one's pattern, and borrows `values`: one for each stored entry.
+
+        A row of values for each entry adds a dense mode. Values from PyTorch keep their gradient.
+        """
+        if is_torch(values):
+            from tcgen.data.trained import Trained  # PyTorch is optional
+
+            is_traced = self._source is None and sys.modules["torch"].compiler.is_compiling()
+            model = self._held if is_traced else self._model  # a view's check is more than torch.compile can trace
+            features_of(model, tuple(values.shape))
+            return Trained.on(model, values)
+        array, model = numbers_of(values, "the new tensor"), self._model
+        if np.may_share_memory(array, model.values):  # an edit through a matrix could move them
+            array = array.copy()
+        model = extended(model, features_of(model, array.shape))
+        return Tensor._of(model.with_values(plain(array), fill_value_of(model.fill_value, array.dtype, _OWNER)))
 
     def astype(self, dtype: Any) -> Tensor:
         """The same pattern, with a copy of the values cast as NumPy casts them."""
@@ -164,17 +203,29 @@ class Tensor:
         fill = np.array(self.fill_value, self.dtype)
         if np.isfinite(fill) or dtype.kind not in "iu":  # no integer stands for inf or NaN
             fill = fill.astype(dtype)
-        fill_value = fill_value_of(fill, dtype, _OWNER)
-        return Tensor._of(self._stored.with_values(self._stored.values.astype(dtype), fill_value))
+        return self._cast(dtype, fill_value_of(fill, dtype, _OWNER))
+
+    def copy(self) -> Tensor:
+        """A tensor with values of its own. It shares the pattern, which nothing can change."""
+        return self._cast(self.dtype, self.fill_value)
+
+    __copy__ = copy
 
     def asformat(self, format: Format | str) -> Tensor:
         """The tensor in another format, or itself if it has that format already."""
         format = for_order(format, self.ndim, _OWNER)
-        return self if format == self.format else Tensor._of(converted(self._stored, format))
+        return self if format == self.format else self._converted(format, self.fill_value, prune=False)
 
     def prune(self) -> Tensor:
         """A copy without the entries that equal the fill value, as far as the format can leave them out."""
-        return Tensor._of(converted(self._stored, self.format, prune=True))
+        return self._converted(self.format, self.fill_value, prune=True)
+
+    def _cast(self, dtype: DType, fill_value: Number) -> Tensor:
+        stored = self._stored
+        return Tensor._of(stored.with_values(stored.values.astype(dtype), fill_value))
+
+    def _converted(self, format: Format, fill_value: Number, prune: bool) -> Tensor:
+        return Tensor._of(converted(replace(self._stored, fill_value=fill_value), format, prune=prune))
 
     def to_numpy(self) -> Array:
         """Every value. For a dense format this is a view; for any other, a new array."""
@@ -194,13 +245,22 @@ class Tensor:
 
     def to_torch(self) -> Any:
         """A PyTorch tensor: on the same memory for dense formats, CSR and CSC, and a new COO tensor for any other."""
-        return self._exported(to_torch)
+        stored = self._stored
+        if stored.is_sparse and is_compressed(without_features(stored)[0]):
+            return self._shared().exported(stored, to_torch)
+        return to_torch(stored)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if is_dense(self.format):
             return np.array(self.to_numpy(), dtype, copy=copy)
         if copy is False:
             raise ArgumentError(f"a tensor in the format {self.format} cannot become a NumPy array without a copy")
+        if (size := math.prod(self.shape) * self.dtype.itemsize) > _QUIETLY_DENSE:
+            message = (
+                f"a sparse tensor of shape {self.shape} is made a dense array of {size / 1e6:,.0f} MB; "
+                "pass its to_scipy(), or its to_numpy() if that is meant"
+            )
+            warn(message, PerformanceWarning)
         return np.asarray(self.to_numpy(), dtype)
 
     def __repr__(self) -> str:
@@ -213,14 +273,16 @@ class Tensor:
     def _repr_html_(self) -> str:
         return f"<div><pre>{html.escape(repr(self))}</pre>{self._repr_svg_() or ''}</div>"
 
-    def __copy__(self) -> Tensor:
-        return Tensor._of(self._stored.copy())
-
     def __getstate__(self) -> dict[str, Any]:
         return state_of(self._stored)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._stored = from_state(state)
+
+
+def is_from_torch(x: Any) -> bool:
+    """Whether `x` is a PyTorch tensor, or has its values from one."""
+    return x._source is not None if isinstance(x, Tensor) else is_torch(x)
 
 
 def asarray(x: Any, format: Format | str | None = None, fill_value: Number | None = None) -> Tensor:
@@ -230,17 +292,26 @@ def asarray(x: Any, format: Format | str | None = None, fill_value: Number | Non
     stand for; a dense `x` that becomes sparse keeps the entries that differ from it.
     """
     owner = "the array"
-    stored = x._stored if isinstance(x, Tensor) else stored_of(x, owner)
+    if is_torch(x) and (x.requires_grad or has_derivative(x)):
+        from tcgen.data.trained import Trained  # PyTorch is optional
+
+        x = Trained.of(x, owner)
+    tensor: Tensor = x if isinstance(x, Tensor) else Tensor._of(stored_of(x, owner))
+    stored = tensor._model
     format = stored.format if format is None else for_order(format, len(stored.shape), owner)
-    fill_value = stored.fill_value if fill_value is None else fill_value_of(fill_value, stored.values.dtype, owner)
-    if isinstance(x, Tensor) and format == stored.format and same_number(fill_value, stored.fill_value):
-        return x
+    fill_value = stored.fill_value if fill_value is None else fill_value_of(fill_value, tensor.dtype, owner)
+    is_ours = isinstance(x, Tensor)
+    if is_ours and format == stored.format and same_number(fill_value, stored.fill_value):
+        return tensor
     if format == stored.format or stored.lies_in(format):
-        if isinstance(x, Tensor):
-            return x._alias(format=format, fill_value=fill_value)
+        if is_ours:
+            return tensor._alias(format=format, fill_value=fill_value)
         stored = replace(stored, format=format, fill_value=fill_value)
         view = View(stored, x) if stored.pattern.is_borrowed else None
         return Tensor._of(stored if view is None else view.latest(), view)
-    if is_dense(stored.format):
+    if is_dense(stored.format) and tensor._source is None:
         return Tensor._of(from_dense(to_dense(stored, owner), format, fill_value, owner))
-    return Tensor._of(replace(stored, fill_value=fill_value)).asformat(format)
+    return tensor._converted(format, fill_value, prune=False)
+
+
+asarray.__module__ = "tcgen"  # pickles hold this name

@@ -1,138 +1,238 @@
-"""Calls with PyTorch operands, as nodes of its autograd graph. The backward pass is such a call in its turn."""
+"""Calls with PyTorch operands, as nodes of its autograd graph. Their derivatives are such calls in their turn.
+
+A node sees only strided tensors. A sparse operand or result is a pattern, which is a constant, and a vector of values.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from functools import cached_property
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 
-from tcgen.calls.caller import Caller
-from tcgen.data.foreign import stored_of
-from tcgen.data.tensor import Tensor
+from tcgen.calls.caller import bound
+from tcgen.calls.operands import as_vector, imported
+from tcgen.calls.recipe import Recipe
+from tcgen.data.foreign import is_dask
+from tcgen.data.tensor import Tensor, asarray
+from tcgen.data.torch_tensors import has_derivative, values_of_torch
+from tcgen.data.torch_values import torch_tensor, values_in
+from tcgen.data.trained import Trained
 from tcgen.errors import ArgumentError
-from tcgen.gradients.recipes import gradient_recipe
 from tcgen.notation.types import WEAK_TYPES
+from tcgen.runtime.convert import values_at
+from tcgen.storage.dtypes import fill_value_of
+from tcgen.storage.stored import Stored
 
 
-class _Call(NamedTuple):
+class Differentiable(Protocol):
+    _recipe: Recipe
+
+    def vjp(self, name: str, *more: str) -> Differentiable: ...
+
+    def __call__(self, mapping: Mapping[str, Any], /, *, sizes: Any, threads: Any) -> Any: ...
+
+
+class Part(NamedTuple):
+    """An operand or a result."""
+
+    model: Stored | None  # for the pattern and the fill value, if it is sparse
+    values: torch.Tensor
+
+    def as_torch(self) -> torch.Tensor:
+        return self.values if self.model is None else torch_tensor(self.values, self.model)
+
+    def as_tensor(self) -> Any:
+        return self.values if self.model is None else Trained.on(self.model, self.values)
+
+
+class Call(NamedTuple):
+    """All of a call but the values that autograd follows."""
+
     kernel: Differentiable
-    names: tuple[str, ...]  # of the operands that are PyTorch's
-    checked: dict[str, Any]  # all others, and the arrays of the sparse ones, which no later pass checks again
+    constants: Mapping[str, Any]
     sizes: Any
     threads: Any
+    run: Callable[[Call, Mapping[str, Part]], list[Part]]
+    is_aligned: bool = False  # it is a gradient, and each result is to be laid out as its variable's values are
 
 
-class Differentiable:
-    def __init__(self, caller: Caller) -> None:
-        self._caller = caller
-        self._gradients: dict[tuple[str, ...], Differentiable] = {}
+def is_followed(operands: Mapping[str, Any], out: Any) -> bool:
+    """Whether a call with some operand from PyTorch gives PyTorch's tensors."""
+    sources = {name: x._source if isinstance(x, Tensor) else x for name, x in operands.items()}
+    tensors, is_recording = {n: x for n, x in sources.items() if isinstance(x, torch.Tensor)}, torch.is_grad_enabled()
+    trained = [name for name, x in tensors.items() if (is_recording and x.requires_grad) or has_derivative(x)]
+    if trained and out is not None:
+        raise ArgumentError(f"{trained[0]} requires a gradient, which autograd cannot follow into out=")
+    # Under no_grad a model's activations require no gradient, yet its next layer expects a PyTorch tensor.
+    return bool(trained) or not (is_recording or out is not None or any(map(is_dask, operands.values())))
 
-    def __call__(self, operands: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
-        tensors = {name: operand for name, operand in operands.items() if isinstance(operand, torch.Tensor)}
-        trained = [name for name, tensor in tensors.items() if tensor.requires_grad]
-        is_recording = torch.is_grad_enabled()
-        if out is not None and trained and is_recording:
-            raise ArgumentError(f"{trained[0]} requires a gradient, which autograd cannot follow into out=")
-        # Under no_grad a model's activations require no gradient, yet its next layer expects a PyTorch tensor.
-        if out is not None or (is_recording and not trained):
-            return self._caller(operands, out, sizes, threads)
-        others = {name: _checked(operand, name) for name, operand in operands.items() if name not in tensors}
-        results = self.recorded(tensors, others, sizes, threads)
-        return results[0] if self._caller.recipe.outputs is None else results
 
-    def recorded(
-        self, tensors: Mapping[str, torch.Tensor], checked: dict[str, Any], sizes: Any, threads: Any
-    ) -> tuple[torch.Tensor, ...]:
-        tensors = {name: tensor.coalesce() if tensor.is_sparse else tensor for name, tensor in tensors.items()}
-        sparse = [name for name, tensor in tensors.items() if tensor.layout != torch.strided and name not in checked]
-        checked = checked | {name: _checked(tensors[name], name) for name in sparse}
-        results: tuple[torch.Tensor, ...] = _Node.apply(  # type: ignore[no-untyped-call]
-            _Call(self, tuple(tensors), checked, sizes, threads), *tensors.values()
-        )
-        return results
+def called(kernel: Differentiable, given: Mapping[str, Any], sizes: Any, threads: Any, run: Any = None) -> list[Part]:
+    operands = bound(kernel._recipe, given, None)
+    parts = {name: part for name, operand in operands.items() if (part := _part_of(operand, name))}
+    is_kept = torch.is_grad_enabled() and any(x.requires_grad or has_derivative(x) for _, x in parts.values())
+    constants = {name: _constant(operand, name, is_kept) for name, operand in operands.items() if name not in parts}
+    return _recorded(Call(kernel, constants, sizes, threads, run or run_directly), parts)
 
-    def run(self, operands: dict[str, Any], sizes: Any, threads: Any) -> tuple[Any, ...]:
-        results = self._caller(operands, None, sizes, threads)
-        return results if isinstance(results, tuple) else (results,)
 
-    def gradient(self, variables: tuple[str, ...]) -> Differentiable:
-        """One kernel for all of them, so that they can share work."""
-        if variables not in self._gradients:
-            self._gradients[variables] = Differentiable(Caller(gradient_recipe(self._caller.recipe, variables)))
-        return self._gradients[variables]
+def _part_of(operand: Any, name: str) -> Part | None:
+    if isinstance(operand, Trained):
+        return Part(*operand._parts()) if operand._held.is_sparse else Part(None, operand.to_torch())
+    if not isinstance(operand, torch.Tensor):
+        return None
+    if operand.layout == torch.strided:
+        return Part(None, operand)
+    model = imported(operand, name, None).kept()
+    return Part(model, values_in(operand, model, model))
 
-    @cached_property
-    def seeds(self) -> dict[str, int]:
-        """For each seed of this gradient, the place of its result among those of the forward kernel."""
-        recipe = self._caller.recipe
-        assert recipe.forward
-        results = [output.name for output in recipe.forward.program.outputs]
-        return {
-            seed: results.index(result) for seed, result in recipe.program.seeds[len(recipe.forward.program.seeds) :]
-        }
 
-    @cached_property
-    def models(self) -> list[str]:
-        """For each result, the operand that it is the gradient for, if any."""
-        recipe = self._caller.recipe
-        return list(recipe.variables) or [""] * len(recipe.program.outputs)
+def _constant(operand: Any, name: str, is_kept: bool) -> Any:
+    """What is kept for the backward pass is a copy, since autograd would not notice an edit to it."""
+    if is_dask(operand):
+        raise ArgumentError(f"{name} is a Dask array, and PyTorch cannot follow a lazy call; pass its .compute()")
+    if type(operand) in WEAK_TYPES or isinstance(operand, bool | np.generic):
+        return operand
+    if type(operand) is np.ndarray:
+        return operand.copy("K") if is_kept else operand
+    if isinstance(operand, Tensor):
+        return operand.copy() if is_kept else operand
+    stored = imported(operand, name, None)
+    return Tensor._of(stored.copy() if is_kept else stored)
+
+
+def run_directly(call: Call, parts: Mapping[str, Part]) -> list[Part]:
+    operands = {name: _operand_of(part, name) for name, part in parts.items()}
+    results = call.kernel({**call.constants, **operands}, sizes=call.sizes, threads=call.threads)
+    results = results if isinstance(results, tuple) else (results,)
+    if call.is_aligned:
+        variables = call.kernel._recipe.variables
+        return [_aligned(result, parts[name], name) for name, result in zip(variables, results)]
+    return [
+        Part(result._stored, torch.from_numpy(result.values))
+        if isinstance(result, Tensor)
+        else Part(None, torch.from_numpy(np.asarray(result)))
+        for result in results
+    ]
+
+
+def _operand_of(part: Part, name: str) -> Any:
+    model, values = part
+    if model is None:
+        is_plain = values.is_cpu and values.dtype in (torch.float32, torch.float64) and not values.is_nested
+        return values.numpy(force=True) if is_plain else Tensor._of(imported(values, name, None))
+    array = values_of_torch(values, name)
+    return Tensor._of(model.with_values(array, fill_value_of(model.fill_value, array.dtype, name)))
+
+
+def _aligned(gradient: Any, variable: Part, name: str) -> Part:
+    """The kernel may have been declared with another format than the operand has, or a vector for its one column."""
+    if variable.model is None:
+        array = gradient.to_numpy() if isinstance(gradient, Tensor) else np.asarray(gradient)
+        return Part(None, torch.from_numpy(array.reshape(variable.values.shape)))
+    found, model = asarray(gradient)._stored, variable.model
+    values = values_at(found, model if len(model.shape) == len(found.shape) else as_vector(model, name))
+    return Part(replace(model, fill_value=0), torch.from_numpy(values))
+
+
+def seeds_of(gradient: Recipe) -> dict[str, int]:
+    """For each seed of a gradient, the place of its result among those of the forward kernel."""
+    assert gradient.forward
+    forward = gradient.forward.program
+    results = [output.name for output in forward.outputs]
+    return {seed: results.index(result) for seed, result in gradient.program.seeds[len(forward.seeds) :]}
+
+
+@dataclass
+class _Step:
+    call: Call
+    operands: dict[str, Stored | None]  # their models
+    results: list[Stored | None] = field(default_factory=list)  # and those of the results, once it has run
+
+    def parts(self, values: Sequence[torch.Tensor]) -> dict[str, Part]:
+        return {name: Part(model, one) for (name, model), one in zip(self.operands.items(), values)}
+
+
+def _recorded(call: Call, parts: Mapping[str, Part]) -> list[Part]:
+    step = _Step(call, {name: part.model for name, part in parts.items()})
+    values = _Node.apply(step, *(part.values for part in parts.values()))  # type: ignore[no-untyped-call]
+    return list(map(Part, step.results, values))
 
 
 class _Node(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, call: _Call, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        named = dict(zip(call.names, tensors))
-        dense = {name: _borrowed(tensor, name) for name, tensor in named.items() if name not in call.checked}
-        results = call.kernel.run(call.checked | dense, call.sizes, call.threads)
-        outputs = tuple(_as_torch(result, named.get(model)) for result, model in zip(results, call.kernel.models))
-        context.call = call
-        context.save_for_backward(*tensors)
-        context.set_materialize_grads(False)  # the zeros for an unused sparse result would be dense
-        context.blanks = [(output.shape, output.dtype, output.layout) for output in outputs]
-        return outputs
+    def forward(step: _Step, *values: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        results = step.call.run(step.call, step.parts(values))
+        step.results = [result.model for result in results]
+        return tuple(result.values for result in results)
+
+    @staticmethod
+    def setup_context(context: Any, inputs: tuple[Any, ...], output: tuple[torch.Tensor, ...]) -> None:
+        context.step, *values = inputs
+        context.blanks = [(result.shape, result.dtype) for result in output]
+        context.save_for_backward(*values)
+        context.save_for_forward(*values)
+        context.set_materialize_grads(False)  # or every operand would have a tangent
 
     @staticmethod
     def backward(context: Any, *seeds: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
-        call: _Call = context.call
-        variables = tuple(name for name, needed in zip(call.names, context.needs_input_grad[1:]) if needed)
-        kernel, tensors = call.kernel.gradient(variables), dict(zip(call.names, context.saved_tensors))
-        for name, n in kernel.seeds.items():
-            tensors[name] = _zeros(*context.blanks[n]) if seeds[n] is None else seeds[n]
-        gradients = dict(zip(variables, kernel.recorded(tensors, call.checked, call.sizes, call.threads)))
-        return None, *(gradients.get(name) for name in call.names)
+        step: _Step = context.step
+        variables = [name for name, needed in zip(step.operands, context.needs_input_grad[1:]) if needed]
+        call, parts = _gradient(context, variables, seeds)
+        gradients = {name: part.values for name, part in zip(variables, _recorded(call, parts))}
+        return None, *(gradients.get(name) for name in step.operands)
+
+    @staticmethod
+    def jvp(context: Any, _: None, *tangents: torch.Tensor | None) -> tuple[torch.Tensor | None, ...]:
+        """A gradient is linear in its seeds, so its own gradient with respect to them is the derivative forwards."""
+        step: _Step = context.step
+        moved = [(name, one) for name, one in zip(step.operands, tangents) if one is not None]
+        call, parts = _gradient(context, [name for name, _ in moved], [None] * len(step.results))
+        seeds = seeds_of(call.kernel._recipe)
+        seeds = {name: n for name, n in seeds.items() if parts[name].values.is_floating_point()}
+        kernel = call.kernel.vjp(*seeds)
+        for name, n in seeds_of(kernel._recipe).items():
+            parts[name] = _seed(step.operands[moved[n][0]], moved[n][1])
+        results = dict(zip(seeds.values(), _recorded(call._replace(kernel=kernel), parts)))
+        return tuple(results[n].values if n in results else None for n in range(len(step.results)))
+
+    @staticmethod
+    def vmap(info: Any, modes: tuple[int | None, ...], step: _Step, *values: torch.Tensor) -> Any:
+        patterns = []
+
+        def one(*members: torch.Tensor) -> Any:
+            results = _Node.apply(step, *members)  # type: ignore[no-untyped-call]
+            patterns.append([array for model in step.results if model for array in model.pattern.arrays])
+            if not all(map(np.array_equal, patterns[0], patterns.pop() if len(patterns) > 1 else ())):
+                raise ArgumentError("the pattern of a sparse result differs within the batch, so vmap cannot stack it")
+            return results
+
+        results = batched(one, values, modes[1:], info.batch_size)
+        return tuple(results), (0,) * len(results)
 
 
-def _checked(operand: Any, name: str) -> Any:
-    is_ready = type(operand) in WEAK_TYPES or isinstance(operand, Tensor | np.ndarray | np.generic)
-    return operand if is_ready else Tensor._of(stored_of(operand, name))
+def _gradient(context: Any, variables: Sequence[str], seeds: Sequence[Any]) -> tuple[Call, dict[str, Part]]:
+    """One kernel for all the variables, so that they can share work, and its operands."""
+    step: _Step = context.step
+    kernel, parts = step.call.kernel.vjp(*variables), step.parts(context.saved_tensors)
+    for name, n in seeds_of(kernel._recipe).items():
+        shape, dtype = context.blanks[n]
+        parts[name] = _seed(step.results[n], torch.zeros(shape, dtype=dtype) if seeds[n] is None else seeds[n])
+    return step.call._replace(kernel=kernel, is_aligned=True), parts
 
 
-def _borrowed(tensor: torch.Tensor, name: str) -> Any:
-    is_plain = tensor.is_cpu and tensor.dtype in (torch.float32, torch.float64) and not tensor.is_nested
-    return tensor.numpy(force=True) if is_plain else _checked(tensor, name)
+def _seed(model: Stored | None, values: torch.Tensor) -> Part:
+    """Only stored entries vary."""
+    return Part(model and replace(model, fill_value=0), values)
 
 
-def _zeros(shape: torch.Size, dtype: torch.dtype, layout: torch.layout) -> torch.Tensor:
-    return torch.zeros(shape, dtype=dtype, layout=layout if layout == torch.strided else torch.sparse_coo)
-
-
-def _as_torch(result: Any, model: torch.Tensor | None) -> torch.Tensor:
-    """A gradient takes the layout of `model`, its operand, even if the kernel was declared with another format."""
-    if not isinstance(result, Tensor):
-        tensor = torch.from_numpy(np.asarray(result))
-        return tensor if model is None or model.layout == torch.strided else tensor.sparse_mask(model)
-    if model is not None and model.is_sparse and _is_in_order(result, model):
-        values = torch.from_numpy(result.values).view_as(model._values())
-        return torch.sparse_coo_tensor(model._indices(), values, model.shape, is_coalesced=True, check_invariants=False)
-    sparse: torch.Tensor = result.to_torch()
-    if model is None or model.layout == sparse.layout:
-        return sparse
-    return sparse.to_dense() if model.layout == torch.strided else sparse.to_sparse(layout=model.layout)
-
-
-def _is_in_order(result: Tensor, model: torch.Tensor) -> bool:
-    """Whether the values line up with the coordinates of a coalesced COO tensor."""
-    return ":" not in str(result.format) and result.nnz == model._values().numel()
+def batched(
+    run: Callable[..., Sequence[torch.Tensor]], values: Sequence[torch.Tensor], modes: Sequence[int | None], count: int
+) -> list[torch.Tensor]:
+    """`run` on each member of a batch, which lies along the given mode of each tensor that has one."""
+    if not count:
+        raise ArgumentError("vmap over a kernel needs a batch of one member or more")
+    members = [[one] * count if mode is None else one.unbind(mode) for one, mode in zip(values, modes)]
+    return [torch.stack(results) for results in zip(*map(run, *members))]

@@ -1,6 +1,9 @@
 """Changes the format of a tensor, by the kernel for `B = A`."""
 
+from dataclasses import replace
 from functools import lru_cache
+
+import numpy as np
 
 from tcgen.compiler import Options
 from tcgen.notation.program import read_program
@@ -8,6 +11,7 @@ from tcgen.notation.specialize import Traits
 from tcgen.runtime.launch import Launch
 from tcgen.runtime.traits import traits_of
 from tcgen.runtime.variant import Variants, variants_of
+from tcgen.storage.dtypes import Array
 from tcgen.storage.format import Format
 from tcgen.storage.stored import Stored
 
@@ -21,6 +25,34 @@ def converted(stored: Stored, format: Format, *, prune: bool = False) -> Stored:
     if isinstance(result, Stored):
         return result
     return Stored.dense(stored.shape, format, result.ravel("K"), stored.fill_value)
+
+
+def values_at(stored: Stored, model: Stored) -> Array:
+    """The values of `stored` at the entries of `model`: its own array, if their patterns are the same."""
+    if have_one_pattern(stored, model):
+        return stored.values
+    zero = Stored.dense((), Format(""), np.zeros(1, stored.values.dtype), 0)
+    operands = {"model": replace(model, values=np.empty(len(model.values), bool), fill_value=False)}
+    operands |= {"source": stored, "zero": zero}
+    traits = {name: traits_of(operand) for name, operand in operands.items()} | {"tensor": Traits(model.format)}
+    launch = Launch(_sampling(len(model.shape)), traits, {name: operand.shape for name, operand in operands.items()})
+    pointers = [pointer for operand in operands.values() for pointer in operand.pointers]
+    (result,) = launch.run(list(operands.values()), pointers, launch.threads)
+    assert isinstance(result, Stored)
+    return result.values
+
+
+def have_one_pattern(a: Stored, b: Stored) -> bool:
+    if a.shape != b.shape or str(a.format) != str(b.format):
+        return False
+    return all(x is y or np.array_equal(x, y) for x, y in zip(a.pattern.arrays, b.pattern.arrays))
+
+
+@lru_cache(maxsize=128)
+def _sampling(order: int) -> Variants:
+    indices = ",".join(f"i{mode}" for mode in range(order))
+    text = f"tensor({indices}) = stored(model({indices})) * (source({indices}) + zero)"  # a sum that has no gaps
+    return variants_of(read_program(text), Options())
 
 
 @lru_cache(maxsize=128)
