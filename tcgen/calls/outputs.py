@@ -64,6 +64,15 @@ def with_updated(recipe: Recipe, given: dict[str, Any], out: Any) -> dict[str, A
     return given
 
 
+def given_starts(recipe: Recipe, given: dict[str, Any], out: Any) -> frozenset[str]:
+    """The recurrences that are given a starting value though they need none. Of `out`, only a pattern would count."""
+    if not recipe.optional_starts:
+        return frozenset()
+    outs = zip(recipe.program.outputs, listed(recipe, out))
+    sparse = [output.written_name for output, one in outs if one is not None and _array_of(one) is None]
+    return frozenset(recipe.optional_starts.intersection([*given, *sparse]))
+
+
 def results_of(
     recipe: Recipe, launch: Launch, operands: Sequence[Operand], pointers: list[Any], out: Any, threads: int
 ) -> Any:

@@ -17,7 +17,7 @@ from tcgen.notation.migration import from_version_1
 from tcgen.notation.nodes import Program
 from tcgen.notation.parser import square_brackets_for
 from tcgen.notation.program import read_program
-from tcgen.notation.recurrences import starts_of
+from tcgen.notation.recurrences import optional_starts, starts_of
 from tcgen.notation.specialize import Traits
 from tcgen.storage.dtypes import DType, Number, fill_value_of, value_type
 from tcgen.storage.format import Format, for_order
@@ -57,6 +57,10 @@ class Recipe:
         """For each operand that a recurrence starts from and that is a result, its place among the results."""
         written, names = [output.written_name for output in self.program.outputs], starts_of(self.program)
         return {o.name: written.index(o.name) for o in self.program.operands if o.name in names and o.name in written}
+
+    @cached_property
+    def optional_starts(self) -> set[str]:
+        return self.forward.optional_starts if self.forward else optional_starts(self.program)
 
     @property
     def state(self) -> dict[str, Any]:

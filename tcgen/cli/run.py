@@ -19,6 +19,7 @@ from tcgen.data.tensor import asarray
 from tcgen.errors import ArgumentError, quoted
 from tcgen.files.kinds import file_at
 from tcgen.files.paths import File
+from tcgen.gradients.recipes import started_recipe
 from tcgen.notation.nodes import Dimension
 from tcgen.threads import MOST_THREADS
 
@@ -69,6 +70,8 @@ def run(
         results = [*(described["results"] or "").replace(",", " ").split(), *outputs]
         described["results"] = list(dict.fromkeys(results)) or None
     recipe = recipe_from(**described)
+    if starts := recipe.optional_starts.intersection(inputs):
+        recipe = started_recipe(recipe, starts)
     names = [output.written_name for output in recipe.program.outputs]
     files = _output_files(outputs, kinds, names)  # a mistake should not have to wait for the result
     if idle := [*(kinds.keys() - inputs - outputs.keys()), *((variables | bases).keys() - inputs)]:

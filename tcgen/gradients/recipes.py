@@ -1,6 +1,6 @@
 """From the recipe of a kernel to the recipes of its gradients."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -10,12 +10,20 @@ from tcgen.compiler import exclusively
 from tcgen.errors import ArgumentError, quoted
 from tcgen.notation.nodes import Program, Symbol
 from tcgen.notation.printer import show
+from tcgen.notation.recurrences import with_starts
 from tcgen.notation.specialize import Traits, specialize
 
 
 def from_state(state: Mapping[str, Any]) -> Recipe:
     """The recipe that has this `state`. A gradient is stored as what it was derived from, and is derived again."""
     return reduce(gradient_recipe, state.get("vjp", ()), written_recipe(state))
+
+
+def started_recipe(recipe: Recipe, names: Collection[str]) -> Recipe:
+    """With an operand for each of these recurrences, which need no starting value but are given one."""
+    if recipe.forward:
+        return gradient_recipe(started_recipe(recipe.forward, names), recipe.variables)
+    return replace(recipe, program=with_starts(recipe.program, names))
 
 
 def gradient_recipe(forward: Recipe, variables: Sequence[str]) -> Recipe:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial, reduce
 
 from tcgen.gradients.adjoint import Adjoint, apply
+from tcgen.gradients.recurrence_rules import adjoint_recurrence, check_differentiable
 from tcgen.gradients.reduction_rules import through_reduction
 from tcgen.gradients.scalar_rules import through_call
 from tcgen.notation.nodes import (
@@ -17,6 +18,7 @@ from tcgen.notation.nodes import (
     Index,
     Literal,
     Program,
+    Recurrence,
     Reduce,
     Symbol,
     bare_access,
@@ -60,6 +62,7 @@ class _Sweep:
         self._names = {*self._operands, *(a.target.tensor.written_name for a in program.assignments)}
         self._reads: dict[str, list[tuple[Access, Expr]]] = defaultdict(list)
         self._varying = set(variables)
+        self._may_share = True
         for assignment in program.assignments:
             if self._varying_reads(assignment.value):
                 self._varying.add(assignment.target.tensor.name)
@@ -74,11 +77,32 @@ class _Sweep:
         target, tensor = assignment.target, assignment.target.tensor
         if self._reads[tensor.name]:
             seed = self.gather(tensor, self.unused(f"{tensor.written_name} adjoint"), seed)
-        if seed:
+        if seed and isinstance(assignment.value, Recurrence):
+            self._undo_recurrence(target, assignment.value, seed)
+        elif seed:
             value: Expr = Access(seed, target.subscripts)
             if model := self._operands.get(self.models.get(tensor.name, "")):  # this gradient is constant in its gaps
                 value = apply("masked", Access(model, target.subscripts), value, _ZERO)
             self._visit(assignment.value, Adjoint(value, _indices_of(target)))
+
+    def _undo_recurrence(self, target: Access, recurrence: Recurrence, seed: Symbol) -> None:
+        """Once the result has its whole adjoint, the body is an ordinary assignment in which the result is constant."""
+        tensor, varying = target.tensor, self._varying
+        if tensor.name not in varying:
+            return
+        check_differentiable(target, recurrence)
+        whole = replace(target, tensor=Symbol(self.unused(f"{tensor.written_name} adjoint"), tensor.shape))
+        adjoint, start = Adjoint(whole, _indices_of(target)), None
+        if isinstance(recurrence.start, Access):  # only its pattern counts
+            start = replace(target, tensor=Symbol(self.unused(f"{tensor.written_name} zeros"), tensor.shape))
+            self._assign(start, _ZERO, recurrence.start.tensor)
+        # No temporary can hold what depends on the adjoint while that is still being computed.
+        self._varying, self._may_share, self._reads[tensor.name] = {tensor.name}, False, []
+        self._visit(recurrence.body, adjoint)
+        reads, seeded = self._reads[tensor.name], replace(target, tensor=seed)
+        self._assign(whole, adjoint_recurrence(seeded, recurrence.steps, reads, start))
+        self._varying, self._may_share = varying - {tensor.name}, True
+        self._visit(recurrence.body, adjoint)
 
     def gather(self, tensor: Symbol, name: str, seed: Symbol | None = None) -> Symbol:
         """Assigns the sum of the adjoints of all reads of `tensor`."""
@@ -126,7 +150,7 @@ class _Sweep:
 
     def _shared(self, adjoint: Adjoint) -> Adjoint:
         """Names a value that several terms will use, so that the planner can choose to compute it once."""
-        if len(adjoint.value.accesses) < 2:
+        if len(adjoint.value.accesses) < 2 or not self._may_share:
             return adjoint
         indices = tuple(index for index in adjoint.scope if index in adjoint.value.free)
         read = bare_access(Symbol(self.unused("adjoint "), tuple(index.dimension for index in indices)), indices)

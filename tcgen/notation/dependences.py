@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, combinations
 
 from tcgen.notation.conditions import Linear, linear
-from tcgen.notation.nodes import Access, Affine, Call, Coordinate, Expr, Size, Step
+from tcgen.notation.nodes import Access, Affine, Call, Coordinate, Expr, Literal, Size, Step
 from tcgen.notation.operators import OPERATORS
 
 Facts = tuple[Linear, ...]  # none of which is negative
@@ -101,6 +101,8 @@ def _facts_of(expr: Expr) -> list[Linear]:
             return [fact for argument in arguments for fact in _facts_of(argument)]
         case Call(operator, (first, *_)) if operator in _TRANSPARENT:
             return _facts_of(first)
+        case Call("where", (condition, _, Literal(0))):
+            return _facts_of_comparison(condition, is_true=True)
     return _facts_of_comparison(expr, is_true=True)
 
 
@@ -127,4 +129,5 @@ def _in_indices_alone(form: Linear) -> list[Linear]:
         if isinstance(term, Call) and term.operator == ("minimum" if factor > 0 else "maximum"):
             rest = form.plus(Linear(((term, factor),)), -1)
             return [fact for side in term.arguments for fact in _in_indices_alone(rest.plus(linear(side), factor))]
-    return [form] if all(isinstance(term, Coordinate | Size) for term, _ in form.terms) else []
+    kinds = {type(term) for term, _ in form.terms}
+    return [form] if Coordinate in kinds and kinds <= {Coordinate, Size} else []

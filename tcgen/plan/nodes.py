@@ -132,8 +132,9 @@ class Stage:
 
     def can_overwrite(self, operand: Symbol) -> bool:
         """Whether it writes each element once, and reads `operand` only there."""
-        reads = [access for access in self.value.accesses if access.tensor is operand]
-        writes_once = not self.reducer and not self.sweep and self.full == self.loops and self.target.is_whole
+        reads = [access for access in self.accesses if access.tensor is operand]
+        has_start = self.sweep and self.sweep.start
+        writes_once = not self.reducer and not has_start and self.full == self.loops and self.target.is_whole
         return writes_once and all(access.subscripts == self.target.subscripts for access in reads)
 
 

@@ -11,7 +11,6 @@ from tcgen.notation import build
 from tcgen.notation.dependences import is_lane, own_reads, reads_within_its_step
 from tcgen.notation.nodes import (
     Access,
-    Call,
     Expr,
     Index,
     Recurrence,
@@ -24,7 +23,7 @@ from tcgen.notation.nodes import (
 from tcgen.notation.sparsity import fill_of
 from tcgen.plan.gaps import with_gaps_skipped
 from tcgen.plan.nodes import Sweep, Writer
-from tcgen.plan.orders import OrderSearch, Schedule
+from tcgen.plan.orders import EFFORT, OrderSearch, Schedule
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.rewrites import splits
 from tcgen.plan.search import Search
@@ -82,6 +81,11 @@ def _start(search: Search, target: Access, recurrence: Recurrence) -> Access:
     return replace(target, tensor=search.assign(replace(target, tensor=copy), build.cast(start, tensor.dtype), False))
 
 
+def _extent(expr: Expr) -> int:
+    """A part that is only the whole, regrouped, has as much."""
+    return len(expr.accesses) + sum(len(reduction.indices) for reduction in expr.reductions)
+
+
 @dataclass
 class _Planner:
     search: Search
@@ -126,7 +130,7 @@ class _Planner:
         """What the steps do not change is computed before them all. The rest is computed once in each step."""
         for part, rest in splits(value, free):
             own = tuple(sorted(part.free.difference(self.steps)))
-            if isinstance(value, Call) and value.operator == "dense" and part is value.arguments[0]:
+            if _extent(part) >= _extent(value) or self.orders.steps > EFFORT:
                 continue
             if self.changing.isdisjoint(access.tensor for access in part.accesses):
                 yield substituted(rest(self.search.keep(part)), {}), ()

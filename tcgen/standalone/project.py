@@ -8,6 +8,7 @@ from tcgen.c.names import identifier
 from tcgen.c.render import Printer, helpers_of, render, render_helper
 from tcgen.compiler import Compiled, exclusively
 from tcgen.notation.nodes import Dimension
+from tcgen.notation.recurrences import recurrences_of
 from tcgen.plan.requirements import tests_of
 from tcgen.runtime.toolchain import FLAGS, NATIVE, OPENMP
 from tcgen.standalone.companions import Companions
@@ -37,6 +38,7 @@ def _driver(compiled: Compiled, companions: Companions, sizes: Mapping[Dimension
     # The plan's outputs take the place of the program's, because they have their index types.
     tensors = {t.name: t for t in [*program.operands, *(r.target for r in references), *plan.program.outputs]}
     types = {node.type.name for assignment in program.assignments for node in assignment.value.nodes}
+    matrices = [o for o in program.operands if len(o.shape) == len(o.levels) == 2 and o.dtype.kind in "fc"]
     return render(
         "project/driver.c.j2",
         interface=interface,
@@ -45,6 +47,7 @@ def _driver(compiled: Compiled, companions: Companions, sizes: Mapping[Dimension
         tensors=list(tensors.values()),
         numbers={name: n for n, name in enumerate(tensors)},
         references=references,
+        dominant=[matrix for matrix in matrices if len(set(matrix.shape)) == 1 and recurrences_of(program)],
         tests=[test.target.tensor for test in tests],
         definitions=[
             *map(render_helper, helpers_of(functions)),

@@ -16,6 +16,7 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.prune import pruned
 from tcgen.lower.arithmetic import applied, converted, identity_of
+from tcgen.notation import build
 from tcgen.notation.nodes import (
     Access,
     Affine,
@@ -27,6 +28,7 @@ from tcgen.notation.nodes import (
     Index,
     Literal,
     Program,
+    Recurrence,
     Reduce,
     Size,
     Symbol,
@@ -36,6 +38,7 @@ from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import annihilates, fill_of, sparsity
 from tcgen.notation.specialize import TypedProgram
 from tcgen.storage.dtypes import BOOL, FLOAT64, DType
+from tcgen.storage.format import Format
 
 _WIDER = {"float32": FLOAT64, "complex64": np.dtype("complex128")}
 
@@ -66,15 +69,36 @@ def as_written(typed: TypedProgram) -> Program:
         target, value = assignment.target, replaced(assignment.value, meanings) if meanings else assignment.value
         if not target.subscripts and target.tensor.name in typed.fusible and fill_of(value) is not None:
             meanings[target] = value
-        else:
-            assignments.append(Assignment(target, value))
+            continue
+        if isinstance(value, Recurrence):
+            assignments.append(Assignment(_next_values(target), Literal(0, value.type)))
+        assignments.append(Assignment(target, value))
     return replace(typed.program, assignments=tuple(assignments))
+
+
+def _next_values(target: Access) -> Access:
+    """Where a step of a recurrence keeps its values until all its reads are done."""
+    tensor = target.tensor
+    name = f"{tensor.written_name} next#{tensor.name}"
+    return replace(target, tensor=Symbol(name, tensor.shape, tensor.dtype, Format("d" * len(tensor.shape))))
 
 
 def reference_for(assignment: Assignment, program: Program, name: str) -> Reference:
     target, value = assignment.target, assignment.value
-    nest = _Nest(program, target.tensor)
+    if isinstance(value, Recurrence):
+        nest = _Nest(program, (target.tensor, _next_values(target).tensor))
+        _run_steps(nest, target, value)
+    else:
+        nest = _Nest(program, (target.tensor,))
+        _assign(nest, target, value)
+    body = tuple(pruned(nest.block))
+    used = frozenset().union(*(statement.variables for statement in body))
+    sources = sorted((s for s, variable in nest.parameters.items() if variable in used), key=lambda s: s.kind != "size")
+    function = cn.Function(name, "void", tuple(nest.parameters[source] for source in sources), body)
+    return Reference(function, sources, target.tensor)
 
+
+def _assign(nest: _Nest, target: Access, value: Expr) -> None:
     def store(inner: _Nest) -> None:
         element, place = inner.evaluate(value), inner.element_of(target)
         # Values may meet in a target with affine subscripts. It starts from zero.
@@ -87,11 +111,29 @@ def reference_for(assignment: Assignment, program: Program, name: str) -> Refere
         if not reduction.free:  # it is the same everywhere
             nest.evaluate(reduction)
     nest.loops(sorted(target.free | value.free), store)
-    body = tuple(pruned(nest.block))
-    used = frozenset().union(*(statement.variables for statement in body))
-    sources = sorted((s for s, variable in nest.parameters.items() if variable in used), key=lambda s: s.kind != "size")
-    function = cn.Function(name, "void", tuple(nest.parameters[source] for source in sources), body)
-    return Reference(function, sources, target.tensor)
+
+
+def _run_steps(nest: _Nest, target: Access, recurrence: Recurrence) -> None:
+    indices = [subscript.indices[0] for subscript in target.subscripts]
+    steps = [indices[step.mode] for step in recurrence.steps]
+    within = [index for index in indices if index not in steps]
+
+    def compute(inner: _Nest) -> None:
+        inner.block.append(
+            cn.Assign(inner.element_of(_next_values(target)).value, inner.evaluate(recurrence.body).value)
+        )
+
+    def store(inner: _Nest) -> None:
+        place, new = inner.element_of(target), inner.element_of(_next_values(target))
+        inner.block.append(cn.Assign(place.value, c.select(place.stored, new.value, place.value)))
+
+    def step(inner: _Nest) -> None:
+        inner.loops(within, compute)
+        inner.loops(within, store)
+
+    if recurrence.start:
+        _assign(nest, target, build.cast(recurrence.start, target.type))
+    nest.loops(steps, step, [indices[step.mode] for step in recurrence.steps if step.is_descending])
 
 
 @dataclass
@@ -99,21 +141,23 @@ class _Nest:
     """One block of the loop nest."""
 
     program: Program
-    target: Symbol
+    written: tuple[Symbol, ...]
     parameters: dict[Source, cn.Var] = field(default_factory=dict)
-    counters: dict[Index, cn.Var] = field(default_factory=dict)
+    counters: dict[Index, cn.Expr] = field(default_factory=dict)
     known: dict[Expr, _Element] = field(default_factory=dict)
     block: list[cn.Statement] = field(default_factory=list)
 
-    def loops(self, indices: Sequence[Index], body: Callable[[_Nest], None]) -> None:
+    def loops(self, indices: Sequence[Index], body: Callable[[_Nest], None], descending: Sequence[Index] = ()) -> None:
         if not indices:
             body(self)
             return
         index, counter = indices[0], cn.Var(indices[0].name)
         known = {expr: element for expr, element in self.known.items() if index not in expr.free}
-        inner = replace(self, counters=self.counters | {index: counter}, known=known, block=[])
-        inner.loops(indices[1:], body)
-        self.block.append(cn.For(counter, c.ZERO, self._size(index.dimension), tuple(inner.block)))
+        size = self._size(index.dimension)
+        coordinate = c.subtract(c.subtract(size, 1), counter) if index in descending else counter
+        inner = replace(self, counters=self.counters | {index: coordinate}, known=known, block=[])
+        inner.loops(indices[1:], body, descending)
+        self.block.append(cn.For(counter, c.ZERO, size, tuple(inner.block)))
 
     def evaluate(self, expr: Expr) -> _Element:
         if expr not in self.known:
@@ -125,7 +169,7 @@ class _Nest:
         offset: cn.Expr = c.ZERO
         for dimension, subscript in zip(tensor.shape, access.subscripts):
             offset = c.add(c.multiply(offset, self._size(dimension)), self._coordinate(subscript))
-        const = "const " * (tensor is not self.target)
+        const = "" if tensor in self.written else "const "
         values = self._parameter(Source("dense", tensor.name), name, f"{const}{c.type_name(tensor.dtype)} *")
         stored = self._parameter(Source("stored", tensor.name), f"{name}_stored", f"{const}bool *")
         return _Element(cn.Load(values, offset), cn.Load(stored, offset) if tensor.sparse_depth else c.TRUE)

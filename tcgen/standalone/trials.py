@@ -9,6 +9,7 @@ import numpy as np
 
 from tcgen.errors import ShapeError
 from tcgen.notation.nodes import Dimension, Expr, Index, Program, Reduce, Symbol
+from tcgen.notation.recurrences import recurrences_of
 from tcgen.plan.nodes import Count, Plan
 
 Sizes = dict[Dimension, int]
@@ -153,7 +154,8 @@ def _usable(plan: Plan, sizes: Sizes, entries: int) -> Sizes:
 
 
 def _reference_steps(program: Program, sizes: Sizes) -> int:
-    """A reduction without free indices runs once, before the loops."""
+    """A reduction without free indices runs once, before the loops, unless they are those of a recurrence."""
+    has_steps = bool(recurrences_of(program))
 
     def nested(indices: Iterable[Index], body: Expr) -> int:
         return math.prod(sizes[index.dimension] for index in indices) * steps(body)
@@ -161,7 +163,7 @@ def _reference_steps(program: Program, sizes: Sizes) -> int:
     @cache
     def steps(expr: Expr) -> int:
         if isinstance(expr, Reduce):
-            return nested(expr.indices, expr.body) if expr.free else 1
+            return nested(expr.indices, expr.body) if expr.free or has_steps else 1
         return max(map(steps, expr.children), default=1)
 
     closed = [reduction for a in program.assignments for reduction in a.value.reductions if not reduction.free]
