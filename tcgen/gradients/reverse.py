@@ -94,13 +94,15 @@ class _Sweep:
         whole = replace(target, tensor=Symbol(self.unused(f"{tensor.written_name} adjoint"), tensor.shape))
         adjoint, start = Adjoint(whole, _indices_of(target)), None
         if isinstance(recurrence.start, Access):  # only its pattern counts
-            start = replace(target, tensor=Symbol(self.unused(f"{tensor.written_name} zeros"), tensor.shape))
-            self._assign(start, _ZERO, recurrence.start.tensor)
+            start = Symbol(self.unused(f"{tensor.written_name} zeros"), tensor.shape)
+            self._assign(replace(target, tensor=start), _ZERO, recurrence.start.tensor)
         # No temporary can hold what depends on the adjoint while that is still being computed.
         self._varying, self._may_share, self._reads[tensor.name] = {tensor.name}, False, []
         self._visit(recurrence.body, adjoint)
-        reads, seeded = self._reads[tensor.name], replace(target, tensor=seed)
-        self._assign(whole, adjoint_recurrence(seeded, recurrence.steps, reads, start))
+        own = tuple(index._replace(name=f"{index.name}_") for index in _indices_of(target))  # apart from the body's
+        seeded, started = bare_access(seed, own), bare_access(start, own) if start else None
+        steps = adjoint_recurrence(seeded, recurrence.steps, self._reads[tensor.name], started)
+        self._assign(bare_access(whole.tensor, own), steps)
         self._varying, self._may_share = varying - {tensor.name}, True
         self._visit(recurrence.body, adjoint)
 
