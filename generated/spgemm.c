@@ -37,16 +37,29 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 }
 #endif
 
-#ifndef TCGEN_VECTOR_BYTES_BCFDA582
-#define TCGEN_VECTOR_BYTES_BCFDA582
+#ifndef TCGEN_TARGET_D0FD107E
+#define TCGEN_TARGET_D0FD107E
+/* The processor. The sizes of its caches can be given with -D. */
 #if defined(__AVX512F__)
 #define TCGEN_VECTOR_BYTES 64
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
 #elif defined(__AVX__)
 #define TCGEN_VECTOR_BYTES 32
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
+#elif defined(__aarch64__)
+#define TCGEN_VECTOR_BYTES 16
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
 #else
 #define TCGEN_VECTOR_BYTES 16
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
 #endif
 #define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
+#ifndef TCGEN_L1_BYTES
+#define TCGEN_L1_BYTES (TCGEN_L1_KIB * 1024)
+#endif
+#ifndef TCGEN_L2_BYTES
+#define TCGEN_L2_BYTES (TCGEN_L2_KIB * 1024)
+#endif
 #endif
 
 #ifndef TCGEN_ORDER_6095D71E

@@ -34,6 +34,17 @@ class Tile:
 
 
 @dataclass(frozen=True)
+class Registers:
+    """The columns of one tile of a packed product, in as many vectors as the machine has registers for."""
+
+    element: str
+    for_each_vector: int  # the registers that one more vector in each row takes
+
+    def __str__(self) -> str:
+        return "in register tiles"
+
+
+@dataclass(frozen=True)
 class Unroll:
     """Several iterations at once, which share the loops inside."""
 
@@ -59,4 +70,4 @@ class Collapse:
         return "joined with the loop inside"
 
 
-Form: TypeAlias = Strips | Gather | Tile | Unroll | Search | Collapse
+Form: TypeAlias = Strips | Gather | Tile | Registers | Unroll | Search | Collapse

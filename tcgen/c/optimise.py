@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tcgen.c.collapse import collapsed
-from tcgen.c.forms import Collapse, Gather, Search, Strips, Tile, Unroll
+from tcgen.c.forms import Collapse, Gather, Registers, Search, Strips, Tile, Unroll
 from tcgen.c.functions import with_own_functions
 from tcgen.c.fusing import fused
 from tcgen.c.gathers import gathered
 from tcgen.c.nodes import Block, For, Statement, with_loops_rewritten
 from tcgen.c.partial_sums import in_partial_sums
 from tcgen.c.prune import pruned
+from tcgen.c.registers import in_registers
 from tcgen.c.searches import in_blocks
 from tcgen.c.strips import vectorised
 from tcgen.c.tiles import JAMMED_STRIPS, STRIPS, tiled
@@ -49,6 +50,8 @@ def in_form(scheduled: For) -> Sequence[Statement] | None:
             return in_blocks(loop)
         case Tile(is_shared):
             return tiled(replace(loop, body=_in_forms(loop.body)), JAMMED_STRIPS if is_shared else STRIPS)
+        case Registers() as form:
+            return in_registers(loop, form)
         case Unroll(times):
             return _tall(loop, times) if _has_tile(loop) else unrolled(replace(loop, body=_in_forms(loop.body)), times)
     return None

@@ -22,6 +22,7 @@ from tcgen.c import build
 from tcgen.c.coefficients import COEFFICIENTS
 from tcgen.c.nodes import Call, Const, Expr, Helper, Operation, Var
 from tcgen.c.render import TEMPLATES, render, wrapped
+from tcgen.c.target import TARGET
 from tcgen.c.types import BOOL, NUMBERS, bytes_of, kind_of, part_of, suffix_of
 
 FUSES = Helper("fuses")
@@ -69,7 +70,7 @@ class Vector:
     @property
     def helper(self) -> Helper:
         settings = {"type": self.type, "element": self.element, "part": part_of(self.element), "size": self.size}
-        return Helper("vector", tuple(settings.items()), () if self.lane_count else (Helper("vector_bytes"),))
+        return Helper("vector", tuple(settings.items()), () if self.lane_count else (TARGET,))
 
     def of(self, element: str) -> Vector:
         """As many lanes of another type. Truth values are masks."""

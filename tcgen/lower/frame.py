@@ -82,6 +82,10 @@ class Frame:
             self._arrays[tensor] = Arrays(indices, Var(name, c.type_name(tensor.dtype)) if is_by_value else values)
         return self._arrays[tensor]
 
+    def stand_in(self, tensor: Symbol, values: Var) -> None:
+        """For a dense tensor that is not in the plan, because only a part of it exists at a time."""
+        self._arrays[tensor] = Arrays({}, values)
+
     def name_of(self, tensor: Symbol) -> str:
         return self.plan.names[tensor]
 

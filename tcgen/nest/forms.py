@@ -41,6 +41,11 @@ def with_forms(nest: Nest) -> Nest:
     return replace(nest, reductions=_formed(nest.reductions, (), _Around()), loops=chain.formed(_Around()))
 
 
+def terms_in_single(node: Reduce) -> int:
+    """How many terms a lane may take before they are added up in double precision. Zero if that is no concern."""
+    return SERIAL_TERMS if node.reducer == "sum" and doubled(node.type) != node.type else 0
+
+
 @dataclass(frozen=True)
 class _Around:
     """What the forms of the loops around ask of those inside."""
@@ -184,7 +189,7 @@ class _Chain:
 
     def _partial_sum(self, form: Form | None, around: _Around) -> int:
         node = self.reduction
-        if not node or node.reducer != "sum" or node.type.kind != "f" or doubled(node.type) == node.type:
+        if not node or node.type.kind != "f" or not terms_in_single(node):
             return 0
         if len(self.loops) > 1 or _steady_step(self.loops[0]) is None or isinstance(self.value, Reduce):
             return 0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple, TypeAlias
 
-from tcgen.c.forms import Form
+from tcgen.c.forms import Form, Registers
 from tcgen.nest.lattice import Lattice
 from tcgen.notation.conditions import Limit
 from tcgen.notation.nodes import Access, Affine, Expr, Index, Reduce, Symbol
@@ -136,6 +136,7 @@ class Sharing(Enum):
     APPENDING = "each appends from where the counts of those before it end"
     WORKSPACES = "each thread has a workspace of its own"
     COUNTS = "each counts its own entries of every fiber"
+    BLOCKS = "each takes whole blocks"
     LANES = "each runs through all the steps for elements of its own"
 
 
@@ -155,6 +156,42 @@ class Clearing(NamedTuple):
     is_before_threads: bool = False
 
 
+class Packing(Enum):
+    """How one side of a product gets to its tiles."""
+
+    IN_PLACE = "read where it lies"
+    ALONG_DEPTH = "packed along the depth"
+    ACROSS_DEPTH = "packed across the depth"
+    TRANSPOSED = "packed, and transposed in registers"
+
+
+@dataclass(frozen=True)
+class Panel:
+    value: Expr
+    packing: Packing
+    outer: tuple[Loop, ...] = ()  # that pack it: one group of indices around the other
+    inner: tuple[Loop, ...] = ()
+
+
+@dataclass(frozen=True)
+class Packed:
+    """The schedule of a product."""
+
+    left: tuple[Panel, ...]
+    right: tuple[Panel, ...]
+    tile: Registers
+    rows_at_once: int  # that the left side packs
+    bytes_in_step: int  # of the L1 cache that a strip of rows takes for each step of the depth
+    partial_sum: int
+    keeps_rows_whole: bool  # what follows needs all the columns of a row
+
+
+@dataclass(frozen=True)
+class InBlocks:
+    rest: Expr  # the value of the stage, reading the buffers of a block
+    packed: Packed | None  # None for a transposition
+
+
 @dataclass(frozen=True)
 class Nest:
     stage: Stage
@@ -167,6 +204,7 @@ class Nest:
     knows_workspace: bool  # the loops have one version for a dense workspace, and one for a hashed one
     steps: tuple[Loop, ...] = ()  # of a recurrence: they stand for its first loops, and threads start inside them
     slices: tuple[Nest, ...] = ()  # that each of those steps runs first
+    blocks: InBlocks | None = None  # its loops then compute the rest
 
     @property
     def all_loops(self) -> list[Loop]:

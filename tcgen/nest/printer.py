@@ -7,6 +7,7 @@ from tcgen.nest.lattice import Lattice
 from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, Nest, Range, Reduction, UnlessSkewed, Walk, When
 from tcgen.notation.nodes import Expr
 from tcgen.notation.printer import show_subscript
+from tcgen.plan.blocks import TILE_ROWS, Product
 from tcgen.plan.nodes import Plan
 from tcgen.plan.printer import show_planned, show_stage
 
@@ -19,6 +20,7 @@ def show_nest(nest: Nest, plan: Plan) -> Iterator[str]:
     for one in nest.slices:
         yield f"first in each step: {show_stage(one.stage, plan)}"
         yield from (f"  {line}" for line in show_nest(one, plan))
+    yield from _blocks(nest, plan)
     yield from _reductions(nest.reductions, plan)
     yield from _chain("for", nest.loops, plan)
     threads = nest.threads
@@ -33,6 +35,23 @@ def show_nest(nest: Nest, plan: Plan) -> Iterator[str]:
 def named(lattice: Lattice, plan: Plan) -> Lattice:
     """With text for its atoms."""
     return lattice.fold(lambda atom: Lattice.of(_atom(atom, plan)), Lattice.all_of, Lattice.any_of)
+
+
+def _blocks(nest: Nest, plan: Plan) -> Iterator[str]:
+    blocks = nest.stage.blocks
+    if not blocks or not nest.blocks:
+        return
+    groups = {"batches": blocks.batch, "rows": blocks.rows, "columns": blocks.columns}
+    groups |= {"depth": blocks.depth} if isinstance(blocks, Product) else {}
+    roles = (f"{role} {', '.join(index.name for index in group)}" for role, group in groups.items() if group)
+    yield f"in blocks that fit the caches: {'; '.join(roles)}"
+    if (packed := nest.blocks.packed) and isinstance(blocks, Product):
+        yield from (f"  {show_planned(p.value, plan)}: {p.packing.value}" for p in (*packed.left, *packed.right))
+        partly = f", in partial sums of {packed.partial_sum}" if packed.partial_sum else ""
+        yield f"  {blocks.reduction.reducer} over the depth: {packed.tile} of {TILE_ROWS} rows{partly}"
+    else:
+        yield from (f"  {show_planned(part, plan)}: transposed into a buffer" for part in blocks.parts)
+    yield "then, while a block is in the cache:"
 
 
 def _reductions(reductions: tuple[Reduction, ...], plan: Plan) -> Iterator[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tcgen.nest.blocks import nest_in_blocks
 from tcgen.nest.forms import with_forms
 from tcgen.nest.nodes import Loop, Nest, Reduction
 from tcgen.nest.place import Place
@@ -22,6 +23,8 @@ def nests_of(plan: Plan) -> tuple[Nest, ...]:
 def _nest(stage: Stage, is_portable: bool) -> Nest:
     if stage.sweep:
         return _recurrence(stage, stage.sweep, is_portable)
+    if stage.blocks:
+        return nest_in_blocks(stage, lambda part: _nest(part, is_portable))
     presence, depth = presence_of(stage), stage.target.tensor.sparse_depth
     reductions, place = _reductions(Place(is_portable), [stage.value])
     extra = {depth - 1: presence} if presence else {}

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 from tcgen.notation.nodes import Access, Dimension, Expr, Index, Program, Reduce, Symbol
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.precision import doubled
+from tcgen.plan.blocks import Blocks
 
 
 class Count(NamedTuple):
@@ -76,6 +77,7 @@ class Stage:
     refusal: Refusal | None = None
     refills: bool = False  # its sparse target has its arrays and its pattern already, and only gets new values
     sweep: Sweep | None = None
+    blocks: Blocks | None = None  # if it runs block by block
 
     @property
     def slices(self) -> tuple[Stage, ...]:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tcgen.notation import build
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce, replaced
 from tcgen.notation.operators import OPERATORS, REDUCERS
+from tcgen.plan.blocking import cheapest_blocking
 from tcgen.plan.costs import (
     LANES,
     SCATTERED,
@@ -53,6 +54,10 @@ def never_copied(access: Access, modes: tuple[int, ...]) -> tuple[Access, float]
     return access, math.inf
 
 
+def _in_any_order(bound: tuple[Index, ...], index: Index) -> bool:
+    return True
+
+
 @dataclass
 class OrderSearch:
     statistics: Statistics
@@ -75,7 +80,7 @@ class OrderSearch:
         target: Access,
         value: Expr,
         may_share: Callable[[Access], bool],
-        may_follow: Callable[[tuple[Index, ...], Index], bool] = lambda bound, index: True,
+        may_follow: Callable[[tuple[Index, ...], Index], bool] = _in_any_order,
     ) -> Schedule:
         """The cheapest stage that assigns `value` to `target`. `may_follow` says which loop may be inside others."""
 
@@ -97,7 +102,8 @@ class OrderSearch:
                     search(tiling[1], (*nest, tiled), cost + step_cost + tiling[0])
                 search(inner, (*nest, loop), cost + step_cost)
 
-        found: list[Schedule] = []  # each cheaper than the one before
+        is_free = may_follow is _in_any_order and not self.order and not self.portable
+        found = self._seldom._in_blocks(target, value) if is_free else []  # each cheaper than the one before
         self._greedy_from = self.steps + (EFFORT_FOR_ONE if self.steps < EFFORT else EFFORT_FOR_ONE // 10)
         whole = Contraction.of(value)
         if whole.reducer != "sum" and not target.is_whole:
@@ -109,6 +115,19 @@ class OrderSearch:
         )
         search(whole, (), 0)
         return found[-1]
+
+    def _in_blocks(self, target: Access, value: Expr) -> list[Schedule]:
+        """The cheapest stage that runs in blocks, if there is any."""
+        if not (blocking := cheapest_blocking(self.statistics, target, value)):
+            return []
+        cost, blocks, rest, loops = blocking
+        nest: Nest = ()
+        for index in loops:
+            step_cost, loop = self._loop(rest, nest, index)
+            cost, nest = cost + step_cost, (*nest, loop)
+        schedule = self._finished(target, Contraction("sum", (), (rest,)), nest, cost, lambda pattern: False)
+        whole = replaced(schedule.stage.value, {buffer: part for part, buffer in blocks.buffers.items()})
+        return [schedule._replace(stage=replace(schedule.stage, value=whole, blocks=blocks))]
 
     def _steps(
         self, rest: Contraction, nest: Nest, candidates: Sequence[Index], target: Access | None = None

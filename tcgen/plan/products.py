@@ -79,6 +79,11 @@ class Contraction:
         """The indices that the next loop may run over."""
         return self.indices if REDUCERS[self.reducer].regroups(self.factors[0].type) else self.indices[:1]
 
+    @property
+    def is_plain_product(self) -> bool:
+        """Whether it has no sign and no denominator."""
+        return not any(map(_is_modifier, self.factors))
+
     @cached_property
     def body(self) -> Expr:
         modifiers = [factor for factor in self.factors if _is_modifier(factor)]

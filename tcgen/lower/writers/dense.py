@@ -3,6 +3,7 @@
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.arithmetic import accumulation, accumulator_type, converted, identity_of
+from tcgen.lower.blocks import write_in_blocks
 from tcgen.lower.frame import pointer
 from tcgen.lower.passes import MOST_PARTS, PADDING, Passes
 from tcgen.lower.scope import Scope, Span
@@ -19,7 +20,9 @@ def write_dense(passes: Passes) -> None:
         passes.emit(*passes.memory.allocation(values, frame.count(tensor, last, is_checked=True)))
     nest, volume = passes.nest, frame.count(tensor, last)
     block, sharing = Block(nest, values), nest.threads and nest.threads.sharing
-    if sharing is Sharing.TOTALS:
+    if sharing is Sharing.BLOCKS:
+        write_in_blocks(passes)
+    elif sharing is Sharing.TOTALS:
         _write_total(passes, values)
     elif sharing is Sharing.COPIES:
         _write_copies(passes, values, volume)

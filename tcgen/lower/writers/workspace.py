@@ -5,6 +5,7 @@ from functools import partial
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
+from tcgen.c.target import TARGET
 from tcgen.lower.arithmetic import accumulation, accumulator_type, converted, identity_of
 from tcgen.lower.passes import Passes
 from tcgen.lower.scope import Scope, Span
@@ -20,7 +21,7 @@ def write_gathered(passes: Passes) -> None:
     kind = f"tcgen_workspace_{c.type_suffix(dtype)}"
     settings = (("name", kind), ("type", c.type_name(dtype)))
     is_portable = frame.plan.portable
-    order = cn.Helper("order", (("portable", is_portable),), () if is_portable else (cn.Helper("vector_bytes"),))
+    order = cn.Helper("order", (("portable", is_portable),), () if is_portable else (TARGET,))
     helper = cn.Helper("workspace", settings, (order, cn.Helper("affords")))
     spaces, space = cn.Var("workspaces", f"{kind} *", helper), cn.Var("workspace", kind, helper)
 

@@ -1,0 +1,66 @@
+"""The buffers of a block, and the loops that go on from them to the target."""
+
+from collections.abc import Mapping
+
+from tcgen.c import build as c
+from tcgen.c import nodes as cn
+from tcgen.c.target import LINE_BYTES
+from tcgen.lower.blocks.groups import position_of, run_group, size_of
+from tcgen.lower.fibers import advance
+from tcgen.lower.frame import pointer
+from tcgen.lower.passes import Passes
+from tcgen.lower.scope import Cursor, Scope, Span
+from tcgen.lower.values import evaluate, run_nest
+from tcgen.lower.windows import shifted
+from tcgen.nest.nodes import Fiber
+from tcgen.notation.nodes import Access
+from tcgen.storage.dtypes import DType
+
+
+def private(
+    passes: Passes, scope: Scope, name: str, dtype: DType, length: cn.Expr, owners: cn.Expr | None = None
+) -> cn.Var:
+    """An array for each thread, on cache lines of its own. With `owners`, it is so many arrays in a row, for all."""
+    memory = pointer(f"{name}_memory", dtype)
+    stride = passes.declare(f"{name}_length", c.add(length, 2 * LINE_BYTES // dtype.itemsize))
+    passes.emit(*passes.memory.allocation(memory, c.product([owners or passes.team.size, stride], is_checked=True)))
+    start = memory if owners else c.address(memory, c.multiply(passes.team.worker, stride))
+    return scope.declare(name, c.support("aligned", start), memory.type)
+
+
+def finish(
+    passes: Passes, scope: Scope, buffers: Mapping[Access, cn.Var], stride: cn.Expr, rows: Span, columns: Span | None
+) -> None:
+    """Writes the part of the target that the buffers are for. They have whole rows if `columns` is None."""
+    frame, nest, blocks, target = passes.frame, passes.nest, passes.stage.blocks, passes.stage.target
+    assert blocks and nest.blocks
+    rest, outer = nest.blocks.rest, len(blocks.batch) + len(blocks.rows)
+
+    def store(inner: Scope, *_: cn.Expr) -> None:
+        element = cn.Load(frame.arrays(target.tensor).values, position_of(inner, target))
+        inner.emit(cn.Assign(element, evaluate(inner, rest).total))
+
+    def row(around: Scope, number: cn.Expr) -> None:
+        start = c.multiply(c.subtract(number, rows[0]), stride)
+        offset = around.declare("offset", c.subtract(start, columns[0] if columns else c.ZERO))
+        inner = around.nested()
+        for access in buffers:  # each row of a buffer is read as if it were the first
+            inner.cursors[Fiber(*access.path(outer))] = Cursor(c.ZERO, c.TRUE, inner)
+        if columns:
+            run_group(inner, nest.loops[outer:], columns, store)
+        else:
+            run_nest(inner, nest.loops[outer:], store)
+        around.emit(*shifted(inner.block, dict.fromkeys(buffers.values(), offset)))
+
+    for access, values in buffers.items():
+        frame.stand_in(access.tensor, values)
+    advance(scope, rest)
+    run_group(scope, nest.loops[len(blocks.batch) : outer], rows, row)
+
+
+def volume_of(passes: Passes) -> tuple[cn.Expr, cn.Expr, cn.Expr]:
+    """The batches, rows and columns of the stage."""
+    blocks = passes.stage.blocks
+    assert blocks
+    batches, rows, columns = (size_of(passes.frame, group) for group in (blocks.batch, blocks.rows, blocks.columns))
+    return batches, rows, columns

@@ -1,0 +1,79 @@
+"""Dense stages that run in blocks: packed products with what follows them, and transpositions."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tcgen
+from tests.checks import numbers
+
+
+def operands_of(dtype="float64", **shapes):
+    rng = np.random.default_rng(0)
+    return {name: numbers(rng, shape, dtype) for name, shape in shapes.items()}
+
+
+def blocked(text, operands, **options):
+    """The result, from a plan that has blocks. The values are exact, so threads change nothing."""
+    kernel = tcgen.compile(text, dtypes={name: x.dtype for name, x in operands.items()}, **options)
+    results = [kernel(**operands, threads=threads) for threads in (1, 2, 5)]
+    assert "in blocks that fit the caches" in kernel.explain()
+    for other in results[1:]:
+        assert_allclose(other, results[0], rtol=1e-13)
+    return results[0]
+
+
+@pytest.fixture
+def small_caches(monkeypatch):
+    """Modest operands then have many blocks, chunks and layers."""
+    monkeypatch.setenv("TCGEN_CFLAGS", "-O0 -DTCGEN_L1_BYTES=2048 -DTCGEN_L2_BYTES=16384")
+
+
+SIZES = {"a": 3, "b": 4, "c": 5, "i": 131, "j": 77, "k": 93, "l": 19, "m": 1501}
+
+
+@pytest.mark.parametrize(
+    "subscripts, dtype",
+    [
+        ("ik,kj->ij", "float64"),
+        ("ki,jk->ij", "float32"),
+        ("ik,jk->ji", "complex128"),
+        ("ki,kj->ij", "complex64"),
+        ("ik,kj->ij", "int64"),
+        ("ml,mj->lj", "float32"),  # threads share the depth
+        ("aibk,akj->abij", "float64"),
+        ("ailc,cjbl->aibj", "float64"),
+        ("ilk,lj,kj->ij", "float64"),
+    ],
+)
+def test_a_contraction_in_any_order_equals_einsum(small_caches, subscripts, dtype):
+    *inputs, output = subscripts.replace("->", ",").split(",")
+    operands = operands_of(dtype, **{name: [SIZES[i] for i in one] for name, one in zip("ABC", inputs)})
+    factors = (f"{name}({','.join(one)})" for name, one in zip(operands, inputs))
+    result = blocked(f"Y({','.join(output)}) = {' * '.join(factors)}", operands)
+    assert_array_equal(result, np.einsum(subscripts, *operands.values()), strict=True)
+
+
+@pytest.mark.parametrize(
+    "text, expected",
+    [
+        ("Y(i,j) = maximum(sum(k, A(i,k) * B(j,k)) + b(j), 0)", lambda A, B, b: np.maximum(A @ B.T + b, 0)),
+        ("Y(i,j) = abs(A(i,k)) * (B(j,k) - b(j)) * i", lambda A, B, b: abs(A) @ (B.T - b) * np.arange(131)[:, None]),
+        ("Y(i,j) = min(k, A(i,k) + B(j,k)) * b(j)", lambda A, B, b: (A[:, None] + B).min(2) * b),
+        (
+            "y(i) = argmin(j, sum(k, (A(i,k) - B(j,k)) ** 2) + b(j))",
+            lambda A, B, b: (((A[:, None] - B) ** 2).sum(2) + b).argmin(1),
+        ),
+        ("y(j) = sum(i, abs(sum(k, A(i,k) * B(j,k)) - b(j)))", lambda A, B, b: abs(A @ B.T - b).sum(0)),
+    ],
+)
+def test_what_comes_before_and_after_a_product_runs_in_its_blocks(small_caches, text, expected):
+    operands = operands_of(A=(131, 93), B=(277, 93), b=277)
+    assert_array_equal(blocked(text, operands), expected(**operands))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int16", "complex128"])
+def test_an_operand_across_the_target_is_transposed_in_blocks(dtype):
+    operands = operands_of(dtype, A=(2, 301, 275), B=(2, 275, 301))
+    result = blocked("C(b,i,j) = A(b,i,j) - B(b,j,i)", operands)
+    assert_array_equal(result, operands["A"] - operands["B"].swapaxes(1, 2), strict=True)
