@@ -136,6 +136,7 @@ PROJECTS = {
     "slope": '"r = X(i,j) * log(sum(k, U(i,k) * V(j,k)))" -f X:csr --vjp U',
     "spread": '"y(i) = x(i+1) - x(i)" --vjp x',
     "gathered": '"C(i,j) = A(i,k) * A(k,j); T(j,i) = C(i,j)" -f A:dcsr -t A:float -f C:coo -f T:csr --results C,T',
+    "tug": '"R(i,j) = A(i,k+2) * B(2-i,k) * A(k,j)"',
     "gaps": '"y(i) = min(j, A(i,j))" -f A:sd --fill A:inf',
     "counts": '"y(i) = B(i,j,k) + D(i,j,k)" -f B:dsd -t B:int8 -f D:suq:2,1,0 -t D:uint64 --index-type D:uint16',
     "in_place": '"u(i) = x(i) + a * p(i); s(i) = r(i) - A(i,j) * q(j); t = s(i) * s(i)" -f A:csr --results u,s,t',

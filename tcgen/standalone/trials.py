@@ -110,19 +110,19 @@ def _in_bounds(program: Program, sizes: Sizes) -> Sizes | None:
     """Lengthens each mode that a subscript would run off the end of, and shortens the indices that go below 0."""
     sizes |= {index.dimension: 1 for index in program.nonempty if not sizes[index.dimension]}
     for _ in range(_REPAIRS):
-        before = dict(sizes)
+        is_sound = True  # sizes that end as they began may still have been mended, one repair undoing another
         for tensor, mode, subscript in program.bounds:
             if not all(sizes[index.dimension] for index in subscript.indices):
                 continue
             reaches = [(times * (sizes[index.dimension] - 1), index.dimension) for index, times in subscript.terms]
             if subscript.offset < 0:
                 return None
+            needed = subscript.offset + sum(reach for reach, _ in reaches if reach > 0) + 1
             if subscript.offset + sum(reach for reach, _ in reaches if reach < 0) < 0:
-                sizes[min(reaches)[1]] //= 2
-            else:
-                needed = subscript.offset + sum(reach for reach, _ in reaches if reach > 0) + 1
-                sizes[tensor.shape[mode]] = max(sizes[tensor.shape[mode]], needed)
-        if sizes == before:
+                sizes[min(reaches)[1]], is_sound = sizes[min(reaches)[1]] // 2, False
+            elif needed > sizes[tensor.shape[mode]]:
+                sizes[tensor.shape[mode]], is_sound = needed, False
+        if is_sound:
             return sizes
     return None
 
