@@ -1,16 +1,30 @@
 """Builds the arrays of any format from coordinates, or from a dense array."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tcgen.storage.blocks import in_blocks
 from tcgen.storage.dtypes import Array, DType, Number
-from tcgen.storage.format import Format, is_dense, levels_of, modes_of, sparse_depth
+from tcgen.storage.expand import held_entries, to_entries
+from tcgen.storage.format import (
+    Format,
+    by_axes,
+    is_dense,
+    is_mapped,
+    levels_of,
+    modes_of,
+    sparse_depth,
+    symmetry_of,
+    unmapped,
+)
 from tcgen.storage.layout import coordinate_type, filled, index_type, plain, require_addressable, runs_of
+from tcgen.storage.maps import keys_of
 from tcgen.storage.ordering import firsts, tidied
 from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored, level_sizes
+from tcgen.storage.triangles import upper_triangle
 
 
 def from_coordinates(
@@ -30,6 +44,12 @@ def from_coordinates(
     if not shape:
         _, total = tidied([np.zeros(len(values), np.int8)], values, owner)
         return Stored.dense((), format, total.copy() if len(total) else filled(1, fill_value, values.dtype), fill_value)
+    if is_mapped(format):
+        if symmetry_of(format):
+            coords, values = upper_triangle(coords, values, shape, format, fill_value, owner)
+        keys, sizes = keys_of(coords, shape, format), level_sizes(shape, format)
+        stored = from_coordinates(keys, values, sizes, by_axes(format), fill_value, owner, borrow=borrow)
+        return replace(stored, shape=shape, format=format)
     given = [coords[mode] for mode in modes_of(format)]
     keys, tidy_values = tidied(given, values, owner)
     copy = tidy_values is values and not borrow
@@ -44,16 +64,27 @@ def from_coordinates(
 
 def from_dense(array: Array, format: Format, fill_value: Number, owner: str) -> Stored:
     """A copy of the entries that differ from the fill value, and of all that share a dense block with one of them."""
+    if is_mapped(format):
+        coords = _differs(array, fill_value).nonzero()
+        stored = from_coordinates(coords, array[coords], array.shape, format, fill_value, owner, borrow=True)
+        held, places = held_entries(stored)
+        stored.values[places] = array[tuple(held)]  # a zero in a stored block keeps its sign
+        return stored
     by_level = array.transpose(modes_of(format))
     if is_dense(format):
         return Stored.dense(array.shape, format, by_level.flatten(), fill_value)
     depth = sparse_depth(levels_of(format))
-    differs = by_level != fill_value if fill_value == fill_value else by_level == by_level
+    differs = _differs(by_level, fill_value)
     if depth < array.ndim:
         differs = differs.any(axis=tuple(range(depth, array.ndim)))
     keys = differs.nonzero()
     pattern, _, _ = _levels(keys, depth, array.shape, format, owner, copy=False)
     return Stored(array.shape, format, pattern, plain(by_level[keys]), fill_value)
+
+
+def _differs(array: Array, fill_value: Number) -> Array:
+    differs: Array = array != fill_value if fill_value == fill_value else array == array
+    return differs
 
 
 def _levels(
@@ -117,3 +148,11 @@ def _cast(array: Array, dtype: DType, copy: bool) -> Array:
     cast = np.empty(len(array), dtype)
     in_blocks(lambda block: np.copyto(cast[block], array[block], casting="unsafe"), len(array))
     return cast
+
+
+def without_map(stored: Stored) -> Stored:
+    """`stored` if its format is not mapped, and else a copy of the whole tensor in one that is not."""
+    if not is_mapped(stored.format):
+        return stored
+    format = unmapped(stored.format)
+    return from_coordinates(*to_entries(stored), stored.shape, format, stored.fill_value, "the tensor")

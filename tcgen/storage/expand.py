@@ -5,13 +5,16 @@ import math
 import numpy as np
 
 from tcgen.storage.dtypes import Array
-from tcgen.storage.format import is_dense, levels_of, modes_of
+from tcgen.storage.format import is_dense, is_mapped, levels_of, modes_of, symmetry_of
 from tcgen.storage.layout import filled, require_addressable
+from tcgen.storage.maps import coordinates_of_keys, has_void_places
 from tcgen.storage.stored import Stored
+from tcgen.storage.triangles import with_lower_triangle
 
 
 def to_coordinates(stored: Stored) -> list[Array]:
     """For each mode, the coordinate of every stored value. Some may be the tensor's own arrays, of any integer type."""
+    assert not is_mapped(stored.format), "its values are not its entries; use to_entries"
     if not len(stored.values):
         return [np.empty(0, np.int32) for _ in stored.shape]
     keys: dict[int, Array] = {}
@@ -24,6 +27,26 @@ def to_coordinates(stored: Stored) -> list[Array]:
         keys[level.mode] = level.kind.decoded(coordinates, count, size)
         count = len(keys[level.mode])
     return [keys[mode] for mode in sorted(keys)]
+
+
+def held_entries(stored: Stored) -> tuple[list[Array], Array]:
+    """For a mapped format: the coordinates of the entries that it holds, and their places among its values."""
+    coords, is_entry = coordinates_of_keys(to_coordinates(stored.by_axes()), stored.shape, stored.format)
+    places = np.flatnonzero(is_entry)
+    return coords if len(places) == len(is_entry) else [key[places] for key in coords], places
+
+
+def entry_count(stored: Stored) -> int:
+    return len(held_entries(stored)[1] if has_void_places(stored.shape, stored.format) else stored.values)
+
+
+def to_entries(stored: Stored) -> tuple[list[Array], Array]:
+    """The coordinates and values of the whole tensor, in storage order, then mirrored. They may be its own arrays."""
+    if not is_mapped(stored.format):
+        return to_coordinates(stored), stored.values
+    coords, places = held_entries(stored)
+    values = stored.values[places]
+    return with_lower_triangle(coords, values, stored.format) if symmetry_of(stored.format) else (coords, values)
 
 
 def to_coordinate_matrix(stored: Stored) -> Array:
@@ -39,5 +62,6 @@ def to_dense(stored: Stored, owner: str) -> Array:
         by_level = stored.values.reshape([stored.shape[mode] for mode in modes])
         return by_level.transpose([modes.index(mode) for mode in range(len(modes))])
     dense = filled(math.prod(stored.shape), stored.fill_value, stored.values.dtype).reshape(stored.shape)
-    dense[tuple(to_coordinates(stored))] = stored.values
+    coords, values = to_entries(stored)
+    dense[tuple(coords)] = values
     return dense

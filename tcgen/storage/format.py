@@ -1,33 +1,30 @@
-"""Formats: the kind of each level, the mode that it stores, and the types of the index arrays."""
+"""Formats: the kind of each level, the axis that it stores, and the types of the index arrays."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from tcgen.errors import FormatError, quoted
 from tcgen.levels import KINDS
+from tcgen.levels.axes import Axis, Difference, Remainder
 from tcgen.levels.level import Level
+from tcgen.storage import spelling
 from tcgen.storage.dtypes import DType
+from tcgen.storage.spelling import ANY_BLOCKS, Parts
 
-MAX_ORDER = 32
-
-
-_MATRIX_NAMES = {"csr": "ds", "csc": "ds:1,0", "dcsr": "ss", "dcsc": "ss:1,0"}
-_ANY_ORDER_NAMES = ("dense", "coo", "csf")
+MAX_ORDER = spelling.MAX_ORDER
 
 
 @dataclass(frozen=True, init=False, repr=False)
 class Format:
-    """How a tensor is stored: `Format("ds:1,0")`, `Format("csr", positions="int64", coordinates="uint16")`."""
+    """How a tensor is stored: `Format("ds:1,0")`, `Format("bsr3x3+symmetric")`, `Format("csr", positions="int64")`."""
 
-    _letters: str
-    _modes: tuple[int, ...]
+    _text: str  # one spelling for each format
     positions: DType | None
     coordinates: DType | None
 
@@ -37,14 +34,12 @@ class Format:
             coordinates = text.coordinates if coordinates is None else coordinates
         elif not isinstance(text, str):
             raise FormatError(f"a format is text such as 'csr' or 'ds:1,0', or a tcgen.Format, not {quoted(text)}")
-        letters, modes = _parse(str(text))
-        object.__setattr__(self, "_letters", letters)
-        object.__setattr__(self, "_modes", modes)
+        object.__setattr__(self, "_text", _respelled(str(text)))
         object.__setattr__(self, "positions", _index_type(positions, "positions"))
         object.__setattr__(self, "coordinates", _index_type(coordinates, "coordinates"))
 
     def __str__(self) -> str:
-        return _spell(self._letters, self._modes)
+        return self._text
 
     def __repr__(self) -> str:
         types = {"positions": self.positions, "coordinates": self.coordinates}
@@ -54,47 +49,126 @@ class Format:
         return Format, (str(self), *(None if t is None else t.name for t in (self.positions, self.coordinates)))
 
 
-def for_order(format: Format | str, order: int, owner: str) -> Format:
-    """`format` spelled out for a tensor of the given order. `owner` names the tensor in an error."""
+_parsed = lru_cache(maxsize=4096)(spelling.parsed)
+
+
+@lru_cache(maxsize=4096)
+def _respelled(text: str) -> str:
+    return spelling.spelled(_parsed(text))
+
+
+def _parts(format: Format) -> Parts:
+    return _parsed(format._text)
+
+
+def _changed(format: Format, **changes: Any) -> Format:
+    return Format(spelling.spelled(_parts(format)._replace(**changes)), format.positions, format.coordinates)
+
+
+def for_order(format: Format | str, order: int, owner: str, like: Iterable[Format] | None = ()) -> Format:
+    """`format` spelled out for a tensor of the given order. `owner` names the tensor in an error.
+
+    Plain `bsr` takes its blocks from the first of `like` that has some, and stays as it is if `like` is None.
+    """
     format = Format(format)
+    letters, axes, _ = _parts(format)
     if order > MAX_ORDER:
         raise FormatError(f"{owner} has order {order}; the limit is {MAX_ORDER}")
-    coordinate_list = "u" + "c" * (order - 2) + "q" if order > 1 else "u" * order
-    spelled = {"dense": "d" * order, "csf": "s" * order, "coo": coordinate_list}.get(format._letters)
-    if spelled is not None:
+    if (spelled := spelling.letters_for(letters, order)) is not None:
         return Format(spelled, format.positions, format.coordinates)
-    if len(format._letters) != order:
-        raise FormatError(f"{owner} has order {order}, but its format {format} has {len(format._letters)} levels")
-    return format
+    if (modes := 2 if letters == ANY_BLOCKS else spelling.order_of(axes)) != order:
+        role = "modes" if is_mapped(format) else "levels"
+        raise FormatError(f"{owner} has order {order}, but its format {format} has {modes} {role}")
+    if letters != ANY_BLOCKS or like is None:
+        return format
+    if model := next(filter(block_of, like), None):
+        return _changed(format, letters=letters_of(model), axes=axes_of(model))
+    raise FormatError(f"plain bsr takes its block size from a BSR matrix, and {owner} has none; give one, as in bsr2x2")
 
 
 def arranged(letters: str, modes: Iterable[int], positions: Any = None, coordinates: Any = None) -> Format:
-    return Format(_spell(letters, tuple(modes)), positions, coordinates)
+    return with_axes(letters, map(Axis, modes), positions, coordinates)
+
+
+def with_axes(letters: str, axes: Iterable[Axis], positions: Any = None, coordinates: Any = None) -> Format:
+    return Format(spelling.spelled(Parts(letters, tuple(axes))), positions, coordinates)
+
+
+def transposed(format: Format, modes: Sequence[int]) -> Format:
+    """Under which the same arrays hold mode n as mode `modes[n]`. It is not for a triangle."""
+    return _changed(format, axes=tuple(axis.permuted(modes) for axis in axes_of(format)))
 
 
 def letters_of(format: Format) -> str:
-    return format._letters
+    return _parts(format).letters
 
 
+def axes_of(format: Format) -> tuple[Axis, ...]:
+    return _parts(format).axes
+
+
+def symmetry_of(format: Format) -> str:
+    """`symmetric` or `hermitian` if it holds only the upper triangle, and else nothing."""
+    return _parts(format).symmetry
+
+
+def without_symmetry(format: Format) -> Format:
+    return _changed(format, symmetry="")
+
+
+def block_of(format: Format) -> tuple[int, int] | None:
+    """The rows and columns of a block, if the levels are those of BSR."""
+    return spelling.block_in(_parts(format))
+
+
+@lru_cache(maxsize=1024)
+def is_mapped(format: Format) -> bool:
+    """Whether its levels are anything but the modes of the whole tensor in some order."""
+    letters, axes, symmetry = _parts(format)
+    return bool(symmetry) or letters == ANY_BLOCKS or not spelling.is_permutation(axes)
+
+
+@lru_cache(maxsize=1024)
 def modes_of(format: Format) -> tuple[int, ...]:
-    """The mode that each level stores."""
-    return format._modes
+    """The mode that each level stores, or stores a part of."""
+    return tuple([axis.mode for axis in axes_of(format)])
 
 
 def is_dense(format: Format) -> bool:
-    return format._letters == "dense" or all(letter in KINDS and KINDS[letter].is_full for letter in format._letters)
+    """Whether its values are an array of the tensor's shape."""
+    letters = letters_of(format)
+    return letters == "dense" or (not is_mapped(format) and all(x in KINDS and KINDS[x].is_full for x in letters))
 
 
 def levels_of(format: Format) -> tuple[Level, ...]:
     """The levels, outermost first, of a format that has been through `for_order`."""
-    kinds = [KINDS[letter] for letter in format._letters]
+    kinds = [KINDS[letter] for letter in letters_of(format)]
     repeats = [not below.branches for below in kinds[1:]] + [False]
-    return tuple(map(Level, format._modes, kinds, repeats))
+    return tuple(map(Level, modes_of(format), kinds, repeats))
+
+
+def by_axes(format: Format) -> Format:
+    """Of the tensor that has the same arrays, and one mode for each level."""
+    return Format(letters_of(format), format.positions, format.coordinates)
+
+
+def unmapped(format: Format) -> Format:
+    """`format` if it is not mapped, and else the most like it that is not, and can hold exactly the same entries."""
+    if not is_mapped(format):
+        return format
+    axes, levels = axes_of(format), levels_of(format)
+    is_skewed = any(isinstance(axis, Difference) for axis in axes)
+    modes = sorted(set(modes_of(format))) if is_skewed else list(dict.fromkeys(modes_of(format)))
+    if not sparse_depth(levels):
+        return arranged("d" * len(modes), modes)
+    full = (axis for axis, level in zip(axes, levels) if level.is_full and not isinstance(axis, Remainder))
+    has_rows = len(modes) > 1 and any(is_skewed or axis.mode == modes[0] for axis in full)
+    return arranged(("d" if has_rows else "s").ljust(len(modes), "s"), modes)
 
 
 def leading_letters(format: Format, count: int) -> str:
     """Of the first `count` levels of a format, the last of which then has nothing to repeat for."""
-    *above, last = list(format._letters[:count])
+    *above, last = list(letters_of(format)[:count])
     plain = replace(KINDS[last], may_repeat=False)
     return "".join([*above, next(letter for letter, kind in KINDS.items() if kind == plain)])
 
@@ -104,44 +178,14 @@ def sparse_depth(levels: Sequence[Level]) -> int:
     return max((n + 1 for n, level in enumerate(levels) if not level.is_full), default=0)
 
 
-def _spell(letters: str, modes: tuple[int, ...]) -> str:
-    return letters if list(modes) == sorted(modes) else f"{letters}:{','.join(map(str, modes))}"
-
-
-def _parse(text: str) -> tuple[str, tuple[int, ...]]:
-    plain = "".join(text.lower().split())
-    if plain in _ANY_ORDER_NAMES:
-        return plain, ()
-    match = re.fullmatch(
-        rf"([{''.join(KINDS)}]*)(?::([0-9]{{1,3}}(?:,[0-9]{{1,3}})*))?", _MATRIX_NAMES.get(plain, plain)
-    )
-    if not match:
-        raise FormatError(
-            f"{quoted(text)} is not a format. Give one of {', '.join(KINDS)} for each level, "
-            f"as in 'ds' or 'ds:1,0', or one of {', '.join([*_MATRIX_NAMES, *_ANY_ORDER_NAMES])}"
-        )
-    letters = match[1]
-    if len(letters) > MAX_ORDER:
-        raise FormatError(f"the format {quoted(text)} has {len(letters)} levels; the limit is {MAX_ORDER}")
-    modes = tuple(map(int, match[2].split(","))) if match[2] else tuple(range(len(letters)))
-    if sorted(modes) != list(range(len(letters))):
-        raise FormatError(f"the format {quoted(text)} must list each mode from 0 to {len(letters) - 1} once")
-    if any(not KINDS[letter].branches and not KINDS[above].may_repeat for above, letter in pairwise("d" + letters)):
-        raise FormatError(
-            f"in the format {quoted(text)}, a singleton level (c or q) must follow a level with repeats (u or c), "
-            "as in 'uq' or 'ucq'; otherwise a parent could not have several children"
-        )
-    return letters, modes
-
-
-def _index_type(spelling: Any, role: str) -> DType | None:
-    if spelling is None:
+def _index_type(name: Any, role: str) -> DType | None:
+    if name is None:
         return None
     try:
-        dtype = np.dtype(spelling)
+        dtype = np.dtype(name)
     except (TypeError, ValueError, SyntaxError):
         dtype = np.dtype(object)
     if dtype.kind not in "iu":
-        raise FormatError(f"{role} must be an integer type of 8 to 64 bits, not {quoted(spelling)}")
+        raise FormatError(f"{role} must be an integer type of 8 to 64 bits, not {quoted(name)}")
     native: DType = np.dtype(dtype.name)
     return native

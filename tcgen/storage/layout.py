@@ -10,7 +10,7 @@ import numpy as np
 
 from tcgen.errors import FormatError, ShapeError, quoted
 from tcgen.storage.dtypes import INT32, INT64, Array, DType, Number
-from tcgen.storage.format import Format, levels_of
+from tcgen.storage.format import Format, axes_of, levels_of
 
 MAX_SIZE = 1 << 62
 _MAX_ELEMENTS = 1 << 56  # beyond any memory, and safe to multiply by an item's size
@@ -47,7 +47,7 @@ def index_type(largest: int, declared: DType | None = None, role: str = "", owne
 
 
 def coordinate_type(shape: tuple[int, ...], format: Format, owner: str) -> DType:
-    sizes = [shape[level.mode] for level in levels_of(format) if level.kind.coordinates]
+    sizes = [axis.size(shape) for axis, level in zip(axes_of(format), levels_of(format)) if level.kind.coordinates]
     return index_type(max(sizes, default=0) - 1, format.coordinates, "coordinates", owner)
 
 

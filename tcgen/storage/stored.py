@@ -10,7 +10,7 @@ from typing import Any
 
 from tcgen.storage.buffers import pointer_to
 from tcgen.storage.dtypes import Array, Number
-from tcgen.storage.format import Format, is_dense, modes_of
+from tcgen.storage.format import Format, axes_of, by_axes, is_dense
 from tcgen.storage.pattern import Pattern
 
 LARGE = 1 << 16  # values, from which a kernel made for the operand, or a word on its cost, is worth while
@@ -28,7 +28,7 @@ class Stored:
 
     @staticmethod
     def dense(shape: tuple[int, ...], format: Format, values: Array, fill_value: Number) -> Stored:
-        absent = (None,) * len(shape)
+        absent = (None,) * len(axes_of(format))
         return Stored(shape, format, Pattern(level_sizes(shape, format), absent, absent), values, fill_value)
 
     @property
@@ -48,6 +48,10 @@ class Stored:
 
     def copy(self) -> Stored:
         return self.with_values(self.values.copy(), self.fill_value)
+
+    def by_axes(self) -> Stored:
+        """The tensor with the same arrays, and one mode for each level."""
+        return replace(self, shape=self.pattern.sizes, format=by_axes(self.format))
 
     def lies_in(self, format: Format) -> bool:
         """Whether the arrays are already as `format` asks. An index type that it leaves open may be any."""
@@ -86,7 +90,7 @@ class Stored:
 
 
 def level_sizes(shape: tuple[int, ...], format: Format) -> tuple[int, ...]:
-    return tuple([shape[mode] for mode in modes_of(format)])
+    return tuple([axis.size(shape) for axis in axes_of(format)])
 
 
 @lru_cache(maxsize=1024)

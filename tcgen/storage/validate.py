@@ -1,6 +1,7 @@
 """Checks arrays that came from elsewhere, before generated code trusts them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,12 @@ from tcgen.storage.assemble import from_coordinates
 from tcgen.storage.blocks import blocks
 from tcgen.storage.dtypes import INT64, Array, DType, Number, fill_value_of, value_type
 from tcgen.storage.expand import to_coordinates
-from tcgen.storage.format import Format, levels_of, modes_of
+from tcgen.storage.format import Format, by_axes, is_mapped, levels_of, modes_of
 from tcgen.storage.layout import plain, runs_of
 from tcgen.storage.ordering import rises
 from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored, level_sizes
+from tcgen.storage.triangles import check_square
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
@@ -114,6 +116,11 @@ def from_arrays(
     `shape` comes from `shape_of`, and `values` from `values_of`. Room to spare at the end of an array is left out.
     If the values are to be cast to `widened`, repeats are summed in that type.
     """
+    if is_mapped(format):
+        check_square(shape, format, owner)
+        sizes = level_sizes(shape, format)
+        stored = from_arrays(sizes, by_axes(format), positions, coordinates, values, fill_value, owner, widened)
+        return replace(stored, shape=shape, format=format)
     modes = modes_of(format)
     own_positions: list[Array | None] = [None] * len(shape)
     own_coordinates: list[Array | None] = [None] * len(shape)
