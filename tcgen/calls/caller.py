@@ -17,6 +17,7 @@ from tcgen.runtime.launch import Launch
 from tcgen.runtime.traits import traits_of, widths_of
 from tcgen.runtime.variant import Variants, variants_of
 from tcgen.storage.stored import Stored
+from tcgen.storage.triangles import check_square
 from tcgen.threads import checked_threads
 
 LAUNCHES = 256  # combinations of types and shapes that are remembered
@@ -85,7 +86,10 @@ class Caller:
         for output, out in zip(program.outputs, outs):
             traits[output.name] = outputs.traits_for(out, output, traits[output.name])
             shapes |= {} if out is None else {output.name: out.shape}
-        infer_sizes(program, shapes, sizes)  # a mistake should not have to wait for the compiler
+        found = infer_sizes(program, shapes, sizes)  # a mistake should not have to wait for the compiler
+        for tensor in (assignment.target.tensor for assignment in program.assignments):
+            if format := traits[tensor.name].format:
+                check_square(tuple(found[dimension] for dimension in tensor.shape), format, tensor.written_name)
         launch, self.latest_traits = Launch(self._variants, traits, shapes, sizes), traits
         for output, out in zip(launch.outputs, outs):
             outputs.check_type(out, output)

@@ -122,7 +122,7 @@ def make_recipe(
         raise ArgumentError(f"order must name indices of the expression, each once: {indices}, not {quoted(order)}")
     return Recipe(
         program,
-        {tensor: for_order(format, orders[tensor], tensor) for tensor, format in formats.items()},
+        {tensor: for_order(format, orders[tensor], tensor, like=None) for tensor, format in formats.items()},
         dtypes,
         {tensor: _fill(fill, dtypes.get(tensor), tensor) for tensor, fill in fills.items()},
         None if isinstance(outputs, str) and len(wanted or ()) == 1 else wanted,

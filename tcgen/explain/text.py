@@ -29,6 +29,7 @@ def as_text(compiled: Compiled) -> str:
 
 
 def _described(tensor: Symbol) -> str:
+    tensor = tensor.declared
     fill = f", fill value {tensor.fill}" * bool(tensor.sparse_depth and tensor.fill != 0)
     return f"{tensor.dtype}{f', format {tensor.format}' * bool(tensor.shape)}{fill}"
 

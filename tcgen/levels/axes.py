@@ -27,6 +27,9 @@ class Axis:
     def spelled(self, names: Sequence[str]) -> str:
         return names[self.mode]
 
+    def described(self) -> str:
+        return f"mode {self.mode}"
+
     def size_in_words(self, shape: Sequence[str]) -> str:
         return shape[self.mode]
 
@@ -52,8 +55,11 @@ class Quotient(Axis):
     def spelled(self, names: Sequence[str]) -> str:
         return f"{names[self.mode]}//{self.block}"
 
+    def described(self) -> str:
+        return f"mode {self.mode} / {self.block}"
+
     def size_in_words(self, shape: Sequence[str]) -> str:
-        return f"({shape[self.mode]} + {self.block - 1}) / {self.block}"
+        return f"(({shape[self.mode]} + {self.block - 1}) / {self.block})"
 
 
 @dataclass(frozen=True)
@@ -68,6 +74,9 @@ class Remainder(Axis):
 
     def spelled(self, names: Sequence[str]) -> str:
         return f"{names[self.mode]}%{self.block}"
+
+    def described(self) -> str:
+        return f"mode {self.mode} % {self.block}"
 
     def size_in_words(self, shape: Sequence[str]) -> str:
         return str(self.block)
@@ -87,6 +96,9 @@ class Difference(Axis):
 
     def spelled(self, names: Sequence[str]) -> str:
         return f"{names[self.mode]}-{names[self.other]}"
+
+    def described(self) -> str:
+        return f"mode {self.mode} - mode {self.other} + shape[{self.other}] - 1"
 
     def size_in_words(self, shape: Sequence[str]) -> str:
         return f"({shape[self.mode]} + {shape[self.other]} - 1)"

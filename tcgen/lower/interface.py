@@ -9,10 +9,12 @@ from typing import Literal
 
 from tcgen.c import build as c
 from tcgen.c.names import unique
-from tcgen.levels.level import index_arrays, position_count
+from tcgen.levels.axes import Axis
+from tcgen.levels.level import Level, index_arrays, position_count
 from tcgen.levels.views import InWords
 from tcgen.notation.nodes import Dimension, Index, Symbol
 from tcgen.plan.nodes import Plan
+from tcgen.storage.format import axes_of, is_mapped, levels_of, symmetry_of
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,37 @@ class Parameter:
     struct: str  # empty for a scalar, which is passed by value, or by address if it is written
     role: Literal["operand", "result", "updated", "refilled"]
     lender: str = ""  # the operand whose index arrays a result points to
+
+    @property
+    def declared(self) -> Symbol:
+        """With the shape and format that callers know. The modes of `tensor` may be its axes."""
+        return self.tensor.declared
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return axes_of(self.declared.format)
+
+    @property
+    def levels(self) -> tuple[Level, ...]:
+        return levels_of(self.declared.format)
+
+    @property
+    def sizes(self) -> list[str]:
+        """Of its levels, in C, from an array `shape`."""
+        return [axis.size_in_words([f"shape[{n}]" for n in range(len(self.declared.shape))]) for axis in self.axes]
+
+    @property
+    def stores(self) -> list[str]:
+        """For each level, in words."""
+        return [axis.described() for axis in self.axes]
+
+    @property
+    def symmetry(self) -> str:
+        return symmetry_of(self.declared.format)
+
+    @property
+    def is_mapped(self) -> bool:
+        return is_mapped(self.declared.format)
 
     @property
     def is_written(self) -> bool:
@@ -53,17 +86,20 @@ class Parameter:
     @property
     def layout(self) -> str:
         """What its struct depends on. All kernels share `<layout>_operand` and `<layout>_result`."""
-        format = self.tensor.format
+        format = self.declared.format
         widths = [format.positions, format.coordinates] if self.tensor.sparse_depth else []
         types = [self.tensor.dtype, *dict.fromkeys(width for width in widths if width is not None)]
-        return "_".join(["tcgen", *re.findall(r"\w+", str(format)), *map(c.type_suffix, types)])
+        words = re.findall(
+            r"\w+", str(format).replace("//", "div").replace("%", "mod").replace("-", "less").split(">")[-1]
+        )
+        return "_".join(["tcgen", *words, *map(c.type_suffix, types)])
 
     @property
     def members(self) -> list[Member]:
-        tensor, levels = self.tensor, self.tensor.levels
+        tensor, levels = self.tensor, self.levels
 
         def view(level: int) -> InWords:
-            return InWords(f"shape[{levels[level].mode}]", f"{levels[level].kind.positions}{level}")
+            return InWords(self.sizes[level], f"{levels[level].kind.positions}{level}")
 
         found = [
             Member(
@@ -109,7 +145,8 @@ class Interface:
                 role = "updated" if plan.overwritten(tensor) else "result"
             lender = names[tensor.lender] if tensor.lender else ""
             parameters.append(Parameter(tensor, names[tensor], structs[tensor], role, lender))
-        modes = {dimension for tensor in tensors for dimension in tensor.shape}
+        modes = {dimension for tensor in tensors for dimension in tensor.declared.shape}
+        modes.update(one.dimension for one in program.derived)
         open_indices: dict[Dimension, Index] = {i.dimension: i for i in program.indices if i.dimension not in modes}
         sizes = []
         for dimension, index in open_indices.items():

@@ -11,6 +11,7 @@ from tcgen.lower.functions import Functions
 from tcgen.lower.interface import Interface, Parameter
 from tcgen.lower.memory import Memory
 from tcgen.lower.passes import Passes
+from tcgen.lower.sizes import derived_sizes, too_long
 from tcgen.lower.writers import write
 from tcgen.nest.nodes import Nest
 from tcgen.notation.nodes import Bound, Dimension, Symbol
@@ -57,6 +58,7 @@ def lower(plan: Plan, nests: Sequence[Nest], interface: Interface) -> Lowered:
         *(cn.Assign(member, c.NULL) for member, _ in returned),
         *_size_checks(frame, structs, [dimension for _, dimension in interface.sizes]),
         *([cn.If(c.any_of(missing), (cn.Return(BAD_OPERAND),))] if missing else []),
+        *derived_sizes(frame),
         *given,
         *(cn.Declare(array, c.NULL) for array in memory.owned),
         cn.Declare(memory.status, OK),
@@ -124,7 +126,7 @@ def _size_checks(frame: Frame, structs: dict[Parameter, cn.Var], given: list[Dim
     wrong: list[cn.Expr] = []
     known = list(given)
     for parameter, argument in structs.items():
-        for mode, dimension in enumerate(parameter.tensor.shape):
+        for mode, dimension in enumerate(parameter.declared.shape):
             size = cn.Load(cn.Member(argument, "shape"), c.integer(mode))
             if dimension in known:
                 wrong.append(cn.Binary("!=", size, frame.size(dimension)))
@@ -134,7 +136,8 @@ def _size_checks(frame: Frame, structs: dict[Parameter, cn.Var], given: list[Dim
     program = frame.plan.program
     nonempty = {index.dimension for index in program.nonempty}
     wrong += [c.less(frame.size(dimension), c.integer(int(dimension in nonempty))) for dimension in known]
-    wrong += [cn.Binary("!=", frame.size(d), c.integer(size)) for d, size in frame.plan.constants.items()]
+    wrong += [cn.Binary("!=", frame.size(d), c.integer(size)) for d, size in frame.plan.widths.items()]
+    wrong += too_long(frame)
     wrong += [_leaves_its_mode(frame, bound) for bound in program.bounds]
     return [*declarations, *([cn.If(c.any_of(wrong), (cn.Return(BAD_SHAPE),))] if wrong else [])]
 

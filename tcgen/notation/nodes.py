@@ -9,10 +9,11 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
+from tcgen.levels.axes import Axis
 from tcgen.levels.level import Level
 from tcgen.notation.operators import REDUCERS
 from tcgen.storage.dtypes import FLOAT64, INT64, DType, Number
-from tcgen.storage.format import Format, levels_of, sparse_depth
+from tcgen.storage.format import Format, levels_of, sparse_depth, unmapped
 
 Dimension: TypeAlias = int  # indices and tensor modes that must be of one size have the same number
 
@@ -80,10 +81,20 @@ class Symbol(metaclass=_Interning):
     format: Format = Format("dense")  # noqa: RUF009 (a Format is immutable)
     fill: Number = 0
     lender: Symbol | None = None  # whose index arrays it shares
+    mapped: Symbol | None = None  # in a plan: the tensor that has these arrays, if the modes here are its axes
 
     @cached_property
     def levels(self) -> tuple[Level, ...]:
-        return levels_of(self.format)
+        """Until a plan takes a mapped tensor apart, it stands as one that has the same entries."""
+        return levels_of(unmapped(self.format))
+
+    @property
+    def declared(self) -> Symbol:
+        """As callers know it."""
+        if not self.mapped:
+            return self
+        format = Format(str(self.mapped.format), self.format.positions, self.format.coordinates)
+        return replace(self.mapped, format=format)
 
     @cached_property
     def sparse_depth(self) -> int:
@@ -277,6 +288,14 @@ class Bound(NamedTuple):
     subscript: Affine
 
 
+class Derived(NamedTuple):
+    """The dimension of an axis of a tensor that has some shape."""
+
+    dimension: Dimension
+    axis: Axis
+    shape: tuple[Dimension, ...]
+
+
 class Requirement(NamedTuple):
     """What must be true of the operands' values, at every point of its free indices, or else nothing is written."""
 
@@ -298,6 +317,7 @@ class Program:
     seeds: tuple[tuple[str, str], ...] = ()  # in a gradient: an operand such as dy, and the result that it is for
     adjoints: tuple[tuple[str, str], ...] = ()  # a tensor that holds a gradient, and the tensor that it is for
     requirements: tuple[Requirement, ...] = ()  # typing adds those that depend on types
+    derived: tuple[Derived, ...] = ()  # a plan adds these
 
 
 def bare_access(tensor: Symbol, indices: tuple[Index, ...]) -> Access:

@@ -4,23 +4,42 @@ from collections.abc import Callable, Collection
 
 from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Literal, Reduce
 from tcgen.notation.sparsity import is_sparse, sparsity
-from tcgen.storage.format import Format, arranged, leading_letters
+from tcgen.storage.format import Format, arranged, block_of, is_mapped, leading_letters, unmapped, without_symmetry
 
 
 def result_format(target: Access, value: Expr) -> Format:
     order = len(target.subscripts)
     if not order or not stays_sparse(value):
         return Format("d" * order)
+    if kept := _kept_map(target, value):
+        return kept
     modes = {subscript: mode for mode, subscript in enumerate(target.subscripts)}
     for access in _sparse_accesses(value):
         leading, is_full = access.by_level[:order], all(level.is_full for level in access.tensor.levels[:order])
         if len(leading) == order and set(leading) == set(modes) and len(modes) == order and not is_full:
-            return arranged(leading_letters(access.tensor.format, order), (modes[subscript] for subscript in leading))
+            return arranged(
+                leading_letters(unmapped(access.tensor.format), order), (modes[subscript] for subscript in leading)
+            )
     indices = [subscript.indices[0] if subscript.terms else None for subscript in target.subscripts]
     ranks = [_rank(index, value) if index else 0.0 for index in indices]
     levels = sorted(range(order), key=ranks.__getitem__) if order == 2 else list(range(order))
     first_is_short = order > 1 and target.tensor.shape[levels[0]] in dense_dimensions(value.accesses)
     return arranged("ds"[not first_is_short] + "s" * (order - 1), levels)
+
+
+def _kept_map(target: Access, value: Expr) -> Format | None:
+    """As in SciPy: blocks that line up give blocks, and any map stays through what is done element by element."""
+    accesses = _sparse_accesses(value)
+    formats = [without_symmetry(Format(str(access.tensor.format))) for access in accesses]
+    if not formats or not all(map(is_mapped, formats)):
+        return None
+    if len(set(formats)) == 1 and all(access.subscripts == target.subscripts for access in accesses):
+        return formats[0]
+    pairs = {pair for a, format in zip(accesses, formats) for pair in zip(a.subscripts, block_of(format) or (0, 0))}
+    blocks = dict(pairs)
+    sides = [blocks.get(subscript) for subscript in target.subscripts]
+    lines_up = len(blocks) == len(pairs) and all(form.bare and size for form, size in pairs)
+    return Format(f"bsr{sides[0]}x{sides[1]}") if lines_up and len(sides) == 2 and all(sides) else None
 
 
 def natural_order(value: Expr) -> tuple[Index, ...]:

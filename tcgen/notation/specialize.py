@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tcgen.errors import ArgumentError
-from tcgen.notation import adjoints, build
+from tcgen.notation import adjoints, build, symmetry
 from tcgen.notation.conditions import with_conditions
 from tcgen.notation.nodes import (
     Access,
@@ -16,6 +16,7 @@ from tcgen.notation.nodes import (
     Expr,
     Program,
     Recurrence,
+    Requirement,
     Symbol,
     replaced,
     with_symbols,
@@ -28,7 +29,7 @@ from tcgen.notation.states import check_requirements, is_as_declared, state_of
 from tcgen.notation.types import Typer
 from tcgen.notation.zeros import Zeros
 from tcgen.storage.dtypes import FLOAT64, INT32, DType, Number, fill_value_of
-from tcgen.storage.format import Format, for_order, is_dense
+from tcgen.storage.format import Format, for_order, is_dense, symmetry_of
 
 
 class Traits(NamedTuple):
@@ -53,9 +54,11 @@ class TypedProgram:
 
 def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = False) -> TypedProgram:
     """`traits` goes by the names of the symbols. Results keep index types of None where those are left open."""
+    program = symmetry.with_square(program, [n for n, t in traits.items() if t.format and symmetry_of(t.format)])
     symbols = {operand.name: _operand(operand, traits.get(operand.name, Traits())) for operand in program.operands}
     typer = Typer(symbols, frozenset(name for name, known in traits.items() if known.weak))
     assignments: list[Assignment] = []
+    requirements: list[Requirement] = []
     models, zeros = dict(program.adjoints), Zeros()
     adjoints.check_operands(program, symbols)
     scalars: dict[Expr, Expr] = {}  # temporaries, which have no levels to say that they may be unstored
@@ -82,11 +85,14 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
         value = typer.typed(value)
         value = adjoints.simplified(value) if models else value
         if model := symbols.get(models.get(tensor.name, "")):
+            if symmetry_of(model.format) and tensor in program.outputs:
+                value = symmetry.with_both_places(target, value)
             value = adjoints.confined(value, target, model, fusible.get(model.name, model).format)
             if tensor in program.outputs:
                 known = Traits(known.format or model.format, model.dtype, 0)
         value = zeros.settled(tensor.name, _as_declared(value, known.dtype, name))
-        format = for_order(known.format or result_format(target, with_symbols(value, fusible)), order, name)
+        format = known.format or result_format(target, with_symbols(value, fusible))
+        format = for_order(format, order, name, like=[access.tensor.format for access in value.accesses])
         value = with_conditions(value)  # they make no result sparse that was not declared so
         natural_fill = (
             target.is_whole and fill_of(replaced(value, scalars))
@@ -105,12 +111,15 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
                 symbol = replace(symbol, format=for_order("csf", order, name))
         symbols[tensor.name] = symbol
         assignments.append(Assignment(replace(target, tensor=symbol), value))
+        if symmetry_of(format) and not model:
+            assignments[-1:], needed = symmetry.made_sure(assignments[-1])
+            requirements += needed
     typed = replace(
         program,
         operands=tuple(symbols[operand.name] for operand in program.operands),
         assignments=tuple(assignments),
         outputs=tuple(symbols[output.name] for output in program.outputs),
-        requirements=typer.all_requirements(program.requirements),
+        requirements=(*typer.all_requirements(program.requirements), *requirements),
     )
     check_requirements(typed)
     vast = frozenset(name for name, known in traits.items() if known.is_vast)

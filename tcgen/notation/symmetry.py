@@ -29,6 +29,7 @@ from tcgen.notation.nodes import (
 )
 from tcgen.storage.dtypes import BOOL
 from tcgen.storage.format import Format, symmetry_of, unmapped
+from tcgen.storage.triangles import check_fill
 
 ROUNDING = 256  # units in the last place of the largest value in either row, by which two places may differ
 
@@ -83,7 +84,7 @@ def with_both_places(target: Access, gradient: Expr) -> Expr:
     return build.call("add", gradient, other)
 
 
-def shows_symmetry(target: Access, value: Expr) -> bool:
+def _shows_symmetry(target: Access, value: Expr) -> bool:
     """Whether swapping the indices gives the same value, but for the order of its terms and factors."""
     return target.is_whole and _form(value) == _form(mirrored(_swapped(target, value), target.tensor.format))
 
@@ -122,9 +123,12 @@ def _terms(operator: str, arguments: tuple[Expr, ...]) -> list[Expr]:
     return found
 
 
-def checked(assignment: Assignment) -> tuple[Assignment, Assignment, Requirement]:
-    """Computes both triangles in a temporary, and requires them to agree before the target takes one."""
+def made_sure(assignment: Assignment) -> tuple[list[Assignment], list[Requirement]]:
+    """Unless its value shows its symmetry, both triangles are computed in a temporary, and are required to agree."""
     tensor, value = assignment.target.tensor, assignment.value
+    check_fill(tensor.fill, tensor.format, tensor.written_name)
+    if _shows_symmetry(assignment.target, value):
+        return [assignment], []
     whole = replace(tensor, name=f"{tensor.written_name} whole#{tensor.name}", format=unmapped(tensor.format))
     i, j = (Index(name, tensor.shape[0]) for name in "ij")
     upper, lower = bare_access(whole, (i, j)), mirrored(bare_access(whole, (j, i)), tensor.format)
@@ -138,11 +142,9 @@ def checked(assignment: Assignment) -> tuple[Assignment, Assignment, Requirement
         gap = build.call("abs", build.call("subtract", upper, lower), dtype=scale.type)
         holds = build.call("where", holds, Literal(True, BOOL), build.call("less_equal", gap, slack, dtype=BOOL))
     message = f"{tensor.written_name} is not {symmetry_of(tensor.format)}: row {{value}} differs from column {{value}}"
-    return (
-        replace(assignment, target=replace(assignment.target, tensor=whole)),
-        Assignment(bare_access(tensor, (i, j)), upper),
-        Requirement(holds, Coordinate(Affine.of(i)), message),
-    )
+    both = replace(assignment, target=replace(assignment.target, tensor=whole))
+    one = Assignment(bare_access(tensor, (i, j)), upper)
+    return [both, one], [Requirement(holds, Coordinate(Affine.of(i)), message)]
 
 
 def _is_copy(value: Expr) -> bool:

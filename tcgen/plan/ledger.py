@@ -73,6 +73,10 @@ class Ledger:
         self._schedules[tensor] = schedule._replace(stage=replace(stage, target=replace(stage.target, tensor=tensor)))
         return tensor
 
+    def record_copy(self, stage: Stage, is_output: bool) -> Symbol:
+        """Enters a stage that moves the entries of one tensor, and that every plan has alike."""
+        return self.record(Schedule(0, stage, self.statistics.entries(stage.reads[0])), is_output)
+
     def _through_list(self, schedule: Schedule) -> Schedule:
         """Lists the entries in a temporary, and gives the stage that moves them, sorted, into the target.
 

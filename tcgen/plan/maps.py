@@ -19,7 +19,7 @@ def without_maps(typed: TypedProgram) -> TypedProgram:
     program = typed.program
     if not any(is_mapped(t.format) for t in (*program.operands, *(a.target.tensor for a in program.assignments))):
         return typed
-    unmapping = _Unmapping(Axes(program))
+    unmapping = _Unmapping(typed)
     operands = tuple(map(unmapping.plain, program.operands))
     for assignment in program.assignments:
         unmapping.add(assignment)
@@ -37,8 +37,8 @@ def without_maps(typed: TypedProgram) -> TypedProgram:
 
 
 class _Unmapping:
-    def __init__(self, axes: Axes) -> None:
-        self.axes = axes
+    def __init__(self, typed: TypedProgram) -> None:
+        self.axes, self._fusible = Axes(typed.program), typed.fusible
         self.assignments: list[Assignment] = []
         self._copies: dict[Symbol, Symbol] = {}
 
@@ -52,8 +52,8 @@ class _Unmapping:
         if not is_mapped(tensor.format):
             self.assignments.append(replace(assignment, value=value))
             return
-        if isinstance(value, Access) and value.subscripts == assignment.target.subscripts and _serves(value, tensor):
-            entries = value.tensor
+        if _serves(value, assignment.target, self._fusible):
+            entries = value.accesses[0].tensor
         else:
             target = replace(assignment.target, tensor=(entries := _temporary(tensor, "draft")))
             value = _upper_part(target, value) if symmetry_of(tensor.format) else value
@@ -70,7 +70,11 @@ class _Unmapping:
 
     def _both_triangles(self, tensor: Symbol, triangle: Symbol) -> Symbol:
         i, j = (Index(name, tensor.shape[0]) for name in self._names(tensor))
-        upper, lower, whole = bare_access(triangle, (i, j)), bare_access(triangle, (j, i)), _temporary(tensor, "entries")
+        upper, lower, whole = (
+            bare_access(triangle, (i, j)),
+            bare_access(triangle, (j, i)),
+            _temporary(tensor, "entries"),
+        )
         value = build.call("where", in_order("less_equal", *upper.subscripts), upper, mirrored(lower, tensor.format))
         if whole.sparse_depth:
             value = build.masked(build.call("logical_or", build.stored(upper), build.stored(lower)), value, whole.fill)
@@ -88,10 +92,13 @@ def _temporary(tensor: Symbol, role: str) -> Symbol:
     return replace(tensor, name=name, format=unmapped(without_symmetry(tensor.format)))
 
 
-def _serves(source: Access, tensor: Symbol) -> bool:
+def _serves(source: Expr, target: Access, fusible: frozenset[str]) -> bool:
     """Whether a tensor that is only copied can be packed as it is."""
+    if not isinstance(source, Access) or source.subscripts != target.subscripts:
+        return False
+    tensor = target.tensor
     is_alike = bool(source.tensor.sparse_depth) == bool(tensor.sparse_depth) and source.tensor.fill == tensor.fill
-    return source.is_whole and is_alike
+    return source.is_whole and is_alike and source.tensor.name not in fusible
 
 
 def _upper_part(target: Access, value: Expr) -> Expr:

@@ -164,7 +164,13 @@ class Plan:
 
     @property
     def constant_indices(self) -> dict[str, int]:
-        return {i.name: self.constants[i.dimension] for i in self.program.indices if i.dimension in self.constants}
+        return {i.name: self.widths[i.dimension] for i in self.program.indices if i.dimension in self.widths}
+
+    @property
+    def widths(self) -> dict[Dimension, int]:
+        """The sizes that are known now, and that a caller could get wrong."""
+        blocks = {one.dimension for one in self.program.derived}
+        return {dimension: size for dimension, size in self.constants.items() if dimension not in blocks}
 
     @property
     def has_complex_values(self) -> bool:
@@ -192,7 +198,7 @@ class Plan:
             not before
             or before.name not in self.program.updated
             or before.sparse_depth
-            or before.format != output.format
+            or before.declared.format != output.declared.format
         ):
             return None
         last = [stage for stage in self.stages if before in stage.reads or stage.target.tensor is output][-1]

@@ -9,8 +9,10 @@ from typing import NamedTuple
 from tcgen.notation.nodes import Access, Assignment, Expr, Recurrence, Symbol, occurrences, substituted, transformed
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
+from tcgen.plan.maps import without_maps
 from tcgen.plan.nodes import Plan, Refusal, Stage
 from tcgen.plan.recurrences import planned_recurrence
+from tcgen.plan.relabelling import Relabelling
 from tcgen.plan.requirements import Check, with_checks
 from tcgen.plan.search import Search
 from tcgen.plan.statistics import LARGE
@@ -24,7 +26,8 @@ _FAR_INSIDE = 1000  # a depth for the reductions of a fused temporary that no in
 
 def make_plan(typed: TypedProgram, order: Sequence[str] = (), portable: bool = False) -> Plan:
     program, checks = with_checks(typed.program)
-    typed = replace(typed, program=program)
+    typed = without_maps(replace(typed, program=program))
+    program = typed.program
     search = Search(typed, order, portable)
     reads = Counter(
         node.tensor.name
@@ -69,6 +72,11 @@ def _plan_assignments(typed: TypedProgram, checks: Sequence[Check], search: Sear
         value = substituted(transformed(assignment.value, expanded), {})
         if isinstance(value, Recurrence):
             planned[tensor.name] = planned_recurrence(search, target, value, tensor in typed.program.outputs)
+            continue
+        if isinstance(assignment, Relabelling):
+            planned[tensor.name] = search.ledger.record_copy(
+                replace(assignment.stage, value=value), tensor in typed.program.outputs
+            )
             continue
         if tensor.name in typed.fusible and target.is_whole:
             is_vast = fill_of(value) is None and search.statistics.volume(tensor.shape) >= LARGE**2

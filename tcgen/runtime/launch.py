@@ -17,7 +17,7 @@ from tcgen.runtime.memory import format_advice
 from tcgen.runtime.variant import Variants
 from tcgen.storage.buffers import array_at, ffi, pointer_to
 from tcgen.storage.dtypes import INT64, Array
-from tcgen.storage.format import Format, modes_of
+from tcgen.storage.format import Format, is_dense, is_mapped, levels_of, modes_of, sparse_depth
 from tcgen.storage.layout import require_addressable
 from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored, level_sizes
@@ -45,16 +45,19 @@ class Launch:
         self.outputs = variant.program.outputs
         self.shapes = [tuple(found[dimension] for dimension in output.shape) for output in self.outputs]
         for output, shape in zip(self.outputs, self.shapes):
-            block = [shape[level.mode] for level in output.levels[output.sparse_depth :]]
+            block = level_sizes(shape, output.format)[sparse_depth(levels_of(output.format)) :]
             try:
                 require_addressable(block, output.written_name)
             except FormatError as error:
                 raise FormatError(f"{error}{format_advice(variant.program, output)}") from None
         self._positions = {operand.name: n for n, operand in enumerate(variant.program.operands)}
         self._declared = [traits.get(output.name, Traits()).format for output in self.outputs]
-        self._formats = [known or Format(str(o.format)) for known, o in zip(self._declared, self.outputs)]
+        self._formats = [
+            Format(str(o.format), known and known.positions, known and known.coordinates)
+            for known, o in zip(self._declared, self.outputs)
+        ]
         self.are_in_c_order = [
-            not o.sparse_depth and list(modes_of(o.format)) == sorted(modes_of(o.format)) for o in self.outputs
+            is_dense(o.format) and list(modes_of(o.format)) == sorted(modes_of(o.format)) for o in self.outputs
         ]
         self._wider: dict[int, Launch] = {}
 
@@ -64,6 +67,8 @@ class Launch:
         try:
             if self.are_in_c_order[n]:
                 return np.empty(shape, output.dtype)
+            if is_mapped(output.format):
+                return np.empty(level_sizes(shape, output.format), output.dtype)
             modes = modes_of(output.format)
             return np.empty([shape[mode] for mode in modes], output.dtype).transpose(np.argsort(modes))
         except MemoryError:
@@ -80,7 +85,7 @@ class Launch:
         variant, slots, results = self.variant, [], []
         for n, output in enumerate(self.outputs):
             if output.sparse_depth:
-                results.append(ffi.new(_ADDRESSES, 2 * len(output.shape) + 1))
+                results.append(ffi.new(_ADDRESSES, 2 * len(modes_of(output.format)) + 1))
                 slots.append(results[-1])
                 continue
             target = targets[n] if targets else None
@@ -92,7 +97,16 @@ class Launch:
             slots.append(pointer_to(target if target.flags.c_contiguous else target.ravel("K")))
         if status := variant.entry(self.sizes, pointers + slots, threads):
             return self.after(status).run(operands, pointers, threads, targets)
-        return [self._adopted(n, r, operands) if self.outputs[n].sparse_depth else r for n, r in enumerate(results)]
+        return [self._wrapped(n, result, operands) for n, result in enumerate(results)]
+
+    def _wrapped(self, n: int, result: Any, operands: Sequence[Operand]) -> Operand:
+        output = self.outputs[n]
+        if output.sparse_depth:
+            return self._adopted(n, result, operands)
+        if is_mapped(output.format):
+            return Stored.dense(self.shapes[n], self._formats[n], result.ravel(), output.fill)
+        array: Array = result
+        return array
 
     def after(self, status: int) -> Launch:
         """The launch to try after a failure: one with wider index types, where those were left open."""
@@ -128,8 +142,8 @@ class Launch:
         positions: list[Array | None] = []
         coordinates: list[Array | None] = []
         count, layout = 1, output.format
-        for at, level in enumerate(output.levels):
-            kind, size, parents = level.kind, shape[level.mode], count
+        for at, (level, size) in enumerate(zip(levels_of(layout), level_sizes(shape, layout))):
+            kind, parents = level.kind, count
             starts = stored = None
             if kind.positions and layout.positions is not None:
                 starts = shared.positions[at] if shared else array_at(next(memory), parents + 1, layout.positions)

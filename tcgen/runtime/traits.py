@@ -6,7 +6,7 @@ Launches are remembered under `Stored.kind`, so nothing here may depend on more 
 from collections.abc import Sequence
 
 from tcgen.notation.specialize import Traits
-from tcgen.storage.format import levels_of, modes_of
+from tcgen.storage.format import is_mapped, levels_of, modes_of
 from tcgen.storage.stored import Stored
 
 VAST = 1 << 22  # elements of a compressed mode
@@ -29,7 +29,7 @@ def widths_of(operands: Sequence[Stored]) -> list[int | None]:
     """
 
     def width(stored: Stored) -> int | None:
-        if len(stored.shape) < 2 or not stored.is_large:
+        if len(stored.shape) < 2 or not stored.is_large or is_mapped(stored.format):
             return None
         last = levels_of(stored.format)[-1]
         return stored.shape[last.mode] if last.is_full and stored.shape[last.mode] in FIXED_WIDTHS else None

@@ -38,7 +38,11 @@ class Variant:
         outputs = plan.program.outputs
         lenders = {output.name: output.lender.name for output in outputs if output.lender}
         in_place = {output.name: before.name for output in outputs if (before := plan.overwritten(output))}
-        return Variant(plan.program, lenders, in_place, compiled.typed.narrowed, errors_of(plan.program), function)
+        operands, outputs = (tuple(t.declared for t in tensors) for tensors in (plan.program.operands, outputs))
+        derived = {one.dimension for one in plan.program.derived}
+        indices = tuple(index for index in plan.program.indices if index.dimension not in derived)
+        program = replace(plan.program, operands=operands, outputs=outputs, indices=indices)
+        return Variant(program, lenders, in_place, compiled.typed.narrowed, errors_of(plan.program), function)
 
 
 def callable_source(compiled: Compiled) -> str:

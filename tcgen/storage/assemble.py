@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -82,9 +83,8 @@ def from_dense(array: Array, format: Format, fill_value: Number, owner: str) -> 
     return Stored(array.shape, format, pattern, plain(by_level[keys]), fill_value)
 
 
-def _differs(array: Array, fill_value: Number) -> Array:
-    differs: Array = array != fill_value if fill_value == fill_value else array == array
-    return differs
+def _differs(array: Array, fill_value: Number) -> Any:
+    return array != fill_value if fill_value == fill_value else array == array
 
 
 def _levels(

@@ -158,7 +158,7 @@ def unmapped(format: Format) -> Format:
         return format
     axes, levels = axes_of(format), levels_of(format)
     is_skewed = any(isinstance(axis, Difference) for axis in axes)
-    modes = sorted(set(modes_of(format))) if is_skewed else list(dict.fromkeys(modes_of(format)))
+    modes = list(range(spelling.order_of(axes))) if is_skewed else list(dict.fromkeys(modes_of(format)))
     if not sparse_depth(levels):
         return arranged("d" * len(modes), modes)
     full = (axis for axis, level in zip(axes, levels) if level.is_full and not isinstance(axis, Remainder))
