@@ -10,7 +10,7 @@ from tcgen.notation.printer import show
 from tcgen.notation.recurrences import recurrences_of
 from tcgen.notation.types import Typer
 from tcgen.storage.dtypes import FLOAT64, INT64, DType, Number, fill_value_of, same_number
-from tcgen.storage.format import Format, is_dense
+from tcgen.storage.format import Format, is_dense, unmapped
 
 _WIDEST = (INT64, FLOAT64, np.dtype("complex128"))  # of each kind
 
@@ -27,12 +27,12 @@ def state_of(
         raise ArgumentError(f"the starting value of {name} is {start.type}, which {name}, of type {dtype}, cannot hold")
     if isinstance(start, Access) and start.tensor.sparse_depth:
         fill = fill_value_of(start.tensor.fill, dtype, result.written_name)
-        levels = Format(str(start.tensor.format))
+        levels = Format(str(unmapped(start.tensor.format)))
         return Symbol(
             result.name, result.shape, dtype, format if format and str(format) == str(levels) else levels, fill
         )
     if not format or not is_dense(format):
-        format = start.tensor.format if isinstance(start, Access) else Format("d" * len(result.shape))
+        format = unmapped(start.tensor.format) if isinstance(start, Access) else Format("d" * len(result.shape))
     return Symbol(result.name, result.shape, dtype, format)
 
 
