@@ -7,10 +7,12 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.fibers import Reader
 from tcgen.lower.merges import merge
+from tcgen.lower.scans import scan
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.traversal import Body, Traversal
 from tcgen.lower.walks import count, follow, leap
 from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, Range, UnlessSkewed, Walk, When
+from tcgen.nest.scans import Scan
 
 
 def lower_loop(scope: Scope, loop: Loop, body: Body, span: Span | None, ranges: Mapping[Range, Span]) -> None:
@@ -29,6 +31,8 @@ def _lower(traversal: Traversal, walk: Walk, scope: Scope) -> None:
     match walk:
         case Count():
             count(traversal, scope)
+        case Scan():
+            scan(traversal, walk, scope)
         case Follow():
             follow(traversal, walk, scope)
         case Merge():

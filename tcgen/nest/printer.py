@@ -5,6 +5,7 @@ from itertools import islice
 
 from tcgen.nest.lattice import Lattice
 from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, Nest, Range, Reduction, UnlessSkewed, Walk, When
+from tcgen.nest.scans import Scan
 from tcgen.notation.nodes import Expr
 from tcgen.notation.printer import show_subscript
 from tcgen.plan.blocks import TILE_ROWS, Product
@@ -80,6 +81,9 @@ def _walk(walk: Walk, loop: Loop, plan: Plan) -> str:
     match walk:
         case Count():
             return "counts through every coordinate"
+        case Scan(leader, is_backwards=is_backwards, finds=finds):
+            found = "".join(f", where it finds {_atom(fiber, plan)}" for fiber in finds)
+            return f"walks {_atom(leader, plan)} {'back' if is_backwards else 'on'} to the limit{found}"
         case Follow(leader):
             tables = [_atom(fiber, plan) for fiber in loop.fibers if fiber != leader and fiber in loop.looked_up]
             return f"walks {_atom(leader, plan)}" + (f", and looks up {', '.join(tables)}" if tables else "")

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from tcgen.nest.nodes import Loop, Sharing, Threads
+from tcgen.nest.scans import with_scans
 from tcgen.notation import build
 from tcgen.notation.nodes import Expr
 from tcgen.plan.nodes import Stage, Sweep
@@ -10,10 +11,10 @@ from tcgen.plan.nodes import Stage, Sweep
 
 def as_step(loop: Loop, sweep: Sweep) -> Loop:
     """Fibers follow a loop only upwards. On the way down, all but the one that it walks are searched."""
-    if loop.index not in sweep.descending:
-        return loop
-    walked = tuple(fiber for fiber in loop.fibers if fiber in loop.lattice.atoms)
-    return replace(loop, fibers=walked, looked_up=frozenset(), is_descending=True)
+    if loop.index in sweep.descending:
+        walked = tuple(fiber for fiber in loop.fibers if fiber in loop.lattice.atoms)
+        loop = replace(loop, fibers=walked, looked_up=frozenset(), is_descending=True)
+    return with_scans(loop) if loop.index in sweep.steps else loop
 
 
 def where_steps_run(stage: Stage) -> Expr:

@@ -27,6 +27,7 @@ from tcgen.plan.orders import EFFORT, OrderSearch, Schedule
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.rewrites import splits
 from tcgen.plan.search import Search
+from tcgen.plan.triangles import with_rows_split
 from tcgen.storage.format import Format, arranged
 
 ROUNDS = 8  # of setting one more part aside
@@ -148,6 +149,8 @@ class _Planner:
         return self.sliced[part]
 
     def _last(self, body: Expr, has_slices: bool) -> Passes:
+        if len(self.steps) == len(self.target.free) == 1:
+            body = with_rows_split(body, self.steps[0])
         buffers = (self._buffer(body),) if self.is_buffered else ()
         value = self._on_pattern(buffers[0].stage.target if buffers else body)
         return *buffers, self._scheduled(self.target, value, has_slices or self.is_coupled)
