@@ -36,7 +36,7 @@ def fits(is_single: bool) -> dict[str, Fit]:
     def itself(z: mp.mpf) -> mp.mpf:
         return z
 
-    last_erf, last_erfc = either(4, 6), either(10.1, 27.3)
+    last_erfc = either(10.1, 27.3)
     atanh = beyond_first_term(mp.atanh)
     found = {
         "exp": Fit(lambda r: (mp.expm1(r) - r) / r**2, -0.3467, 0.3467, either(5, 11), abs),
@@ -45,17 +45,21 @@ def fits(is_single: bool) -> dict[str, Fit]:
         "cos": Fit(lambda z: (mp.cos(mp.sqrt(z)) - 1 + z / 2) / z**2, 0, 0.6169, either(3, 6), lambda z: z * z),
         "arcsin": Fit(beyond_first_term(mp.asin), 0, 0.25, either(5, 12), itself),
         "arctan": Fit(beyond_first_term(mp.atan), 0, 1, either(8, 20), itself),
-        "erf": Fit(lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, 0, 1, either(7, 12)),
-        "log2_erfc": Fit(lambda t: mp.log(mp.erfc(1 + t), 2), 0, last_erf - 1, either(7, 18), lambda t: mp.erfc(1 + t)),
         "exp2": Fit(lambda r: (2**r - 1) / r, -0.5, 0.5, either(6, 11), abs),
         "erfc": Fit(scaled_erfc, -1, (last_erfc - 4) / (last_erfc + 4), either(11, 23)),
     }
-    for_powers = {  # the short ones are for powers of single precision
+    if is_single:
+        return found | {
+            "log2_erfc": Fit(lambda a: mp.log(mp.erfc(a), 2) / a, 0, 4, 9, lambda a: mp.erfc(a) * a / mp.erf(a))
+        }
+    return found | {
+        "erf": Fit(lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, 0, 1, 12),
+        "log2_erfc": Fit(lambda t: mp.log(mp.erfc(1 + t), 2), 0, 5, 18, lambda t: mp.erfc(1 + t)),
         "exact_log": Fit(lambda z: (2 * atanh(z) - mp.mpf(2) / 3) / z, 0, 0.02944, 7, lambda z: z * z),
+        # For powers in single precision.
         "short_log2": Fit(lambda z: 2 * (1 + z * atanh(z)) / mp.ln2, 0, 0.02944, 5),
         "short_exp2": found["exp2"]._replace(terms=6),
     }
-    return found if is_single else found | for_powers
 
 
 def coefficients(fit: Fit, real: type) -> list[float]:

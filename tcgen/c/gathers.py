@@ -22,6 +22,7 @@ from tcgen.c.nodes import (
     Statement,
     Var,
 )
+from tcgen.c.replicate import Body
 from tcgen.c.totals import Totals
 from tcgen.c.vectors import UnfitError, Vector
 from tcgen.c.widening import Widening, body_of, widest_type
@@ -40,11 +41,12 @@ def gathered(loop: For) -> list[Statement] | None:
 
 def _gathered(loop: For) -> list[Statement]:
     body, position = body_of(loop), loop.variable
-    if not body.accumulators or not all(map(_may_run_in_vain, body.statements)):
+    if not body.accumulators or not all(_may_run_in_vain(statement, body) for statement in body.statements):
         raise UnfitError
     # Filling a wider vector takes more shuffles than its arithmetic saves.
     vector = Vector.falling(widest_type(body))[-1]
-    totals, offsets = Totals.begun(body, vector, PARTS), range(0, STEP, vector.lane_count)
+    parts = 2 * PARTS if vector.lane_count == 1 else PARTS  # a complex product is added in two steps
+    totals, offsets = Totals.begun(body, vector, parts), range(0, STEP, vector.lane_count)
 
     def step(left: Var | None = None) -> Block:
         starts = [build.add(position, offset) for offset in offsets]
@@ -75,10 +77,10 @@ def _gathered(loop: For) -> list[Statement]:
     ]
 
 
-def _may_run_in_vain(statement: Statement) -> bool:
+def _may_run_in_vain(statement: Statement, body: Body) -> bool:
     """Whether it changes only variables that masking protects, and calls nothing dear."""
     is_private = isinstance(statement, Declare | Prefetch) or (
         isinstance(statement, Accumulate) and isinstance(statement.target, Var)
     )
-    calls = (node for node in statement.walk() if isinstance(node, Call))
+    calls = (node for node in statement.walk() if isinstance(node, Call) and node.variables & body.varying)
     return is_private and all(call.operation and not call.operation.is_dear for call in calls)

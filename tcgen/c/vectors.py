@@ -7,7 +7,7 @@ A routine is a template in `templates/vectors/` or `templates/complex/`. It is C
     P  complex numbers' parts   N  the mask of those
 
 `V_exp` is the routine `exp` for V, and a file gets it if it is mentioned. PD is x86's ps or pd, LANES counts the lanes,
-and INLINE marks a routine that is long, but gains from being inlined.
+and INLINE marks a routine that is long, but gains from being inlined. `V_exp_polynomial` has the coefficients `exp`.
 """
 
 from __future__ import annotations
@@ -137,6 +137,7 @@ def _templates() -> frozenset[str]:
 
 
 def _template(vector: Vector, name: str) -> str:
+    name = "polynomial" if name.endswith("_polynomial") else name
     return f"{'complex' if kind_of(vector.element) == 'c' else 'vectors'}/{name}.c.j2"
 
 
@@ -159,7 +160,7 @@ def _routine(vector: Vector, name: str) -> Helper:
         needs.append(_routine(other, routine) if routine and (other, routine) != (vector, name) else other.helper)
         return f"{other.type}_{routine}" if routine else other.type
 
-    text = _PLACEHOLDER.sub(named, render(_template(vector, name), **_context(vector)))
+    text = _PLACEHOLDER.sub(named, render(_template(vector, name), **_context(vector, name)))
     words = {
         r"\bT\b": vector.element,
         r"\bLANES\b": f"{vector.type.upper()}_LANES",
@@ -173,7 +174,7 @@ def _routine(vector: Vector, name: str) -> Helper:
     return Helper("routine", (("text", "\n".join(lines)),), tuple(dict.fromkeys(needs)))
 
 
-def _context(vector: Vector) -> dict[str, Any]:
+def _context(vector: Vector, name: str) -> dict[str, Any]:
     """What a routine's template may use."""
     part = part_of(vector.element)
     is_single = bytes_of(part) == 4
@@ -200,7 +201,7 @@ def _context(vector: Vector) -> dict[str, Any]:
         "number": number,
         "pieces": table,
         "in_double": COEFFICIENTS["double"],
-        "terms": lambda name: f"static const T {name}_terms[] = {{{', '.join(map(number, table[name]))}}};",
-        "polynomial": lambda name, x: f"V_polynomial({x}, {name}_terms, {len(table[name])})",
+        "name": name,
+        "terms": [number(term) for term in table.get(name.removesuffix("_polynomial"), [])],
         "horner": lambda terms, x: reduce(lambda rest, term: f"({term!r} + {x} * {rest})", reversed(terms))[1:-1],
     }

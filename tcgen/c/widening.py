@@ -145,10 +145,11 @@ class Widening:
                 return [self._accumulated(statement, target, n)]
             case Assign(Load(Var()) as element) | Accumulate(Load(Var()) as element):
                 return self._stored(statement, element)
-            case Prefetch() if self.reads_on or not self.steps_by_one(statement.element.index):
-                return [statement] if self.reads_on and n == 0 else []
-            case Prefetch():
-                return [replace(statement, count=self.vector.lanes(copies))] if n == 0 and copies > 2 else []
+            case Prefetch() if self.reads_on:
+                return [] if n % 4 else [statement]  # four of a gather's vectors fill a cache line
+            case Prefetch(element):
+                is_long = copies > 2 and self.steps_by_one(element.index)
+                return [replace(statement, count=self.vector.lanes(copies))] if is_long and n == 0 else []
         raise UnfitError
 
     def _accumulated(self, step: Accumulate, total: Var, n: int) -> Accumulate:
@@ -374,16 +375,24 @@ class Widening:
         return Unary("*", Cast(f"{qualifier}{vector.type} *", Unary("&", element), vector.helper))
 
     def _by_lanes(self, expr: Expr, vector: Vector) -> Expr:
-        """Lanes that do not count repeat the last that does."""
         if not self.gathers:
             raise UnfitError
-        expr, is_complex = build.select(build.all_of(self.guards), expr, build.ZERO), kind_of(vector.element) == "c"
-        if is_complex and vector.lane_count == 1 and isinstance(expr, Load):
+        expr = build.select(build.all_of(self.guards), expr, build.ZERO)
+
+        def in_lane(lane: Expr) -> Expr:
+            """Lanes that do not count repeat the last that does."""
+            last = [build.subtract(self.left, 1)] if self.left and not self.reads_on else []
+            return self._in_lane(expr, build.lowest([lane, *last]))
+
+        if kind_of(vector.element) != "c":
+            return vector.function("each", in_lane(LANE))
+        if isinstance(expr, Load) and vector.lane_count == 1:
             return self._in_memory(expr, vector)
-        lane: Expr = Binary("/", LANE, build.integer(2)) if is_complex else LANE
-        lane = build.lowest([lane, build.subtract(self.left, 1)]) if self.left and not self.reads_on else lane
-        one = self._in_lane(expr, lane)
-        return vector.parts.function("each", vector.function("part", one, LANE) if is_complex else one)
+        if isinstance(expr, Load) and bytes_of(vector.element) == 8:
+            pairs = vector.as_large("double").function("each", vector.function("bits", Unary("&", in_lane(LANE))))
+            return Cast(vector.type, pairs, vector.helper)
+        number = in_lane(Binary("/", LANE, build.integer(2)))
+        return vector.parts.function("each", vector.function("part", number, LANE))
 
     def _in_lane(self, expr: Expr, lane: Expr) -> Expr:
         index = self.body.variable
