@@ -150,27 +150,27 @@ static inline tcgen_f64_vector tcgen_f64_vector_any_fraction(tcgen_f64_vector x,
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_A8CFD6F8
-#define TCGEN_ROUTINE_A8CFD6F8
-/* From the lowest power up. The even and the odd powers are summed apart, so that neither waits for the other. */
-__attribute__((always_inline)) static inline tcgen_f64_vector tcgen_f64_vector_polynomial(tcgen_f64_vector x,
-    const double *terms, int count) {
+#ifndef TCGEN_ROUTINE_1397AEDA
+#define TCGEN_ROUTINE_1397AEDA
+/* The odd and the even powers are summed apart, so that neither waits for the other. */
+__attribute__((always_inline)) static inline tcgen_f64_vector tcgen_f64_vector_log_polynomial(tcgen_f64_vector x) {
   const tcgen_f64_vector square = x * x;
-  tcgen_f64_vector sums[2] = {tcgen_f64_vector_splat(terms[count - 1]), tcgen_f64_vector_splat(terms[count - 2])};
-#pragma GCC unroll 24
-  for (int n = 2; n < count; n++) sums[n % 2] = tcgen_f64_vector_fma(sums[n % 2], square, terms[count - 1 - n]);
-  return tcgen_f64_vector_fma(sums[count % 2], x, sums[1 - count % 2]);
+  tcgen_f64_vector odd = tcgen_f64_vector_splat(0.15313886675602248), even =
+      tcgen_f64_vector_splat(0.14797464964876322);
+  even = tcgen_f64_vector_fma(even, square, 0.1818357136433957);
+  odd = tcgen_f64_vector_fma(odd, square, 0.22222198421269884);
+  even = tcgen_f64_vector_fma(even, square, 0.28571428744097693);
+  odd = tcgen_f64_vector_fma(odd, square, 0.3999999999940539);
+  return tcgen_f64_vector_fma(tcgen_f64_vector_fma(even, x, odd), x, 0.6666666666666736);
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_3E1CF2E9
-#define TCGEN_ROUTINE_3E1CF2E9
+#ifndef TCGEN_ROUTINE_9A6E0F90
+#define TCGEN_ROUTINE_9A6E0F90
 /* log(1 + f) - f, by the series of 2 * atanh(s). */
 __attribute__((always_inline)) static inline tcgen_f64_vector tcgen_f64_vector_log_rest(tcgen_f64_vector f) {
-  static const double log_terms[] = {0.6666666666666736, 0.3999999999940539, 0.28571428744097693,
-      0.22222198421269884, 0.1818357136433957, 0.15313886675602248, 0.14797464964876322};
   const tcgen_f64_vector s = f / (2 + f), z = s * s;
-  return s * tcgen_f64_vector_fma(z, tcgen_f64_vector_polynomial(z, log_terms, 7), -f);
+  return s * tcgen_f64_vector_fma(z, tcgen_f64_vector_log_polynomial(z), -f);
 }
 #endif
 
@@ -223,11 +223,12 @@ static inline tcgen_i64_vector tcgen_i64_vector_counting(int64_t first) {
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_C5C64462
-#define TCGEN_ROUTINE_C5C64462
+#ifndef TCGEN_ROUTINE_FCE1C2E4
+#define TCGEN_ROUTINE_FCE1C2E4
 /* The mask of the lanes that are below `end`, if they are numbered from `first`. */
-static inline tcgen_i64_vector tcgen_i64_vector_below(int64_t first,
-    int64_t end) { return tcgen_i64_vector_counting(first) < (int64_t)end; }
+static inline tcgen_i64_vector tcgen_i64_vector_below(int64_t first, int64_t end) {
+  return tcgen_i64_vector_counting(first) < (int64_t)end;
+}
 #endif
 
 #ifndef TCGEN_ROUTINE_D87645D7

@@ -96,11 +96,12 @@ static inline tcgen_f64_vector tcgen_f64_vector_smaller(tcgen_f64_vector x, tcge
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_12560173
-#define TCGEN_ROUTINE_12560173
+#ifndef TCGEN_ROUTINE_7A234D5F
+#define TCGEN_ROUTINE_7A234D5F
 /* All bits set is a NaN. */
-static inline tcgen_f64_vector tcgen_f64_vector_minimum(tcgen_f64_vector x,
-    tcgen_f64_vector y) { return (tcgen_f64_vector)((tcgen_i64_vector)tcgen_f64_vector_smaller(x, y) | (x != x)); }
+static inline tcgen_f64_vector tcgen_f64_vector_minimum(tcgen_f64_vector x, tcgen_f64_vector y) {
+  return (tcgen_f64_vector)((tcgen_i64_vector)tcgen_f64_vector_smaller(x, y) | (x != x));
+}
 #endif
 
 #ifndef TCGEN_VECTOR_8BED42A8
@@ -130,11 +131,12 @@ static inline tcgen_f64_half tcgen_f64_half_smaller(tcgen_f64_half x, tcgen_f64_
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_99E75EBB
-#define TCGEN_ROUTINE_99E75EBB
+#ifndef TCGEN_ROUTINE_F8166CB3
+#define TCGEN_ROUTINE_F8166CB3
 /* All bits set is a NaN. */
-static inline tcgen_f64_half tcgen_f64_half_minimum(tcgen_f64_half x,
-    tcgen_f64_half y) { return (tcgen_f64_half)((tcgen_i64_half)tcgen_f64_half_smaller(x, y) | (x != x)); }
+static inline tcgen_f64_half tcgen_f64_half_minimum(tcgen_f64_half x, tcgen_f64_half y) {
+  return (tcgen_f64_half)((tcgen_i64_half)tcgen_f64_half_smaller(x, y) | (x != x));
+}
 #endif
 
 #ifndef TCGEN_FOLD_2CB6CCB8
@@ -172,11 +174,12 @@ static inline tcgen_f64x2 tcgen_f64x2_smaller(tcgen_f64x2 x, tcgen_f64x2 y) {
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_2D1C1EF1
-#define TCGEN_ROUTINE_2D1C1EF1
+#ifndef TCGEN_ROUTINE_32D384D1
+#define TCGEN_ROUTINE_32D384D1
 /* All bits set is a NaN. */
-static inline tcgen_f64x2 tcgen_f64x2_minimum(tcgen_f64x2 x,
-    tcgen_f64x2 y) { return (tcgen_f64x2)((tcgen_i64x2)tcgen_f64x2_smaller(x, y) | (x != x)); }
+static inline tcgen_f64x2 tcgen_f64x2_minimum(tcgen_f64x2 x, tcgen_f64x2 y) {
+  return (tcgen_f64x2)((tcgen_i64x2)tcgen_f64x2_smaller(x, y) | (x != x));
+}
 #endif
 
 #ifndef TCGEN_FOLD_D0731C7C
@@ -271,11 +274,12 @@ static inline tcgen_i64x2 tcgen_i64x2_counting(int64_t first) {
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_C73032A1
-#define TCGEN_ROUTINE_C73032A1
+#ifndef TCGEN_ROUTINE_33020356
+#define TCGEN_ROUTINE_33020356
 /* The mask of the lanes that are below `end`, if they are numbered from `first`. */
-static inline tcgen_i64x2 tcgen_i64x2_below(int64_t first, int64_t end) { return tcgen_i64x2_counting(first) <
-    (int64_t)end; }
+static inline tcgen_i64x2 tcgen_i64x2_below(int64_t first, int64_t end) {
+  return tcgen_i64x2_counting(first) < (int64_t)end;
+}
 #endif
 
 #ifndef TCGEN_ALLOCATE_79F44093

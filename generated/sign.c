@@ -96,17 +96,18 @@ static inline tcgen_f64_vector tcgen_f64_vector_select(tcgen_i64_vector mask, tc
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_C6B9E9FA
-#define TCGEN_ROUTINE_C6B9E9FA
-static inline tcgen_f64_vector tcgen_f64_vector_abs(
-    tcgen_f64_vector x) { return (tcgen_f64_vector)((tcgen_i64_vector)x & INT64_MAX); }
+#ifndef TCGEN_ROUTINE_FAC449F9
+#define TCGEN_ROUTINE_FAC449F9
+static inline tcgen_f64_vector tcgen_f64_vector_abs(tcgen_f64_vector x) {
+  return (tcgen_f64_vector)((tcgen_i64_vector)x & INT64_MAX);
+}
 #endif
 
-#ifndef TCGEN_ROUTINE_123EE86B
-#define TCGEN_ROUTINE_123EE86B
-static inline tcgen_f64_vector tcgen_f64_vector_copysign(tcgen_f64_vector x,
-    tcgen_f64_vector y) { return (tcgen_f64_vector)(((tcgen_i64_vector)x & INT64_MAX) |
-    ((tcgen_i64_vector)y & INT64_MIN)); }
+#ifndef TCGEN_ROUTINE_14F11EFE
+#define TCGEN_ROUTINE_14F11EFE
+static inline tcgen_f64_vector tcgen_f64_vector_copysign(tcgen_f64_vector x, tcgen_f64_vector y) {
+  return (tcgen_f64_vector)(((tcgen_i64_vector)x & INT64_MAX) | ((tcgen_i64_vector)y & INT64_MIN));
+}
 #endif
 
 #ifndef TCGEN_ROUTINE_FF6A0B18
@@ -114,10 +115,12 @@ static inline tcgen_f64_vector tcgen_f64_vector_copysign(tcgen_f64_vector x,
 static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 #endif
 
-#ifndef TCGEN_ROUTINE_21D207B2
-#define TCGEN_ROUTINE_21D207B2
-static inline tcgen_f64_vector tcgen_f64_vector_sign(tcgen_f64_vector x) { return tcgen_f64_vector_select(
-    tcgen_f64_vector_abs(x) > 0, tcgen_f64_vector_copysign(tcgen_f64_vector_splat(1), x), x); }
+#ifndef TCGEN_ROUTINE_6B9DBB10
+#define TCGEN_ROUTINE_6B9DBB10
+static inline tcgen_f64_vector tcgen_f64_vector_sign(tcgen_f64_vector x) {
+  return tcgen_f64_vector_select(tcgen_f64_vector_abs(x) > 0,
+      tcgen_f64_vector_copysign(tcgen_f64_vector_splat(1), x), x);
+}
 #endif
 
 #ifndef TCGEN_VECTOR_8BED42A8
@@ -139,16 +142,18 @@ static inline tcgen_f64_half tcgen_f64_half_select(tcgen_i64_half mask, tcgen_f6
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_02FC8746
-#define TCGEN_ROUTINE_02FC8746
-static inline tcgen_f64_half tcgen_f64_half_abs(tcgen_f64_half x) { return (tcgen_f64_half)((tcgen_i64_half)x &
-    INT64_MAX); }
+#ifndef TCGEN_ROUTINE_0657F01D
+#define TCGEN_ROUTINE_0657F01D
+static inline tcgen_f64_half tcgen_f64_half_abs(tcgen_f64_half x) {
+  return (tcgen_f64_half)((tcgen_i64_half)x & INT64_MAX);
+}
 #endif
 
-#ifndef TCGEN_ROUTINE_A5AB75BE
-#define TCGEN_ROUTINE_A5AB75BE
-static inline tcgen_f64_half tcgen_f64_half_copysign(tcgen_f64_half x,
-    tcgen_f64_half y) { return (tcgen_f64_half)(((tcgen_i64_half)x & INT64_MAX) | ((tcgen_i64_half)y & INT64_MIN)); }
+#ifndef TCGEN_ROUTINE_265079A3
+#define TCGEN_ROUTINE_265079A3
+static inline tcgen_f64_half tcgen_f64_half_copysign(tcgen_f64_half x, tcgen_f64_half y) {
+  return (tcgen_f64_half)(((tcgen_i64_half)x & INT64_MAX) | ((tcgen_i64_half)y & INT64_MIN));
+}
 #endif
 
 #ifndef TCGEN_ROUTINE_B7A30A8B
@@ -156,10 +161,11 @@ static inline tcgen_f64_half tcgen_f64_half_copysign(tcgen_f64_half x,
 static inline tcgen_f64_half tcgen_f64_half_splat(double x) { return x - (tcgen_f64_half){0}; }
 #endif
 
-#ifndef TCGEN_ROUTINE_A26DCDFB
-#define TCGEN_ROUTINE_A26DCDFB
-static inline tcgen_f64_half tcgen_f64_half_sign(tcgen_f64_half x) { return tcgen_f64_half_select(
-    tcgen_f64_half_abs(x) > 0, tcgen_f64_half_copysign(tcgen_f64_half_splat(1), x), x); }
+#ifndef TCGEN_ROUTINE_17CE95B2
+#define TCGEN_ROUTINE_17CE95B2
+static inline tcgen_f64_half tcgen_f64_half_sign(tcgen_f64_half x) {
+  return tcgen_f64_half_select(tcgen_f64_half_abs(x) > 0, tcgen_f64_half_copysign(tcgen_f64_half_splat(1), x), x);
+}
 #endif
 
 #ifndef TCGEN_VECTOR_5D8571BF
@@ -181,15 +187,18 @@ static inline tcgen_f64x2 tcgen_f64x2_select(tcgen_i64x2 mask, tcgen_f64x2 chose
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_076545FD
-#define TCGEN_ROUTINE_076545FD
-static inline tcgen_f64x2 tcgen_f64x2_abs(tcgen_f64x2 x) { return (tcgen_f64x2)((tcgen_i64x2)x & INT64_MAX); }
+#ifndef TCGEN_ROUTINE_C414ED9D
+#define TCGEN_ROUTINE_C414ED9D
+static inline tcgen_f64x2 tcgen_f64x2_abs(tcgen_f64x2 x) {
+  return (tcgen_f64x2)((tcgen_i64x2)x & INT64_MAX);
+}
 #endif
 
-#ifndef TCGEN_ROUTINE_2FBFA763
-#define TCGEN_ROUTINE_2FBFA763
-static inline tcgen_f64x2 tcgen_f64x2_copysign(tcgen_f64x2 x,
-    tcgen_f64x2 y) { return (tcgen_f64x2)(((tcgen_i64x2)x & INT64_MAX) | ((tcgen_i64x2)y & INT64_MIN)); }
+#ifndef TCGEN_ROUTINE_7D99EE2C
+#define TCGEN_ROUTINE_7D99EE2C
+static inline tcgen_f64x2 tcgen_f64x2_copysign(tcgen_f64x2 x, tcgen_f64x2 y) {
+  return (tcgen_f64x2)(((tcgen_i64x2)x & INT64_MAX) | ((tcgen_i64x2)y & INT64_MIN));
+}
 #endif
 
 #ifndef TCGEN_ROUTINE_D800A67F
@@ -197,10 +206,11 @@ static inline tcgen_f64x2 tcgen_f64x2_copysign(tcgen_f64x2 x,
 static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
 #endif
 
-#ifndef TCGEN_ROUTINE_E6963F0A
-#define TCGEN_ROUTINE_E6963F0A
-static inline tcgen_f64x2 tcgen_f64x2_sign(tcgen_f64x2 x) { return tcgen_f64x2_select(tcgen_f64x2_abs(x) > 0,
-    tcgen_f64x2_copysign(tcgen_f64x2_splat(1), x), x); }
+#ifndef TCGEN_ROUTINE_1CD5AC25
+#define TCGEN_ROUTINE_1CD5AC25
+static inline tcgen_f64x2 tcgen_f64x2_sign(tcgen_f64x2 x) {
+  return tcgen_f64x2_select(tcgen_f64x2_abs(x) > 0, tcgen_f64x2_copysign(tcgen_f64x2_splat(1), x), x);
+}
 #endif
 
 #ifndef TCGEN_OPERATOR_6353A232

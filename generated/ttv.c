@@ -143,11 +143,12 @@ static inline tcgen_i64x2 tcgen_i64x2_counting(int64_t first) {
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_C73032A1
-#define TCGEN_ROUTINE_C73032A1
+#ifndef TCGEN_ROUTINE_33020356
+#define TCGEN_ROUTINE_33020356
 /* The mask of the lanes that are below `end`, if they are numbered from `first`. */
-static inline tcgen_i64x2 tcgen_i64x2_below(int64_t first, int64_t end) { return tcgen_i64x2_counting(first) <
-    (int64_t)end; }
+static inline tcgen_i64x2 tcgen_i64x2_below(int64_t first, int64_t end) {
+  return tcgen_i64x2_counting(first) < (int64_t)end;
+}
 #endif
 
 #ifndef TCGEN_FOLD_0199CFD1

@@ -1,5 +1,7 @@
 """Any straight body runs in vectors, and gives at every width what NumPy does."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -22,6 +24,10 @@ MIXED = {
     "sum(j, f(j) * f(j)) + max(j, exp2(f(j))) + sum(j, exp2(f(j))) + sum(j, x(j) > 0) + x(i)": lambda x, f, **_: (
         f @ f + np.exp2(f).max() + np.exp2(f).sum() + (x > 0).sum() + x
     ),
+    "sum(j, (j != i) * exp2(f(j))) + sum(j, ((i + j) % 3 == 0) * x(j)) + x(i)": lambda x, f, i, **_: (
+        (i != i[:, None]) @ np.exp2(f) + ((i + i[:, None]) % 3 == 0) @ x + x
+    ),
+    "any(j, exp2(x(j)) > 8) * x(i) + all(j, exp2(f(j)) > 0.1)": lambda x, f, **_: (x > 3).any() * x + (f > -4).all(),
 }
 COMPLEX = {
     "z(i) * conj(w(i)) - f(i) * z(i) ** 2": lambda z, w, f, **_: z * w.conj() - f * z**2,
@@ -40,17 +46,16 @@ def operands(width, complex_type="complex128"):
 
 
 def check(bodies, names, complex_type="complex128"):
-    text = "\n".join(f"r{n}(i) = {body}" for n, body in enumerate(bodies))
-    kernel = tcgen.compile(text, outputs=[f"r{n}" for n in range(len(bodies))])
+    text, dtypes = "\n".join(f"r{n}(i) = {body}" for n, body in enumerate(bodies)), operands(1, complex_type)
+    outputs = [f"r{n}" for n in range(len(bodies))]
+    kernel = tcgen.compile(text, dtypes={name: dtypes[name].dtype for name in names}, outputs=outputs)
     for width in WIDTHS:
         given = operands(width, complex_type)
         for (body, wanted), result in zip(bodies.items(), kernel({name: given[name] for name in names})):
             assert_array_equal(result, wanted(**given, i=np.arange(width)), strict=True, err_msg=f"{body}, {width}")
-    dtypes = {name: given[name].dtype for name in names}
-    assert (
-        "vectorised: no"
-        not in tcgen.compile(text, dtypes=dtypes, outputs=[f"r{n}" for n in range(len(bodies))]).explain()
-    )
+    functions = re.findall(r"^static void kernel_compute.*?^}", kernel.source, re.DOTALL | re.MULTILINE)
+    assert len(functions) >= len(bodies)
+    assert [function for function in functions if "for (" in function and "_LANES" not in function] == []
 
 
 @pytest.mark.parametrize("where", ["native", "clang", "without fma"])
@@ -114,3 +119,13 @@ def test_functions_of_elements_that_are_not_neighbours(dtype):
     terms = np.exp2(D + x) * is_stored
     for result, wanted in zip(results, (terms.sum(1), terms.sum(0), terms / x[:, None], np.exp2(D.T) + D)):
         assert_array_equal(np.asarray(result), wanted, strict=True)
+
+
+def test_what_a_condition_on_indices_leaves_out_is_not_written():
+    kernel = tcgen.compile(
+        "Y(j) = (j != i) * exp2(X(i,j)); Z(j) = sum(i, stored(A(i,j)) * (j != i) * exp2(A(i,j)))", outputs=["Z", "Y"]
+    )
+    for size in (1, 7, 21):
+        X = np.where(np.eye(size), np.nan, np.arange(size) % 3 + 1.0)
+        for result in kernel(X=X, A=tcgen.asarray(X, "csr")):
+            assert_array_equal(result, np.nansum(np.exp2(X), 0))

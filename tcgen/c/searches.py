@@ -1,9 +1,27 @@
 """Dense loops of `any` and `all` look for an answer once in each block, so that C compilers can vectorise the block."""
 
 from dataclasses import replace
+from functools import partial
 
 from tcgen.c import build
-from tcgen.c.nodes import Accumulate, Assign, Binary, Break, Comment, Declare, For, If, Shape, Statement, Var, While
+from tcgen.c.forms import Strips
+from tcgen.c.functions import fitted_calls
+from tcgen.c.nodes import (
+    Accumulate,
+    Assign,
+    Binary,
+    Break,
+    Cast,
+    Comment,
+    Declare,
+    For,
+    If,
+    Shape,
+    Statement,
+    Var,
+    While,
+)
+from tcgen.c.strips import vectorised
 
 BLOCK = 256
 
@@ -16,15 +34,17 @@ def in_blocks(loop: For) -> list[Statement] | None:
                 return None
         case _:
             return None
-    first, end, hits = Var("first"), Var("end"), Var("hits", "int")
+    has_functions = bool(fitted_calls(loop))  # which no C compiler would put in vectors
+    first, end, hits = Var("first"), Var("end"), Var("hits", "float" if has_functions else "int")
     settles, outcome = step.value, Binary(">", hits, build.ZERO)
     if step.identity == build.TRUE:
         settles, outcome = build.negation(settles), Binary("==", hits, build.ZERO)
-    counting = (*before, build.increment(hits, settles))
+    hit = Accumulate(hits, Cast(hits.type, settles), partial(Binary, "+"), build.ZERO)
+    counting = replace(loop, start=first, stop=end, body=(*before, hit), shape=Shape.ORDERED)
     block = (
         Declare(end, build.lowest([build.add(first, BLOCK), loop.stop])),
         Declare(hits, build.ZERO),
-        replace(loop, start=first, stop=end, body=counting, shape=Shape.ORDERED),
+        *((has_functions and vectorised(counting, Strips(1, has_masked_tail=True))) or [counting]),
         replace(step, value=outcome),
         ending,
         Assign(first, end),

@@ -62,7 +62,7 @@ def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement
     assert isinstance(loop, For) and loop.start
     body, k, first, size = body_of(loop), loop.variable, loop.start, loop.stop
     element = widest_type(body)
-    if body.accumulators:
+    if body.accumulators or body.has_own_branches:
         raise UnfitError
     wide, *narrower = Vector.falling(element)
 

@@ -126,16 +126,19 @@ class _Chain:
         vectors = 1 if self._is_large else JAMMED_VECTORS if around.is_jammed or around.tile else VECTORS
         ends_early = self.reduction is not None and REDUCERS[self.reduction.reducer].final is not None
         branches = _branches(loop, (*self.bound, loop.index), step)
+        looks_up = _looks_up(loop, (*self.bound, loop.index), step)  # any other branch can be a mask
         if isinstance(step, Count):
             if ends_early:
                 return None if branches else Search()
-            return None if branches else counting_form(exprs, loop.index, vectors)
-        if around.is_jammed or around.tile or branches or ends_early:
-            return None  # copies of a branch on the data are harder to predict than one
+            return None if looks_up else counting_form(exprs, loop.index, vectors)
+        if around.is_jammed or around.tile or looks_up or ends_early:
+            return None
         form = fiber_form(self.value, self.target, loop.index, vectors if around.is_collapsed else None)
         if isinstance(form, Strips):
             return form
-        return None if self._is_large else form or Unroll(ENTRIES if self.reduction else STORED_ENTRIES)
+        if branches or self._is_large:
+            return None  # copies of a branch on the data are harder to predict than one
+        return form or Unroll(ENTRIES if self.reduction else STORED_ENTRIES)
 
     def _jam(self, step: Count | Follow) -> Form | None:
         """Several steps share the loops inside, if those do not depend on the step for their range."""
@@ -218,10 +221,13 @@ def _steady_step(loop: Loop) -> Count | Follow | None:
 
 def _branches(loop: Loop, inside: tuple[Index, ...], step: Count | Follow) -> bool:
     """Whether iterations may go different ways: by what they find in other fibers, or by their values."""
+    tests = (node for node in loop.domain.nodes if isinstance(node, Call) and node.operator in ("pruned", "fallback"))
+    return any(loop.index in test.free for test in tests) or _looks_up(loop, inside, step)
+
+
+def _looks_up(loop: Loop, inside: tuple[Index, ...], step: Count | Follow) -> bool:
     own = [step.leader] if isinstance(step, Follow) else []
     for node in loop.domain.nodes:
-        if isinstance(node, Call) and node.operator in ("pruned", "fallback") and loop.index in node.free:
-            return True
         if isinstance(node, Access):
             levels = range(reached(node, inside[:-1]), reached(node, inside))
             if any(not node.tensor.levels[n].is_full and Fiber(*node.path(n + 1)) not in own for n in levels):

@@ -1,6 +1,6 @@
-"""Whether the iterations of an innermost loop without branches gain from the lanes of vectors, and in which form.
+"""Whether the iterations of an innermost loop gain from the lanes of vectors, and in which form.
 
-Any such body can be widened. What it must read or write lane by lane pays only beside a fitted function, or in a sum
+Any body can be widened. What it must read or write lane by lane pays only beside a fitted function, or in a sum
 along a fiber.
 """
 
@@ -65,7 +65,5 @@ def _varying(exprs: Sequence[Expr], index: Index) -> list[Expr]:
 
 def _is_arithmetic(nodes: Sequence[Expr]) -> bool:
     """Whether they compute straight through, and not in integers alone, with which C compilers do well."""
-    branches = (
-        n for n in nodes if isinstance(n, Reduce) or (isinstance(n, Call) and n.operator in ("pruned", "fallback"))
-    )
-    return not any(branches) and any(node.type.kind in "fc" for node in nodes)
+    has_loops = any(isinstance(n, Reduce) or (isinstance(n, Call) and n.operator == "fallback") for n in nodes)
+    return not has_loops and any(node.type.kind in "fc" for node in nodes)
