@@ -174,6 +174,26 @@ def test_a_sparse_out_gets_new_arrays_and_its_relatives_keep_the_old():
     assert_array_equal(A.to_numpy(), sparse((5, 5), "csr").value().numbers)
 
 
+@pytest.mark.parametrize(
+    "kind", [sp.csr_array, sp.csc_matrix, sp.coo_array, lambda M: sp.csr_array(M[:, ::-1])[:, ::-1]]
+)
+def test_a_scipy_out_has_its_values_written_in_place(kind):
+    kernel, matrix = tcgen.compile("Y(i,j) = 2 * Y(i,j)"), kind(A.to_numpy())
+    values = matrix.data
+    kernel(Y=A, out=A.copy())
+    assert kernel(Y=matrix, out=matrix) is matrix and matrix.data is values
+    assert_array_equal(matrix.toarray(), 2 * A.to_numpy())
+    with pytest.raises(tcgen.Error, match="pattern"):
+        kernel(Y=kind(np.ones((5, 5))), out=matrix)
+    assert_array_equal(matrix.toarray(), 2 * A.to_numpy())
+
+
+def test_one_column_serves_as_out():
+    out = np.zeros((5, 2))[:, :1]
+    assert tcgen.evaluate(SPMV, A=A, x=x, out=out) is out
+    assert_array_equal(out[:, 0], product)
+
+
 def test_a_size_that_no_operand_fixes_comes_from_sizes_or_out():
     kernel = tcgen.compile("y(i) = 2 * i")
     assert kernel(sizes={"i": 3}).tolist() == kernel(out=np.zeros(3, int)).tolist() == [0, 2, 4]

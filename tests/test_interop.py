@@ -70,7 +70,7 @@ class TestNumPy:
         "x, words",
         [
             (np.ma.masked_equal(DENSE, 0), "masked"),
-            (DENSE.astype(np.float16), "float16"),
+            (DENSE.astype(np.longdouble), "float128"),
             (DENSE.astype(object), "type"),
             (np.array(["a"]), "type"),
             ("abc", "abc"),
@@ -344,7 +344,7 @@ class TestPyTorch:
     @pytest.mark.parametrize(
         "make, words",
         [
-            (lambda: torch.ones(2, dtype=torch.bfloat16), "bfloat16"),
+            (lambda: torch.empty(2, dtype=torch.float8_e5m2), "float8"),
             (lambda: torch.ones(2, device="meta"), "device"),
             (lambda: torch.ones(2, 2).to_sparse_bsr((1, 1)), "to_sparse_coo"),
             (lambda: torch.sparse_csr_tensor([0, 1], [9], [1.0], (1, 3), check_invariants=False), "coordinate 9"),

@@ -9,6 +9,8 @@ from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 import tcgen
+from tcgen.api.torch_arguments import arguments_of
+from tcgen.gradients.autograd import Part
 
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse (CS|invariant)", "ignore::DeprecationWarning")
 
@@ -110,3 +112,90 @@ class TestTransforms:
         assert_close(
             ours(torch.ones(5)), torch.func.hessian(lambda w: (scattered(w) @ H).square().sum())(torch.ones(5))
         )
+
+
+class TestOperator:
+    operator = tcgen.compile(SPMM).to_torch()
+
+    def layer(self, w, H):
+        return self.operator(A=PATTERN.with_values(w), H=H).relu()
+
+    def test_it_gives_pytorchs_tensors_though_nothing_needs_a_gradient(self):
+        for A in PATTERN, PATTERN.to_scipy(), PATTERN.to_torch():
+            assert_close(copy.deepcopy(self.operator)(A=A, H=np.eye(3, dtype="f4")), MASK.float())
+        assert tcgen.compile("C(i,j) = 2 * A(i,j)").to_torch()(A=PATTERN).layout == torch.sparse_csr
+
+    def test_it_passes_pytorchs_checks_of_operators(self):
+        arguments = arguments_of({"A": Part(PATTERN._stored, trained(5)), "H": trained(3, 2)}, None, 1)
+        torch.library.opcheck(torch.ops.tcgen.call, (self.operator._state, *arguments, False))
+
+    def test_it_compiles_as_one_graph_for_any_size(self):
+        compiled, w = torch.compile(self.layer, fullgraph=True, backend="aot_eager"), trained(5)
+        for H in trained(3, 2), trained(3, 4):
+            assert_same_gradients(compiled(w, H), scattered(w) @ H, w, H)
+
+    def test_a_compiled_graph_takes_numbers_features_and_another_pattern(self):
+        operator = tcgen.compile("y(i) = 10 ** -p * a * E(i,j,f) * x(j)").to_torch()
+        compiled = torch.compile(
+            lambda A, w, x: operator(E=A.with_values(w), x=x, p=1, a=0.5), fullgraph=True, backend="aot_eager"
+        )
+        w, x = trained(5, 2), trained(3, 1)
+        assert_same_gradients(compiled(PATTERN, w, x), 0.05 * scattered(w).sum(2) @ x[:, 0], w, x)
+        assert_close(compiled(PATTERN.T, w, x), 0.05 * scattered(w).sum(2).T @ x[:, 0])
+
+    def test_a_compiled_graph_refuses_a_view_that_was_edited(self):
+        matrix = PATTERN.copy().to_scipy()
+        view = tcgen.asarray(matrix)
+        compiled = torch.compile(lambda H: self.operator(A=view, H=H), fullgraph=True, backend="eager")
+        assert_close(compiled(torch.eye(3)), MASK.float())
+        matrix.data[0] = 0
+        matrix.eliminate_zeros()
+        with pytest.raises(tcgen.Error, match="edited"):
+            compiled(torch.eye(3))
+
+    def test_gradients_for_each_member_of_a_batch(self):
+        w, batch = trained(5), trained(4, 3, 2)
+        ours = torch.vmap(torch.func.grad(lambda w, H: self.layer(w, H).sum()), (None, 0))(w, batch)
+        assert_close(ours, batch.sum(2)[:, MASK.nonzero()[:, 1]])
+
+    def test_under_autocast(self):
+        linear, H = torch.nn.Linear(2, 2), trained(3, 2)
+        with torch.autocast("cpu"):
+            half = linear(H)
+            Y = self.operator(A=PATTERN, H=half)
+        assert half.dtype == torch.bfloat16
+        assert_close(Y, MASK.float() @ half.float())
+        assert_close(torch.autograd.grad(Y.sum(), linear.bias)[0], torch.full((2,), 5.0))
+
+
+class TestHalfPrecision:
+    @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+    def test_every_number_is_read_exactly_and_in_place(self, dtype, real_flags):
+        x = torch.arange(-(2**15), 2**15 + 3).to(torch.int16).view(dtype)
+        kernel = tcgen.compile("y(i) = x(i)")
+        y = torch.from_numpy(kernel(x=x))
+        assert_close(y, x.float(), rtol=0, atol=0, equal_nan=True)
+        assert torch.equal(y.signbit(), x.view(torch.int16) < 0)
+
+    def test_it_counts_as_float32_wherever_it_is_given(self):
+        x = np.float16([1, 2, 3])
+        assert tcgen.asarray(x).dtype == tcgen.asarray(torch.tensor(x).bfloat16().to_sparse()).dtype == np.float32
+        assert tcgen.evaluate("for i: x(i) = x(i) + a * (j < i) * x(j)", x=x, a=x[0]).tolist() == [1, 3, 7]
+        assert tcgen.evaluate("y(i) += x(i)", x=x, out=x).tolist() == [2, 4, 6]
+
+
+class TestOut:
+    @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+    def test_a_strided_tensor_is_filled_and_returned(self, dtype):
+        out = torch.ones(3, 3, dtype=dtype).T
+        assert tcgen.evaluate("Y(i,j) += A(i,j)", A=PATTERN, out=out) is out
+        assert_close(out, (1 + MASK).to(dtype))
+
+    def test_autograd_notices_it(self):
+        out, w = torch.ones(3, 3), trained(3, 3)
+        loss = (out * w).sum()
+        tcgen.evaluate("Y(i,j) += A(i,j)", A=PATTERN, out=out)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+        with pytest.raises(tcgen.Error, match="out requires a gradient"):
+            tcgen.evaluate("Y(i,j) += A(i,j)", A=PATTERN, out=w)

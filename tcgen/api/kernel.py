@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from tcgen.calls.arithmetic import Arithmetic
 from tcgen.calls.caller import Caller
+from tcgen.calls.foreign_outs import needs_stand_ins, with_stand_ins
+from tcgen.calls.outputs import as_list
 from tcgen.calls.recipe import Recipe, make_recipe
 from tcgen.compiler import Compiled, compile_program
 from tcgen.data.foreign import is_dask
@@ -53,7 +55,7 @@ class Kernel:
     ) -> Any:
         """Computes the result. Operands come by name, or in `mapping` if a name is taken or is a keyword."""
         if mapping is not None:
-            operands = _merged(mapping, operands)
+            operands = merged(mapping, operands)
         result = self._caller.latest(operands, out, sizes, threads)
         return self._unusual(operands, out, sizes, threads) if result is None else result
 
@@ -65,16 +67,19 @@ class Kernel:
             result = done[0]._caller.latest(operands, out, sizes, threads)
             return done[0]._unusual(operands, out, sizes, threads) if result is None else result
         self._rest = None
-        if any(map(is_from_torch, operands.values())):
+        outs = () if out is None else as_list(self._recipe, out)
+        if any(map(is_from_torch, (*operands.values(), *outs))):
             from tcgen.gradients import autograd  # PyTorch is optional
 
-            if autograd.is_followed(operands, out):
+            if autograd.is_followed(operands, outs):
                 results = [part.as_torch() for part in autograd.called(self, operands, sizes, threads)]
                 return results[0] if self._recipe.outputs is None else tuple(results)
         if any(map(is_dask, operands.values())):
             from tcgen.chunked import lazy_call  # Dask is optional
 
             return lazy_call(self._recipe, operands, out, sizes, threads)
+        if outs and needs_stand_ins(self._recipe, outs):
+            return with_stand_ins(self._recipe, partial(self._caller, sizes=sizes, threads=threads), operands, outs)
         return self._caller.fully(operands, out, sizes, threads)
 
     def _as_operation(self, operands: dict[str, Any]) -> Any:
@@ -98,6 +103,12 @@ class Kernel:
         if names not in self._gradients:
             self._gradients[names] = Kernel._of(gradient_recipe(self._recipe, names))
         return self._gradients[names]
+
+    def to_torch(self) -> Callable[..., Any]:
+        """The kernel as a registered PyTorch operator, which is called in the same way and gives PyTorch's tensors."""
+        from tcgen.api.torch_operator import Operator  # PyTorch is optional
+
+        return Operator(self)
 
     @cached_property
     def _compiled(self) -> Compiled:
@@ -132,13 +143,13 @@ class Kernel:
         self._prepare(from_state(state))
 
 
-def _merged(mapping: Any, operands: dict[str, Any]) -> dict[str, Any]:
+def merged(mapping: Any, operands: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(mapping, Mapping):
         raise ArgumentError("operands are given by name, as in kernel(A=A, x=x), or in one dictionary")
-    merged = {**mapping, **operands}
-    if len(merged) < len(mapping) + len(operands):
+    together = {**mapping, **operands}
+    if len(together) < len(mapping) + len(operands):
         raise ArgumentError(f"the operand {next(name for name in operands if name in mapping)} is given twice")
-    return merged
+    return together
 
 
 def compile(

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tcgen.data.foreign import stored_of
+from tcgen.data.foreign import arrays_of, in_full_precision
 from tcgen.data.tensor import Tensor, asarray
 from tcgen.errors import ArgumentError, PerformanceWarning, ShapeError, quoted, warn
 from tcgen.notation.nodes import Symbol
@@ -48,7 +48,7 @@ def number_array(value: Any, dtype: DType, name: str) -> Array:
 
 def imported(value: Any, name: str, dtype: DType | None) -> Stored:
     """The arrays of another library's operand, for one call."""
-    stored = stored_of(value, name, dtype)
+    stored = arrays_of(value, name, dtype)
     if stored.is_sparse and stored.is_large and not stored.pattern.is_borrowed:
         message = (
             f"{name} is sorted or converted at each call, since it is not CSR, CSC or COO with its entries in order "
@@ -75,6 +75,7 @@ def conformed(value: Any, symbol: Symbol, declared: Traits) -> Stored:
     stored = value._stored if isinstance(value, Tensor) else imported(value, name, declared.dtype)
     if len(symbol.shape) == 1 and len(stored.shape) == 2 and 1 in stored.shape:
         stored = as_vector(stored, name)
+    stored = in_full_precision(stored)
     if len(stored.shape) != len(symbol.shape):
         raise ShapeError(f"{name} has {len(symbol.shape)} subscripts, but its shape is {stored.shape}")
     if declared.dtype is not None and declared.dtype != stored.values.dtype:

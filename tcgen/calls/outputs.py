@@ -7,7 +7,7 @@ import numpy as np
 
 from tcgen.calls.recipe import Recipe
 from tcgen.data.tensor import Tensor
-from tcgen.errors import ArgumentError, quoted
+from tcgen.errors import ArgumentError
 from tcgen.notation.nodes import Symbol
 from tcgen.notation.sizes import checked_sizes
 from tcgen.notation.specialize import Traits
@@ -20,7 +20,7 @@ from tcgen.storage.stored import Stored
 Out = Array | Tensor | None
 
 
-def listed(recipe: Recipe, out: Any) -> Sequence[Out]:
+def as_list(recipe: Recipe, out: Any) -> Sequence[Any]:
     """What is to hold each result."""
     count = len(recipe.program.outputs)
     if out is None:
@@ -28,22 +28,32 @@ def listed(recipe: Recipe, out: Any) -> Sequence[Out]:
     outs = out if isinstance(out, tuple | list) else (out,)
     if len(outs) != count:
         raise ArgumentError(f"out must have an array, a tensor or None for each of the {count} results")
+    return outs
+
+
+def is_foreign(out: Any) -> bool:
+    """Whether a kernel cannot take it as it is; `foreign_outs` then finds a stand-in."""
+    return not (out is None or isinstance(out, np.ndarray) or type(out) is Tensor)
+
+
+def listed(recipe: Recipe, out: Any) -> Sequence[Out]:
+    outs = as_list(recipe, out)
     for one in outs:
-        if one is not None and not isinstance(one, np.ndarray | Tensor):
-            raise ArgumentError(f"out must be a NumPy array or a tcgen.Tensor, not {quoted(type(one).__name__)}")
-        array = _array_of(one)
-        if array is not None and not array.flags.writeable:
+        if (array := _array_of(one)) is not None and not array.flags.writeable:
             raise ArgumentError("out is read-only")
     return outs
 
 
 def extras_of(recipe: Recipe, out: Any, sizes: Any) -> tuple[Any, ...]:
     """All about `out` and `sizes` that the choice and the checks of a kernel depend on."""
-    kinds = [
-        one if one is None else one._stored.kind if isinstance(one, Tensor) else (one.dtype, one.shape)
-        for one in listed(recipe, out)
-    ]
+    kinds = map(_kind_of, as_list(recipe, out))
     return *kinds, *(() if sizes is None else checked_sizes(recipe.program, sizes).items())
+
+
+def _kind_of(out: Any) -> Any:
+    if isinstance(out, np.ndarray):
+        return out.dtype, out.shape
+    return out._stored.kind if type(out) is Tensor else type(out)
 
 
 def with_updated(recipe: Recipe, given: dict[str, Any], out: Any) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Any library's array as a `Stored`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -8,6 +9,7 @@ from tcgen.data.layouts import from_strided
 from tcgen.data.pydata_arrays import from_pydata
 from tcgen.data.scipy_arrays import from_scipy
 from tcgen.data.torch_tensors import from_torch
+from tcgen.storage import halves
 from tcgen.storage.dtypes import DType
 from tcgen.storage.stored import Stored
 
@@ -27,6 +29,19 @@ def stored_of(x: Any, owner: str, widened: DType | None = None) -> Stored:
 
     `widened` is the type that the caller will cast the values to, so that repeats can be summed in it.
     """
+    return in_full_precision(arrays_of(x, owner, widened))
+
+
+def in_full_precision(stored: Stored) -> Stored:
+    return (
+        replace(stored, values=halves.widened(stored.values), fill_value=0.0)
+        if halves.is_half(stored.values.dtype)
+        else stored
+    )
+
+
+def arrays_of(x: Any, owner: str, widened: DType | None) -> Stored:
+    """As `stored_of`, but a dense array of half precision stays so, which only a kernel can read."""
     kind: type = type(x)
     return _importer(kind)(x, owner, widened)
 

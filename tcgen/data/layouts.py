@@ -9,15 +9,20 @@ import numpy as np
 from tcgen.errors import ArgumentError, ShapeError
 from tcgen.storage.dtypes import INT32, INT64, Array, DType, Number
 from tcgen.storage.format import Format, arranged, for_order, is_dense, letters_of, modes_of
+from tcgen.storage.halves import FLOAT16, is_half
 from tcgen.storage.layout import index_type, plain, shape_of, zero_of
 from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored
-from tcgen.storage.validate import coordinates_of, from_arrays, from_entries, numbers_of, values_of
+from tcgen.storage.validate import array_of, coordinates_of, from_arrays, from_entries, numbers_of, values_of
 
 
 def from_strided(data: Any, owner: str, widened: DType | None = None) -> Stored:
-    """Borrows an array that is contiguous in some order of its modes, and copies any other."""
-    array = numbers_of(data, owner)
+    """Borrows an array that is contiguous in some order of its modes, and copies any other. Half precision stays."""
+    array = array_of(data, owner)
+    if array.dtype.type is np.float16:
+        array = array.astype(FLOAT16, copy=False)
+    elif not is_half(array.dtype):
+        array = numbers_of(data if array.dtype.kind in "OSUT" else array, owner)
     modes = natural = tuple(range(array.ndim))
     if not array.flags.c_contiguous:
         modes = tuple(sorted(natural, key=lambda mode: -array.strides[mode]))
@@ -42,7 +47,7 @@ def from_compressed(
     indptr, indices, data = arrays
     shape, values = shape_of(shape, owner), values_of(data, owner)
     fill_value = zero_of(values.dtype) if fill_value is None else fill_value
-    format = _with_dense_levels(Format("csc" if major else "csr"), len(shape) - 2)
+    format = with_dense_levels(Format("csc" if major else "csr"), len(shape) - 2)
     stored = from_arrays(shape, format, (None, indptr), (None, indices), values, fill_value, owner, widened)
     is_mixed = stored.pattern.is_borrowed and not all(map(np.may_share_memory, stored.arrays, arrays))
     return stored.copy() if is_mixed else stored
@@ -62,7 +67,7 @@ def from_listed(
     count, order = len(data) if features else len(values), len(shape) - features
     fill_value = zero_of(values.dtype) if fill_value is None else fill_value
     coordinates = coordinates_of(coords, count, shape[:order], owner)
-    format = _with_dense_levels(for_order("coo" if order > 1 else "csf", order, owner), features)
+    format = with_dense_levels(for_order("coo" if order > 1 else "csf", order, owner), features)
     if not shape:
         return from_entries(coordinates, values, shape, format, fill_value, owner, widened)
     positions = [np.array([0, count], index_type(count))]
@@ -70,16 +75,21 @@ def from_listed(
 
 
 @lru_cache(maxsize=256)
-def _with_dense_levels(format: Format, count: int) -> Format:
+def with_dense_levels(format: Format, count: int) -> Format:
     modes = modes_of(format)
     more = range(len(modes), len(modes) + count)
     return arranged(letters_of(format) + "d" * count, (*modes, *more), format.positions, format.coordinates)
 
 
-def features_of(stored: Stored, shape: tuple[int, ...]) -> tuple[int, ...]:
+def features_for(stored: Stored, shape: tuple[int, ...]) -> tuple[int, ...]:
     """The sizes of the dense modes that values of this shape would add to `stored`."""
-    count, sizes, inner = len(stored.values), stored.pattern.sizes, shape[1:]
-    ends_dense = not sizes or stored.coordinates[-1] is None
+    sizes = stored.pattern.sizes
+    return features_of(len(stored.values), sizes, not sizes or stored.pattern.coordinates[-1] is None, shape)
+
+
+def features_of(count: int, sizes: tuple[int, ...], ends_dense: bool, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The same, from the number of entries, the sizes of the levels and whether the last is dense."""
+    inner = shape[1:]
     if math.prod(shape) == count and (not inner or (ends_dense and sizes[-len(inner) :] == inner)):
         return ()
     if inner and shape[0] == count:
@@ -92,7 +102,7 @@ def extended(stored: Stored, features: tuple[int, ...]) -> Stored:
     """The pattern with more dense modes. The values are yet to be given."""
     if not features:
         return stored
-    format, absent = _with_dense_levels(stored.format, len(features)), (None,) * len(features)
+    format, absent = with_dense_levels(stored.format, len(features)), (None,) * len(features)
     pattern = stored.pattern.kept()
     pattern = Pattern(pattern.sizes + features, pattern.positions + absent, pattern.coordinates + absent)
     blank = np.broadcast_to(np.zeros((), stored.values.dtype), len(stored.values) * math.prod(features))

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tcgen.data.foreign import stored_of
-from tcgen.data.layouts import extended, features_of, is_compressed, without_features
+from tcgen.data.layouts import extended, features_for, is_compressed, without_features
 from tcgen.data.operations.methods import ArrayMethods
 from tcgen.data.pickling import from_state, state_of
 from tcgen.data.picture import pattern_svg
@@ -189,12 +189,12 @@ class Tensor(ArrayMethods):
 
             is_traced = self._source is None and sys.modules["torch"].compiler.is_compiling()
             model = self._held if is_traced else self._model  # a view's check is more than torch.compile can trace
-            features_of(model, tuple(values.shape))
+            features_for(model, tuple(values.shape))
             return Trained.on(model, values)
         array, model = numbers_of(values, "the new tensor"), self._model
         if np.may_share_memory(array, model.values):  # an edit through a matrix could move them
             array = array.copy()
-        model = extended(model, features_of(model, array.shape))
+        model = extended(model, features_for(model, array.shape))
         return Tensor._of(model.with_values(plain(array), fill_value_of(model.fill_value, array.dtype, _OWNER)))
 
     def astype(self, dtype: Any) -> Tensor:

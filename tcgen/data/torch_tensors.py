@@ -14,6 +14,7 @@ from tcgen.data.layouts import (
     without_features,
 )
 from tcgen.errors import ArgumentError
+from tcgen.storage import halves
 from tcgen.storage.dtypes import Array, DType, value_type
 from tcgen.storage.expand import to_coordinate_matrix, to_dense
 from tcgen.storage.format import is_dense, modes_of
@@ -37,14 +38,16 @@ def has_derivative(x: Any) -> bool:
 
 
 def type_of(x: Any, owner: str) -> DType:
-    return value_type(str(x.dtype).removeprefix("torch."), owner)
+    """What the type of `x` counts as."""
+    name = str(x.dtype).removeprefix("torch.")
+    return value_type("float32" if name in halves.HALVES.values() else name, owner)
 
 
 def from_torch(x: Any, owner: str, widened: DType | None) -> Stored:
     _check(x, owner)
     x, layout = x.detach(), str(x.layout).removeprefix("torch.")
     if layout == "strided":
-        return from_strided(_numpy(x), owner)
+        return from_strided(_bits(x), owner)
     if layout == "sparse_coo":
         coords, values = _numpy(x._indices()), _numpy(x._values())  # the public names refuse repeats
         if x.ndim and not x.sparse_dim():
@@ -100,5 +103,13 @@ def _check(x: Any, owner: str) -> None:
 
 
 def _numpy(x: Any) -> Array:
-    array: Array = x.resolve_conj().resolve_neg().numpy()
+    array = _bits(x)
+    return halves.widened(array) if halves.is_half(array.dtype) else array
+
+
+def _bits(x: Any) -> Array:
+    import torch
+
+    x = x.resolve_conj().resolve_neg()
+    array: Array = x.view(torch.int16).numpy().view(halves.BFLOAT16) if x.dtype == torch.bfloat16 else x.numpy()
     return array

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tcgen.data.layouts import extended, features_of
+from tcgen.data.layouts import extended, features_for
 from tcgen.data.operations.lines import access, indices, line
 from tcgen.data.tensor import Tensor, asarray
 from tcgen.data.torch_tensors import from_torch, type_of, values_of_torch
@@ -46,7 +46,7 @@ class Trained(Tensor):
         held, source = self._held, self._source
         if source.layout != torch.strided:
             return replace(from_torch(source, _OWNER, None).kept(), fill_value=held.fill_value)
-        model = extended(held, features_of(held, tuple(source.shape)))
+        model = extended(held, features_for(held, tuple(source.shape)))
         return replace(model, fill_value=fill_value_of(model.fill_value, self.dtype, _OWNER))
 
     def _parts(self) -> tuple[Stored, torch.Tensor]:

@@ -15,7 +15,7 @@ import torch
 from tcgen.calls.caller import bound
 from tcgen.calls.operands import as_vector, imported
 from tcgen.calls.recipe import Recipe
-from tcgen.data.foreign import is_dask
+from tcgen.data.foreign import in_full_precision, is_dask
 from tcgen.data.tensor import Tensor, asarray
 from tcgen.data.torch_tensors import has_derivative, values_of_torch
 from tcgen.data.torch_values import torch_tensor, values_in
@@ -59,15 +59,16 @@ class Call(NamedTuple):
     is_aligned: bool = False  # it is a gradient, and each result is to be laid out as its variable's values are
 
 
-def is_followed(operands: Mapping[str, Any], out: Any) -> bool:
+def is_followed(operands: Mapping[str, Any], outs: Sequence[Any]) -> bool:
     """Whether a call with some operand from PyTorch gives PyTorch's tensors."""
-    sources = {name: x._source if isinstance(x, Tensor) else x for name, x in operands.items()}
-    tensors, is_recording = {n: x for n, x in sources.items() if isinstance(x, torch.Tensor)}, torch.is_grad_enabled()
-    trained = [name for name, x in tensors.items() if (is_recording and x.requires_grad) or has_derivative(x)]
-    if trained and out is not None:
+    given = [*operands.items(), *(("out", out) for out in outs)]
+    sources = [(name, x._source if isinstance(x, Tensor) else x) for name, x in given]
+    tensors, is_recording = [(n, x) for n, x in sources if isinstance(x, torch.Tensor)], torch.is_grad_enabled()
+    trained = [name for name, x in tensors if (is_recording and x.requires_grad) or has_derivative(x)]
+    if trained and outs:
         raise ArgumentError(f"{trained[0]} requires a gradient, which autograd cannot follow into out=")
     # Under no_grad a model's activations require no gradient, yet its next layer expects a PyTorch tensor.
-    return bool(trained) or not (is_recording or out is not None or any(map(is_dask, operands.values())))
+    return bool(trained) or not (is_recording or outs or any(map(is_dask, operands.values())))
 
 
 def called(kernel: Differentiable, given: Mapping[str, Any], sizes: Any, threads: Any, run: Any = None) -> list[Part]:
@@ -99,7 +100,7 @@ def _constant(operand: Any, name: str, is_kept: bool) -> Any:
         return operand.copy("K") if is_kept else operand
     if isinstance(operand, Tensor):
         return operand.copy() if is_kept else operand
-    stored = imported(operand, name, None)
+    stored = in_full_precision(imported(operand, name, None))
     return Tensor._of(stored.copy() if is_kept else stored)
 
 

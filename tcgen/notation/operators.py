@@ -169,6 +169,13 @@ _FLOORED_REMAINDER = {
     "f": "const {T} rest = fmod{f}(x, y);\n"
     "return rest == 0 ? copysign{f}(0, y) : (rest < 0) != (y < 0) ? rest + y : rest;",
 }
+_FROM_BFLOAT16 = "const union {{ uint32_t bits; float value; }} wide = {{x << 16}};\nreturn wide.value;"
+_FROM_FLOAT16 = """const uint32_t exponent = x & 0x7c00, is_tiny = -(uint32_t)(exponent == 0);
+union {{ uint32_t bits; float value; }} wide = {{((x & 0x7fff) << 13) + (112u << 23)}}, one = {{is_tiny & 113u << 23}};
+wide.bits += (is_tiny & 1u << 23) + (-(uint32_t)(exponent == 0x7c00) & 112u << 23); /* for inf and NaN */
+wide.value -= one.value; /* a subnormal number was given a leading one */
+wide.bits |= (x & 0x8000) << 16;
+return wide.value;"""
 _ZERO_ON_EITHER_SIDE = ((0, 0), (1, 0))
 
 OPERATORS: dict[str, Operator] = {
@@ -299,6 +306,9 @@ OPERATORS: dict[str, Operator] = {
     ),
     # wins(j, argmax(j, x)): whether j takes the gradient of a max or a min. `adjoints` knows it by name.
     "wins": Operator(np.equal, 2, {"i": "x == y"}, public=False),
+    # A float32 from the bits of a number of half precision.
+    "from_float16": Operator(lambda x: x.astype(np.uint16).view(np.float16), 1, {"u": _FROM_FLOAT16}, public=False),
+    "from_bfloat16": Operator(lambda x: (x << 16).view(np.float32), 1, {"u": _FROM_BFLOAT16}, public=False),
     # Converts its argument to the type of the call. From a float to an integer, one of the next three comes first.
     "cast": Operator(np.asarray, 1, {}, public=False),
     "to_int32": _truncation("int32", -(2**31), 2**31),
