@@ -16,7 +16,9 @@ class Functions:
         self.global_names = list(global_names)
         self._frame, self._prefix = frame, prefix
 
-    def outlined(self, name: str, body: Sequence[Statement], returns: str = "void", comment: str = "") -> Call:
+    def outlined(
+        self, name: str, body: Sequence[Statement], returns: str = "void", comment: str = "", stays_apart: bool = False
+    ) -> Call:
         """Makes a function of `body`, and gives a call of it."""
         frame, plan = self._frame, self._frame.plan
         constants = [Declare(frame.size(dimension), c.integer(size)) for dimension, size in plan.constants.items()]
@@ -27,7 +29,8 @@ class Functions:
         used = [variable for variable in dict.fromkeys(found) if variable not in local]
         ranks = {variable: n for n, variable in enumerate(frame.variables)}
         parameters = tuple(sorted(used, key=lambda v: (v.type != "int", ranks.get(v, len(ranks)))))
-        function = Function(prefixed(self._prefix, name, self.global_names), returns, parameters, body, comment)
+        name = prefixed(self._prefix, name, self.global_names)
+        function = Function(name, returns, parameters, body, comment, stays_apart)
         self.global_names.append(function.name)
         self.made.append(function)
         return Call(function.name, parameters)

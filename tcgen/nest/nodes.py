@@ -169,6 +169,7 @@ class Packing(Enum):
 class Panel:
     value: Expr
     packing: Packing
+    early: tuple[Access, ...]  # whose next elements the tiles ask for
     outer: tuple[Loop, ...] = ()  # that pack it: one group of indices around the other
     inner: tuple[Loop, ...] = ()
 
