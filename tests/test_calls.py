@@ -93,7 +93,7 @@ def test_another_format_than_the_declared_one_is_converted_with_a_warning():
     assert caught[0].filename == __file__
 
 
-@pytest.mark.parametrize("untidy", [lambda matrix: matrix[:, ::-1], sp.coo_array.transpose, sp.bsr_array])
+@pytest.mark.parametrize("untidy", [lambda matrix: matrix[:, ::-1], sp.coo_array.transpose, sp.lil_array])
 def test_a_large_operand_that_is_tidied_at_each_call_draws_a_warning(untidy, recwarn):
     kernel, matrix = tcgen.compile(SPMV), sp.coo_array(np.ones((300, 300)))
     matrix = untidy(matrix if untidy is sp.coo_array.transpose else matrix.tocsr())

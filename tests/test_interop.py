@@ -346,7 +346,7 @@ class TestPyTorch:
         [
             (lambda: torch.empty(2, dtype=torch.float8_e5m2), "float8"),
             (lambda: torch.ones(2, device="meta"), "device"),
-            (lambda: torch.ones(2, 2).to_sparse_bsr((1, 1)), "to_sparse_coo"),
+            (lambda: torch.ones(2, 2, 2).to_sparse_bsr((1, 1)), "to_sparse_coo"),
             (lambda: torch.sparse_csr_tensor([0, 1], [9], [1.0], (1, 3), check_invariants=False), "coordinate 9"),
         ],
     )

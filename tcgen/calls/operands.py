@@ -16,8 +16,8 @@ from tcgen.notation.specialize import Traits
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.storage.assemble import from_coordinates
 from tcgen.storage.dtypes import Array, DType, fill_value_of, same_number
-from tcgen.storage.expand import to_coordinates
-from tcgen.storage.format import Format, is_dense
+from tcgen.storage.expand import to_entries
+from tcgen.storage.format import Format, for_order, is_dense
 from tcgen.storage.stored import Stored
 
 
@@ -51,8 +51,8 @@ def imported(value: Any, name: str, dtype: DType | None) -> Stored:
     stored = arrays_of(value, name, dtype)
     if stored.is_sparse and stored.is_large and not stored.pattern.is_borrowed:
         message = (
-            f"{name} is sorted or converted at each call, since it is not CSR, CSC or COO with its entries in order "
-            f"and without repeats; do that once, with tcgen.asarray({name})"
+            f"{name} is sorted or converted at each call, since it is not CSR, CSC, COO, BSR or DIA with its "
+            f"entries in order and without repeats; do that once, with tcgen.asarray({name})"
         )
         warn(message, PerformanceWarning)
     return stored
@@ -64,7 +64,8 @@ def as_vector(line: Stored, name: str) -> Stored:
     shape = (line.shape[mode],)
     if not line.is_sparse:
         return Stored.dense(shape, Format("d"), line.values, line.fill_value)
-    return from_coordinates([to_coordinates(line)[mode]], line.values, shape, Format("s"), line.fill_value, name)
+    coords, values = to_entries(line)
+    return from_coordinates([coords[mode]], values, shape, Format("s"), line.fill_value, name)
 
 
 def conformed(value: Any, symbol: Symbol, declared: Traits) -> Stored:
@@ -85,7 +86,7 @@ def conformed(value: Any, symbol: Symbol, declared: Traits) -> Stored:
             )
         fill_value = fill_value_of(stored.fill_value, declared.dtype, name)
         stored = replace(stored, values=stored.values.astype(declared.dtype), fill_value=fill_value)
-    format = declared.format or stored.format
+    format = for_order(declared.format, len(stored.shape), name, [stored.format]) if declared.format else stored.format
     fill = stored.fill_value
     if declared.fill is not None and not (is_dense(format) and not stored.is_sparse):
         fill = fill_value_of(declared.fill, stored.values.dtype, name)

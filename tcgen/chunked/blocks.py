@@ -12,10 +12,10 @@ from tcgen.data.tensor import Tensor, asarray
 from tcgen.errors import ShapeError
 from tcgen.notation.nodes import Symbol
 from tcgen.notation.specialize import Traits
-from tcgen.storage.assemble import from_coordinates
+from tcgen.storage.assemble import from_coordinates, without_map
 from tcgen.storage.dtypes import Array, DType, Number
-from tcgen.storage.expand import to_coordinates
-from tcgen.storage.format import Format, is_dense, modes_of
+from tcgen.storage.expand import to_entries
+from tcgen.storage.format import Format, is_dense, modes_of, unmapped
 from tcgen.storage.layout import filled
 
 Block: TypeAlias = Tensor | Array
@@ -43,12 +43,13 @@ def cut(block: Block, box: Box) -> Block:
         part: Array = np.array(np.asarray(block)[tuple(slice(span.start, span.stop) for span in box)], order="C")
         return part
     stored = asarray(block)._stored
-    coords, inside = to_coordinates(stored), np.ones(len(stored.values), bool)
+    coords, values = to_entries(stored)
+    inside = np.ones(len(values), bool)
     for key, span, size in zip(coords, box, stored.shape):
         if len(span) < size:
             inside &= (key >= span.start) & (key < span.stop)
     coords = [key[inside].astype(np.int64) - span.start for key, span in zip(coords, box)]
-    return _assembled(coords, stored.values[inside], tuple(map(len, box)), stored.format, stored.fill_value)
+    return _assembled(coords, values[inside], tuple(map(len, box)), stored.format, stored.fill_value)
 
 
 def joined(shape: Shape, corners: Sequence[Shape], *pieces: Block) -> Block:
@@ -61,7 +62,7 @@ def joined(shape: Shape, corners: Sequence[Shape], *pieces: Block) -> Block:
             whole[tuple(slice(at, at + size) for at, size in zip(corner, tensor.shape))] = tensor.to_numpy()
         return whole
     coords = np.hstack([tensor.to_coo()[0] + np.array(corner)[:, None] for corner, tensor in zip(corners, tensors)])
-    values = np.concatenate([tensor.values for tensor in tensors])
+    values = np.concatenate([to_entries(tensor._stored)[1] for tensor in tensors])
     return _assembled(list(coords), values, shape, first.format, first.fill_value)
 
 
@@ -78,7 +79,7 @@ def exported(block: Block) -> Any:
         return block.to_numpy() if isinstance(block, Tensor) else block
     import sparse  # slow to import, and dense work has no need of it
 
-    tensor = asarray(block)
+    tensor = Tensor._of(without_map(asarray(block)._stored))
     fill, is_sorted = tensor.dtype.type(tensor.fill_value), modes_of(tensor.format) == tuple(range(tensor.ndim))
     return sparse.COO(*tensor.to_coo(), tensor.shape, has_duplicates=False, sorted=is_sorted, fill_value=fill)
 
@@ -88,5 +89,5 @@ def _is_sparse(block: Block) -> bool:
 
 
 def _assembled(coords: Sequence[Array], values: Array, shape: Shape, format: Format, fill: Number) -> Tensor:
-    any_widths = Format(str(format))
+    any_widths = Format(str(unmapped(format)))  # a piece need not start on a block or on the diagonal
     return Tensor._of(from_coordinates(coords, values, shape, any_widths, fill, "a block", borrow=True))

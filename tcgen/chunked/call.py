@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import accumulate
 from typing import Any
 
@@ -26,10 +27,14 @@ from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits, specialize
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.traits import traits_of
+from tcgen.storage.assemble import without_map
+from tcgen.storage.format import for_order, unmapped, without_symmetry
 from tcgen.threads import checked_threads
 
 
 def lazy_call(recipe: Recipe, given: Mapping[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
+    # Only a chunk on the diagonal could hold one triangle, and a result is given whole.
+    recipe = replace(recipe, formats={name: without_symmetry(format) for name, format in recipe.formats.items()})
     program = recipe.program
     if recurrences := recurrences_of(program):
         name = recurrences[0][0].tensor.written_name
@@ -66,7 +71,8 @@ def _examined(value: Any, symbol: Symbol, declared: Traits) -> tuple[Any, Traits
     if getattr(value, "requires_grad", False):
         raise ArgumentError(f"autograd cannot follow {symbol.name} into a Dask array; detach it, and use kernel.vjp")
     if not isinstance(value, da.Array):
-        stored = conformed(value, symbol, declared)
+        is_mapped = isinstance(value, Tensor) and value.format != unmapped(value.format)
+        stored = without_map(conformed(value, symbol, declared._replace(format=None) if is_mapped else declared))
         is_weak = type(value) in WEAK_TYPES and declared.dtype is None
         return value if is_weak else Tensor._of(stored), traits_of(stored)._replace(weak=is_weak)
     if any(map(math.isnan, value.shape)):
@@ -78,7 +84,11 @@ def _examined(value: Any, symbol: Symbol, declared: Traits) -> tuple[Any, Traits
         raise ShapeError(f"{symbol.name} has {len(symbol.shape)} subscripts, but its shape is {value.shape}")
     meta = conformed(value._meta, symbol, declared._replace(format=None))
     fill = meta.fill_value if meta.is_sparse else declared.fill
-    return value, Traits(declared.format or meta.format, meta.values.dtype, fill)
+    return value, Traits(
+        unmapped(for_order(declared.format or meta.format, value.ndim, symbol.name, [meta.format])),
+        meta.values.dtype,
+        fill,
+    )
 
 
 def _contents(operand: Any) -> Any:

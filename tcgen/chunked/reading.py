@@ -27,7 +27,7 @@ from tcgen.files.symmetry import require_no_pair_twice
 from tcgen.notation.nodes import Symbol
 from tcgen.storage.assemble import from_coordinates
 from tcgen.storage.dtypes import Array, DType, Number, fill_value_of
-from tcgen.storage.format import Format, for_order, is_dense
+from tcgen.storage.format import Format, for_order, is_dense, without_symmetry
 
 MOST_CHUNKS = 1 << 20
 _BATCH = 1 << 19  # entries in memory at a time
@@ -146,4 +146,6 @@ def _chunk(source: Path | None, record: DType, box: Box, format: Format, fill_va
         ) from None
     coords = [key - span.start for key, span in zip(entries["coords"].T, box)]
     values, shape = entries["value"].copy(), tuple(map(len, box))
-    return Tensor._of(from_coordinates(coords, values, shape, format, fill_value, "a chunk", borrow=True))
+    return Tensor._of(
+        from_coordinates(coords, values, shape, without_symmetry(format), fill_value, "a chunk", borrow=True)
+    )

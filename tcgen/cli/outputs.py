@@ -7,7 +7,7 @@ from tcgen.data.tensor import asarray
 from tcgen.files.paths import File
 from tcgen.files.writing import write_stored
 from tcgen.storage.blocks import blocks
-from tcgen.storage.expand import to_coordinates, to_dense
+from tcgen.storage.expand import to_dense, to_entries
 from tcgen.storage.stored import Stored
 
 
@@ -26,8 +26,8 @@ def show(stored: Stored, name: str, is_alone: bool) -> None:
         click.echo(f"# shape: {' '.join(map(str, stored.shape))}")
     elif not is_alone:
         click.echo(f"# {name}")
-    coords = to_coordinates(stored)
-    values = stored.values.view(np.uint8) if stored.values.dtype == bool else stored.values
+    coords, values = to_entries(stored)
+    values = values.view(np.uint8) if values.dtype == bool else values
     for block in blocks(len(values)):
         columns = [*((key[block].astype(np.int64) + 1).tolist() for key in coords), values[block].tolist()]
         click.echo("\n".join(" ".join(map(repr, row)) for row in zip(*columns)))

@@ -8,7 +8,7 @@ import numpy as np
 
 from tcgen.errors import ArgumentError, ShapeError
 from tcgen.storage.dtypes import INT32, INT64, Array, DType, Number
-from tcgen.storage.format import Format, arranged, for_order, is_dense, letters_of, modes_of
+from tcgen.storage.format import Format, arranged, for_order, is_dense, is_mapped, letters_of, modes_of
 from tcgen.storage.halves import FLOAT16, is_half
 from tcgen.storage.layout import index_type, plain, shape_of, zero_of
 from tcgen.storage.pattern import Pattern
@@ -76,6 +76,10 @@ def from_listed(
 
 @lru_cache(maxsize=256)
 def with_dense_levels(format: Format, count: int) -> Format:
+    if is_mapped(format) and count:
+        raise ShapeError(f"a tensor in the format {format} takes one value for each place, and no further mode")
+    if not count:
+        return format
     modes = modes_of(format)
     more = range(len(modes), len(modes) + count)
     return arranged(letters_of(format) + "d" * count, (*modes, *more), format.positions, format.coordinates)
@@ -111,6 +115,8 @@ def extended(stored: Stored, features: tuple[int, ...]) -> Stored:
 
 def without_features(stored: Stored) -> tuple[Stored, tuple[int, ...]]:
     """The reverse of `extended`, for a sparse tensor: the sizes of the last modes, where dense levels store them."""
+    if is_mapped(stored.format):
+        return stored, ()
     letters, modes, pattern = letters_of(stored.format), modes_of(stored.format), stored.pattern
     depth = len(letters)
     while letters[depth - 1] == "d" and modes[depth - 1] == depth - 1 and stored.shape[depth - 1]:
@@ -123,7 +129,7 @@ def without_features(stored: Stored) -> tuple[Stored, tuple[int, ...]]:
 
 def is_compressed(stored: Stored) -> bool:
     """Whether the arrays are those of CSR or CSC."""
-    return letters_of(stored.format) in ("ds", "du")
+    return letters_of(stored.format) in ("ds", "du") and not is_mapped(stored.format)
 
 
 def with_common_index_type(pattern: Pattern) -> Pattern:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tcgen.storage.blocks import blocks
 from tcgen.storage.dtypes import Array
-from tcgen.storage.expand import to_coordinates
+from tcgen.storage.expand import to_entries
 from tcgen.storage.stored import Stored
 
 _MARKS = " .:*#"
@@ -16,7 +16,7 @@ def pattern_grid(stored: Stored, cells: int) -> Array:
     """At most `cells` by `cells` shades, from 0 where nothing is stored to 4 in the fullest cells of the matrix."""
     step = max(1, -(-max(stored.shape) // cells))  # one step for both modes keeps the proportions
     height, width = (-(-size // step) for size in stored.shape)
-    rows, columns = to_coordinates(stored)
+    (rows, columns), _ = to_entries(stored)
     counts = np.zeros(height * width, np.int64)
     for block in blocks(len(rows)):
         cell = rows[block].astype(np.int64) // step * width + columns[block].astype(np.int64) // step

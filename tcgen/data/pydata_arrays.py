@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tcgen.data.layouts import from_compressed, from_listed, is_compressed, to_compressed
+from tcgen.storage.assemble import without_map
 from tcgen.storage.dtypes import DType, fill_value_of, value_type
 from tcgen.storage.expand import to_coordinate_matrix, to_coordinates
 from tcgen.storage.format import modes_of
@@ -38,6 +39,7 @@ def from_pydata(x: Any, owner: str, widened: DType | None) -> Stored:
 def to_pydata(stored: Stored) -> Any:
     import sparse
 
+    stored = without_map(stored)
     modes, fill_value = modes_of(stored.format), stored.values.dtype.type(stored.fill_value)
     if is_compressed(stored):
         return sparse.GCXS(to_compressed(stored), stored.shape, compressed_axes=modes[:1], fill_value=fill_value)

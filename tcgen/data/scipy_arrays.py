@@ -4,20 +4,24 @@ from dataclasses import replace
 from typing import Any
 
 from tcgen.data.layouts import from_compressed, from_listed, is_compressed, require_zero_fill, to_compressed
+from tcgen.data.structured import from_blocks, from_diagonals, has_diagonals, has_whole_blocks, to_blocks, to_diagonals
 from tcgen.errors import ShapeError
+from tcgen.storage.assemble import without_map
 from tcgen.storage.dtypes import DType, value_type
 from tcgen.storage.expand import to_coordinates
-from tcgen.storage.format import modes_of
+from tcgen.storage.format import block_of, modes_of
 from tcgen.storage.layout import index_type
 from tcgen.storage.stored import Stored
-from tcgen.storage.validate import coordinates_of, positions_of
+from tcgen.storage.validate import positions_of
 
 
 def from_scipy(x: Any, owner: str, widened: DType | None) -> Stored:
+    if x.format == "bsr":
+        return from_blocks(x.shape, (x.indptr, x.indices, x.data), owner, widened)
+    if x.format == "dia":
+        return from_diagonals(x.shape, x.offsets, x.data, owner, widened)
     if x.format not in ("csr", "csc", "coo"):
         value_type(x.dtype, owner)
-        if x.format == "bsr":
-            _check_blocks(x, owner)
         stored = from_scipy(x.tocoo() if x.format == "dok" else x.tocsr(), owner, widened)
         return replace(stored, pattern=replace(stored.pattern, is_borrowed=False))  # nobody else has that matrix
     if x.format == "coo":
@@ -34,17 +38,13 @@ def to_scipy(stored: Stored) -> Any:
     require_zero_fill(stored, "SciPy")
     if not stored.shape:
         raise ShapeError("SciPy has no sparse scalars; use to_numpy()")
+    if has_whole_blocks(stored):
+        return scipy.sparse.bsr_array(to_blocks(stored), shape=stored.shape, blocksize=block_of(stored.format))
+    if has_diagonals(stored):
+        return scipy.sparse.dia_array(to_diagonals(stored), shape=stored.shape)
+    stored = without_map(stored)
     if is_compressed(stored):
         kind = scipy.sparse.csc_array if modes_of(stored.format)[0] else scipy.sparse.csr_array
         return kind(to_compressed(stored), shape=stored.shape)
     coords = tuple(key.astype(index_type(max(stored.shape))) for key in to_coordinates(stored))
     return scipy.sparse.coo_array((stored.values.copy(), coords), shape=stored.shape)
-
-
-def _check_blocks(x: Any, owner: str) -> None:
-    """SciPy's own conversion trusts the indices."""
-    rows, columns = (size // block for size, block in zip(x.shape, x.blocksize))
-    count = int(positions_of(x.indptr, rows, owner)[-1])
-    if count > len(x.data):
-        raise ShapeError(f"{owner} has {len(x.data)} blocks, where its positions (indptr) call for {count}")
-    coordinates_of([x.indices[:count]], count, (columns,), f"the blocks of {owner}")

@@ -18,16 +18,18 @@ from tcgen.data.pickling import from_state, state_of
 from tcgen.data.picture import pattern_svg
 from tcgen.data.pydata_arrays import to_pydata
 from tcgen.data.scipy_arrays import to_scipy
+from tcgen.data.structured import has_diagonals, has_whole_blocks
 from tcgen.data.torch_tensors import has_derivative, is_torch, to_torch
 from tcgen.data.views import View, following
 from tcgen.errors import ArgumentError, FormatError, PerformanceWarning, quoted, warn
 from tcgen.runtime.convert import converted
 from tcgen.storage.assemble import from_coordinates, from_dense
 from tcgen.storage.dtypes import Array, DType, Number, fill_value_of, same_number, value_type
-from tcgen.storage.expand import to_coordinate_matrix, to_dense
-from tcgen.storage.format import Format, for_order, is_dense, modes_of
+from tcgen.storage.expand import entry_count, to_dense, to_entries
+from tcgen.storage.format import Format, for_order, is_dense, is_mapped, modes_of
 from tcgen.storage.layout import plain, read_only, shape_of
 from tcgen.storage.stored import Stored
+from tcgen.storage.triangles import check_fill, check_square
 from tcgen.storage.validate import coordinates_of, numbers_of, values_of
 
 _OWNER = "the tensor"
@@ -105,7 +107,8 @@ class Tensor(ArrayMethods):
 
     def _exported(self, export: Callable[[Stored], Any]) -> Any:
         stored = self._stored
-        return self._shared().exported(stored, export) if is_compressed(stored) else export(stored)
+        is_shared = is_compressed(stored) or has_whole_blocks(stored) or has_diagonals(stored)
+        return self._shared().exported(stored, export) if is_shared else export(stored)
 
     @classmethod
     def from_numpy(cls, array: Any, format: Format | str, fill_value: Number = 0) -> Tensor:
@@ -145,8 +148,8 @@ class Tensor(ArrayMethods):
 
     @property
     def nnz(self) -> int:
-        """The number of stored entries, whatever their values."""
-        return len(self._model.values)
+        """The number of stored entries, whatever their values. Places beyond the shape or the triangle are none."""
+        return entry_count(self._model)
 
     @property
     def values(self) -> Array:
@@ -169,8 +172,9 @@ class Tensor(ArrayMethods):
         return self._indices(level, "coordinates")
 
     def _indices(self, level: int, role: str) -> Array:
-        if not isinstance(level, int | np.integer) or not -self.ndim <= level < self.ndim:
-            raise ArgumentError(f"the tensor has {self.ndim} levels, counted from 0, and no level {quoted(level)}")
+        levels = len(self._model.pattern.sizes)
+        if not isinstance(level, int | np.integer) or not -levels <= level < levels:
+            raise ArgumentError(f"the tensor has {levels} levels, counted from 0, and no level {quoted(level)}")
         array: Array | None = getattr(self._stored.pattern, role)[level]
         if array is None:
             raise FormatError(f"level {level} of the format {self.format} has no {role}")
@@ -213,7 +217,8 @@ class Tensor(ArrayMethods):
 
     def asformat(self, format: Format | str) -> Tensor:
         """The tensor in another format, or itself if it has that format already."""
-        format = for_order(format, self.ndim, _OWNER)
+        format = for_order(format, self.ndim, _OWNER, like=[self.format])
+        check_square(self.shape, format, _OWNER)
         return self if format == self.format else self._converted(format, self.fill_value, prune=False)
 
     def prune(self) -> Tensor:
@@ -233,20 +238,21 @@ class Tensor(ArrayMethods):
 
     def to_coo(self) -> tuple[Array, Array]:
         """Copies of the stored entries in storage order: int64 coordinates with a row for each mode, and values."""
-        return to_coordinate_matrix(self._stored), self._stored.values.copy()
+        coords, values = to_entries(self._stored)
+        return np.array(coords, np.int64).reshape(self.ndim, len(values)), values.copy()
 
     def to_scipy(self) -> Any:
-        """A `csr_array` or `csc_array` on the same memory for those formats, and a new `coo_array` for any other."""
+        """SciPy's array: on the same memory for CSR, CSC, DIA and BSR with whole blocks, and new for any other."""
         return self._exported(to_scipy)
 
     def to_sparse(self) -> Any:
         """A pydata/sparse array: `GCXS` on the same memory for CSR and CSC, and a new `COO` for any other format."""
-        return self._exported(to_pydata)
+        return to_pydata(self._stored) if is_mapped(self.format) else self._exported(to_pydata)
 
     def to_torch(self) -> Any:
-        """A PyTorch tensor: on the same memory for dense formats, CSR and CSC, and a new COO tensor for any other."""
+        """A PyTorch tensor: on the same memory for dense formats, CSR, CSC and BSR, and new for any other."""
         stored = self._stored
-        if stored.is_sparse and is_compressed(without_features(stored)[0]):
+        if has_whole_blocks(stored) or (stored.is_sparse and is_compressed(without_features(stored)[0])):
             return self._shared().exported(stored, to_torch)
         return to_torch(stored)
 
@@ -298,8 +304,10 @@ def asarray(x: Any, format: Format | str | None = None, fill_value: Number | Non
         x = Trained.of(x, owner)
     tensor: Tensor = x if isinstance(x, Tensor) else Tensor._of(stored_of(x, owner))
     stored = tensor._model
-    format = stored.format if format is None else for_order(format, len(stored.shape), owner)
+    format = stored.format if format is None else for_order(format, len(stored.shape), owner, [stored.format])
     fill_value = stored.fill_value if fill_value is None else fill_value_of(fill_value, tensor.dtype, owner)
+    check_square(stored.shape, format, owner)
+    check_fill(fill_value, format, owner)
     is_ours = isinstance(x, Tensor)
     if is_ours and format == stored.format and same_number(fill_value, stored.fill_value):
         return tensor

@@ -13,8 +13,10 @@ from tcgen.data.layouts import (
     to_compressed,
     without_features,
 )
+from tcgen.data.structured import from_blocks, has_whole_blocks, to_blocks
 from tcgen.errors import ArgumentError
 from tcgen.storage import halves
+from tcgen.storage.assemble import without_map
 from tcgen.storage.dtypes import Array, DType, value_type
 from tcgen.storage.expand import to_coordinate_matrix, to_dense
 from tcgen.storage.format import is_dense, modes_of
@@ -59,9 +61,13 @@ def from_torch(x: Any, owner: str, widened: DType | None) -> Stored:
         values = _numpy(x.values())
         arrays = _numpy(indptr), _numpy(indices), values.reshape(math.prod(values.shape))
         return from_compressed(x.shape, major, arrays, owner, widened)
+    if layout in ("sparse_bsr", "sparse_bsc") and x.ndim == 2:
+        by_columns = layout == "sparse_bsc"
+        indptr, indices = (x.ccol_indices(), x.row_indices()) if by_columns else (x.crow_indices(), x.col_indices())
+        return from_blocks(x.shape, (_numpy(indptr), _numpy(indices), _numpy(x.values())), owner, widened, by_columns)
     raise ArgumentError(
         f"{owner} has the layout {layout} and order {x.ndim}; from PyTorch, tcgen takes strided and COO tensors, "
-        "and CSR and CSC ones that are not batched. Pass its .to_sparse_coo()"
+        "CSR and CSC ones that are not batched, and BSR and BSC matrices. Pass its .to_sparse_coo()"
     )
 
 
@@ -79,6 +85,10 @@ def to_torch(stored: Stored) -> Any:
         return torch.from_numpy(array if array.flags.writeable else array.copy())  # PyTorch has no read-only tensors
 
     require_zero_fill(stored, "PyTorch")
+    if has_whole_blocks(stored):
+        data, indices, indptr = map(tensor, to_blocks(stored))
+        return torch.sparse_bsr_tensor(indptr, indices, data, stored.shape, check_invariants=False)
+    stored = without_map(stored)
     if is_dense(stored.format):
         return tensor(to_dense(stored, "the tensor"))
     outer, features = without_features(stored)

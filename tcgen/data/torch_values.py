@@ -43,7 +43,10 @@ class _Sparse(torch.autograd.Function):
         tensor: torch.Tensor = to_torch(replace(model, values=values_of_torch(values, "the tensor")))
         if layout in (None, tensor.layout):
             return tensor
-        return tensor.to_dense() if layout == torch.strided else tensor.to_sparse(layout=layout)
+        if layout == torch.strided:
+            return tensor.to_dense()
+        block = model.pattern.sizes[2:] if layout in (torch.sparse_bsr, torch.sparse_bsc) else None
+        return tensor.to_sparse().to_sparse(layout=layout, blocksize=block)
 
     @staticmethod
     def setup_context(context: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:

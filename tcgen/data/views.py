@@ -13,7 +13,7 @@ from typing import Any
 from tcgen.data.foreign import stored_of
 from tcgen.data.layouts import with_common_index_type
 from tcgen.storage.dtypes import fill_value_of
-from tcgen.storage.format import Format, modes_of
+from tcgen.storage.format import Format, mode_order
 from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored
 
@@ -36,14 +36,14 @@ class View:
 
     def _watch(self, theirs: Pattern, matrices: list[Any]) -> None:
         self.theirs = theirs
-        self._matrices = [(m, vars(m), vars(m).get("indices"), vars(m).get("_shape")) for m in matrices]
+        self._matrices = [(m, vars(m), _indices_in(vars(m)), vars(m).get("_shape")) for m in matrices]
         ends = [array[-_WATCHED:].data for array in theirs.arrays]
         self._ends = [(bytearray(end), end) for end in ends]  # a bytearray compares with any buffer, by memcmp
 
     def latest(self) -> Stored:
         """The arrays as they are now. They are the same object as before unless the pattern was edited."""
         for matrix, attributes, indices, shape in self._matrices:
-            if attributes.get("indices") is not indices or attributes.get("_shape") is not shape:  # SciPy's edits
+            if _indices_in(attributes) is not indices or attributes.get("_shape") is not shape:  # SciPy's edits
                 return self._read_again(matrix)
         for seen, end in self._ends:
             if seen != end:  # written to directly, or through another matrix on the same arrays
@@ -55,7 +55,7 @@ class View:
         return self._stored
 
     def exported(self, stored: Stored, export: Callable[[Stored], Any]) -> Any:
-        """Another library's matrix on the values of `stored`, which is the latest CSR or CSC matrix of this view.
+        """Another library's matrix on the values of `stored`, which is the latest matrix of this view.
 
         All matrices on these values must have the same index arrays, or an edit to one would scramble the others.
         """
@@ -69,10 +69,14 @@ class View:
         return matrix
 
 
+def _indices_in(attributes: dict[str, Any]) -> Any:
+    return attributes.get("indices", attributes.get("offsets"))
+
+
 def following(latest: Stored, before: Stored) -> Stored:
     """The arrays of `latest`, under the modes and the fill value of `before`."""
-    sizes = dict(zip(modes_of(before.format), latest.pattern.sizes))
-    shape = tuple(sizes[mode] for mode in range(len(sizes)))
+    theirs = dict(zip(mode_order(before.format), mode_order(latest.format)))
+    shape = tuple(latest.shape[theirs[mode]] for mode in range(len(theirs)))
     fill_value = fill_value_of(before.fill_value, latest.values.dtype, "the tensor")
     stored = Stored(shape, before.format, latest.pattern, latest.values, fill_value)
     return stored if stored.lies_in(before.format) else replace(stored, format=Format(str(before.format)))

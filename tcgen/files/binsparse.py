@@ -17,9 +17,10 @@ from tcgen.files.paths import File
 from tcgen.files.places import Places
 from tcgen.files.symmetry import Symmetry
 from tcgen.files.whole import array_contents, cast, stored_contents
+from tcgen.storage.assemble import without_map
 from tcgen.storage.dtypes import VALUE_TYPES, Array, fill_value_of
 from tcgen.storage.expand import to_dense
-from tcgen.storage.format import MAX_ORDER, Format, arranged, for_order, modes_of
+from tcgen.storage.format import MAX_ORDER, Format, arranged, for_order, is_dense, modes_of, unmapped
 from tcgen.storage.layout import runs_of, shape_of
 from tcgen.storage.stored import Stored
 from tcgen.storage.validate import from_arrays
@@ -80,12 +81,12 @@ def read(source: Source) -> Contents:
             raise file.error(None, f"the version is {quoted(description['version'])}; tcgen reads Binsparse 0.1")
         shape = shape_of(description["shape"], file.path)
         format = for_order(_format(file, description, document.get("tcgen")), len(shape), file.path)
-        stored = _stored(source, description, _Arrays(file, group, description["data_types"]), shape, format)
+        stored = _stored(source, description, _Arrays(file, group, description["data_types"]), shape, unmapped(format))
     structure = description.get("structure") or "general"
     symmetry = _SYMMETRIES.get(re.sub("_(lower|upper)$", "", structure))
     if symmetry is None:
         raise file.error(None, f"{quoted(structure)} is no structure of Binsparse")
-    if stored.is_sparse or symmetry != "general":
+    if not is_dense(format) or symmetry != "general":
         return stored_contents(source, stored, symmetry, format)
     contents = array_contents(source, to_dense(stored, file.path))
     contents.header.format, contents.header.fill_value = format, stored.fill_value
@@ -93,6 +94,7 @@ def read(source: Source) -> Contents:
 
 
 def write(target: Target, stored: Stored) -> None:
+    own, stored = stored.format, without_map(stored)
     format, arrays = stored.format, {"values": stored.values}
     for level, (positions, coordinates) in enumerate(zip(stored.positions, stored.coordinates)):
         if positions is not None and level:
@@ -109,8 +111,8 @@ def write(target: Target, stored: Stored) -> None:
     with open_hdf5(target.file, target.stream, "w") as root:
         for name, array in arrays.items():
             description["data_types"][name], root[name] = _encoded(array)
-        widths = [None if dtype is None else dtype.name for dtype in (format.positions, format.coordinates)]
-        text = json.dumps({"binsparse": description, "tcgen": [str(format), *widths]}, indent=2)
+        widths = [None if dtype is None else dtype.name for dtype in (own.positions, own.coordinates)]
+        text = json.dumps({"binsparse": description, "tcgen": [str(own), *widths]}, indent=2)
         root.attrs["binsparse"] = np.bytes_(text)  # of fixed length, as in the specification's examples
 
 
@@ -122,8 +124,8 @@ def _encoded(array: Array) -> tuple[str, Array]:
 
 def _custom(format: Format) -> Json:
     level: Json = {"level_desc": "element"}
-    for is_dense, run in reversed(runs_of(format)):
-        level = {"level_desc": "dense" if is_dense else "sparse", "rank": len(run), "level": level}
+    for is_full, run in reversed(runs_of(format)):
+        level = {"level_desc": "dense" if is_full else "sparse", "rank": len(run), "level": level}
     modes = list(modes_of(format))
     return {"level": level} if modes == sorted(modes) else {"level": level, "transpose": modes}
 
@@ -148,15 +150,15 @@ def _format(file: File, description: Json, own: list[str | None] | None) -> Form
             raise file.error(None, f"transpose is {quoted(modes)}, which is no order of {len(letters)} modes")
         format = arranged(letters, modes)
     finer = Format(str(own[0]), *own[1:]) if own else format
-    return finer if _custom(finer) == _custom(format) else format
+    return finer if _custom(unmapped(finer)) == _custom(format) else format
 
 
 def _stored(source: Source, description: Json, arrays: _Arrays, shape: tuple[int, ...], format: Format) -> Stored:
     positions: list[Array | None] = [None] * len(shape)
     coordinates: list[Array | None] = [None] * len(shape)
     file, count, indexed = source.file, 1, 0
-    for is_dense, run in runs_of(format):
-        if is_dense:
+    for is_full, run in runs_of(format):
+        if is_full:
             count *= shape[modes_of(format)[run.start]]
             continue
         coordinates[run.start : run.stop] = keys = [arrays.indices(f"indices_{level}") for level in run]

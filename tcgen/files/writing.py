@@ -8,6 +8,7 @@ from tcgen.files.contents import Target
 from tcgen.files.kinds import KINDS, file_at, kinds_text
 from tcgen.files.paths import File, PathLike, written
 from tcgen.files.progress import progress_bar
+from tcgen.storage.assemble import without_map
 from tcgen.storage.stored import Stored
 
 
@@ -30,5 +31,6 @@ def write_stored(file: File, stored: Stored, *, progress: bool = False) -> None:
     """Text gets the stored entries, whatever the fill value."""
     write_kind = KINDS[file.kind].write
     assert write_kind is not None
+    stored = stored if file.kind == "binsparse" else without_map(stored)  # only that kind can name a map
     with written(file) as stream, progress_bar(progress and file.is_text, file.path, len(stored.values)) as advance:
         write_kind(Target(file, stream, advance), stored)

@@ -101,7 +101,8 @@ class Difference(Axis):
         return f"mode {self.mode} - mode {self.other} + shape[{self.other}] - 1"
 
     def size_in_words(self, shape: Sequence[str]) -> str:
-        return f"({shape[self.mode]} + {shape[self.other]} - 1)"
+        both = f"{shape[self.mode]} + {shape[self.other]}"
+        return f"({both} ? {both} - 1 : 0)"
 
     def permuted(self, modes: Sequence[int]) -> Axis:
         return Difference(modes[self.mode], modes[self.other])

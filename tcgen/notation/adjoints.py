@@ -21,7 +21,7 @@ from tcgen.notation.nodes import (
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import fill_of, has_fill
 from tcgen.storage.dtypes import BOOL
-from tcgen.storage.format import Format, is_dense
+from tcgen.storage.format import Format, is_dense, symmetry_of
 
 
 def check_operands(program: Program, operands: Mapping[str, Symbol]) -> None:
@@ -40,6 +40,16 @@ def with_real_seeds(value: Expr, program: Program, operands: Mapping[str, Symbol
     whole_numbers = [name for name, _ in program.seeds if operands[name].dtype.kind != "f"]
     reads = [access for access in value.accesses if access.tensor.name in whole_numbers]
     return replaced(value, {read: Call("multiply", (read, Literal(1.0))) for read in reads}) if reads else value
+
+
+def with_triangular_seeds(value: Expr, program: Program, operands: Mapping[str, Symbol]) -> Expr:
+    """A gradient in a symmetric format is by the stored values, and so counts once, in the upper triangle."""
+    triangles = [name for name, _ in program.seeds if symmetry_of(operands[name].format)]
+    reads = [access for access in value.accesses if access.tensor.name in triangles]
+    uppers: dict[Expr, Expr] = {
+        read: Call("multiply", (read, Call("less_equal", tuple(map(Coordinate, read.subscripts))))) for read in reads
+    }
+    return replaced(value, uppers) if reads else value
 
 
 def confined(value: Expr, target: Access, model: Symbol, format: Format) -> Expr:

@@ -12,7 +12,7 @@ from tcgen.runtime.launch import Launch
 from tcgen.runtime.traits import traits_of
 from tcgen.runtime.variant import Variants, variants_of
 from tcgen.storage.dtypes import Array
-from tcgen.storage.format import Format
+from tcgen.storage.format import Format, symmetry_of
 from tcgen.storage.stored import Stored
 
 
@@ -28,14 +28,21 @@ def converted(stored: Stored, format: Format, *, prune: bool = False) -> Stored:
 
 
 def values_at(stored: Stored, model: Stored) -> Array:
-    """The values of `stored` at the entries of `model`: its own array, if their patterns are the same."""
+    """The values of `stored` at the entries of `model`: its own array, if their patterns are the same.
+
+    They are a gradient, so an entry of a triangle gets those of both its places.
+    """
     if have_one_pattern(stored, model):
         return stored.values
     zero = Stored.dense((), Format(""), np.zeros(1, stored.values.dtype), 0)
     operands = {"model": replace(model, values=np.empty(len(model.values), bool), fill_value=False)}
     operands |= {"source": stored, "zero": zero}
     traits = {name: traits_of(operand) for name, operand in operands.items()} | {"tensor": Traits(model.format)}
-    launch = Launch(_sampling(len(model.shape)), traits, {name: operand.shape for name, operand in operands.items()})
+    launch = Launch(
+        _sampling(len(model.shape), bool(symmetry_of(model.format))),
+        traits,
+        {name: operand.shape for name, operand in operands.items()},
+    )
     pointers = [pointer for operand in operands.values() for pointer in operand.pointers]
     (result,) = launch.run(list(operands.values()), pointers, launch.threads)
     assert isinstance(result, Stored)
@@ -49,9 +56,10 @@ def have_one_pattern(a: Stored, b: Stored) -> bool:
 
 
 @lru_cache(maxsize=128)
-def _sampling(order: int) -> Variants:
+def _sampling(order: int, is_triangle: bool) -> Variants:
     indices = ",".join(f"i{mode}" for mode in range(order))
-    text = f"tensor({indices}) = stored(model({indices})) * (source({indices}) + zero)"  # a sum that has no gaps
+    value = "source(i0,i1) + (i0 != i1) * source(i1,i0)" if is_triangle else f"source({indices})"
+    text = f"tensor({indices}) = stored(model({indices})) * ({value} + zero)"  # a sum that has no gaps
     return variants_of(read_program(text), Options())
 
 

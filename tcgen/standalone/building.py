@@ -6,7 +6,7 @@ from tcgen.calls.recipe import make_recipe
 from tcgen.compiler import Compiled, Options, compile_program
 from tcgen.notation.nodes import Symbol
 from tcgen.storage.dtypes import INT64, Number
-from tcgen.storage.format import arranged, modes_of
+from tcgen.storage.format import arranged, levels_of
 
 
 def building_text(tensor: Symbol) -> str:
@@ -28,7 +28,7 @@ def building_text(tensor: Symbol) -> str:
 
 def compile_building(tensor: Symbol, name: str) -> Compiled:
     order = len(tensor.shape)
-    listed = arranged("u" + "c" * order, [*modes_of(tensor.format), order], INT64, INT64)
+    listed = arranged("u" + "c" * order, [*(level.mode for level in tensor.levels), order], INT64, INT64)
     recipe = make_recipe(
         building_text(tensor),
         formats={"tensor": tensor.format, "list": listed},
@@ -41,7 +41,7 @@ def compile_building(tensor: Symbol, name: str) -> Compiled:
 
 def _stores_gaps(tensor: Symbol) -> bool:
     """Only dense levels under the sparse ones have places that no entry fills."""
-    return tensor.fill != 0 and tensor.sparse_depth < len(tensor.shape)
+    return tensor.fill != 0 and levels_of(tensor.format)[-1].is_full
 
 
 def _spelled(fill: Number) -> str:

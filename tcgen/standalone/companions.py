@@ -47,10 +47,10 @@ def companions_of(compiled: Compiled) -> Companions:
             found.again = lower(plan, nests_of(plan), interface.refilling(named(interface.name, "again")))
     firsts: dict[tuple[str, str], OperandFunctions] = {}
     for parameter in interface.parameters:
-        tensor = parameter.tensor
+        tensor = parameter.declared
         if parameter.is_written and parameter.struct:
             found.views[parameter] = named(parameter.struct, "view")
-        elif tensor.sparse_depth and all(level.is_full or level.kind.can_walk for level in tensor.levels):
+        elif tensor.sparse_depth and all(level.is_full or level.kind.can_walk for level in parameter.levels):
             check, from_entries, free = (named(parameter.struct, role) for role in ("check", "from_entries", "free"))
             like = firsts.get(kind := (parameter.layout, building_text(tensor)))
             conversion = like.conversion if like else None

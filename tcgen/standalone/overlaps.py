@@ -7,6 +7,7 @@ from tcgen.compiler import Compiled
 from tcgen.lower.interface import Parameter
 from tcgen.notation.nodes import Program, Symbol
 from tcgen.plan.nodes import Plan
+from tcgen.storage.format import is_dense
 
 
 class Overlap(NamedTuple):
@@ -18,10 +19,10 @@ class Overlap(NamedTuple):
 
 
 def overlaps_of(compiled: Compiled) -> Iterator[Overlap]:
-    dense = [p for p in compiled.lowered.interface.parameters if p.struct and not p.tensor.sparse_depth]
+    dense = [p for p in compiled.lowered.interface.parameters if p.struct and is_dense(p.declared.format)]
     for result in (p for p in dense if p.is_written):
         for operand in (p for p in dense if not p.is_written):
-            is_alike = (operand.layout, operand.tensor.shape) == (result.layout, result.tensor.shape)
+            is_alike = (operand.layout, operand.declared.shape) == (result.layout, result.declared.shape)
             if is_alike and _is_read_elementwise(compiled.typed.program, operand.tensor):
                 yield Overlap(result, operand, not _is_read_first(compiled.plan, operand.tensor, result.tensor))
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from tcgen.c.names import identifier
 from tcgen.c.render import Printer, helpers_of, render, render_helper
 from tcgen.compiler import Compiled, exclusively
+from tcgen.levels.axes import Axis, Difference, Quotient, Remainder
 from tcgen.notation.nodes import Dimension
 from tcgen.notation.recurrences import recurrences_of
 from tcgen.plan.requirements import tests_of
@@ -15,6 +16,7 @@ from tcgen.standalone.companions import Companions
 from tcgen.standalone.folder import Files
 from tcgen.standalone.reference import as_written, reference_for
 from tcgen.standalone.trials import trial_to_time, trials_to_test
+from tcgen.storage.format import Format, axes_of, is_mapped, levels_of, symmetry_of
 
 
 def project_files(compiled: Compiled, companions: Companions, sizes: Mapping[Dimension, int]) -> Files:
@@ -57,9 +59,30 @@ def _driver(compiled: Compiled, companions: Companions, sizes: Mapping[Dimension
         timed=trial_to_time(program, plan, sizes),
         is_single=bool(types & {"float32", "complex64"}),
         is_complex=bool(types & {"complex64", "complex128"}),
+        levels_of=levels_of,
+        map_of=_map_of,
         long_double=_long_double,
         identifier=identifier,
     )
+
+
+def _map_of(format: Format) -> dict[str, object] | None:
+    """As the harness describes one."""
+    if not is_mapped(format):
+        return None
+    signs, by = zip(*map(_operation, axes_of(format)))
+    return {"signs": "".join(signs), "by": by, "symmetry": symmetry_of(format) or "whole"}
+
+
+def _operation(axis: Axis) -> tuple[str, int]:
+    match axis:
+        case Quotient(_, block):
+            return "/", block
+        case Remainder(_, block):
+            return "%", block
+        case Difference(_, other):
+            return "-", other
+    return " ", 0
 
 
 def _long_double(number: float) -> str:

@@ -70,7 +70,7 @@ def trial_to_time(program: Program, plan: Plan, given: Mapping[Dimension, int]) 
         return BENCH_ENTRIES_PER_ROW * max((sizes[dimension] for dimension in long), default=0)
 
     def is_small_enough(sizes: Sizes) -> bool:
-        tensors = [*plan.program.operands, *(stage.target.tensor for stage in plan.stages)]
+        tensors, sizes = [*plan.program.operands, *(s.target.tensor for s in plan.stages)], _with_axes(plan, sizes)
         blocks = [math.prod(sizes[t.shape[level.mode]] for level in t.levels if level.is_full) for t in tensors]
         return (
             _kernel_steps(plan, sizes, entries(sizes)) <= BENCH_STEPS
@@ -127,12 +127,17 @@ def _in_bounds(program: Program, sizes: Sizes) -> Sizes | None:
     return None
 
 
+def _with_axes(plan: Plan, sizes: Sizes) -> Sizes:
+    return sizes | {number: axis.size([sizes[mode] for mode in shape]) for number, axis, shape in plan.program.derived}
+
+
 def _elements(tensor: Symbol, sizes: Sizes) -> int:
     return math.prod(sizes[dimension] for dimension in tensor.shape)
 
 
 def _can_be_indexed(plan: Plan, sizes: Sizes, entries: int) -> bool:
     """By the tensors' own index types, and by the one integer with which the driver numbers an element."""
+    sizes = _with_axes(plan, sizes)
 
     def fits(tensor: Symbol) -> bool:
         positions, coordinates = tensor.format.positions, tensor.format.coordinates
@@ -146,7 +151,7 @@ def _can_be_indexed(plan: Plan, sizes: Sizes, entries: int) -> bool:
 
 
 def _usable(plan: Plan, sizes: Sizes, entries: int) -> Sizes:
-    if any(sizes[dimension] != size for dimension, size in plan.constants.items()):
+    if any(sizes[dimension] != size for dimension, size in plan.widths.items()):
         raise ShapeError("no sizes were found for a driver that keep every subscript inside the given widths")
     if not _can_be_indexed(plan, sizes, entries):
         raise ShapeError(f"a driver would need the sizes {list(sizes.values())}, which the index types cannot hold")

@@ -94,7 +94,7 @@ def with_axes(letters: str, axes: Iterable[Axis], positions: Any = None, coordin
     return Format(spelling.spelled(Parts(letters, tuple(axes))), positions, coordinates)
 
 
-def transposed(format: Format, modes: Sequence[int]) -> Format:
+def permuted(format: Format, modes: Sequence[int]) -> Format:
     """Under which the same arrays hold mode n as mode `modes[n]`. It is not for a triangle."""
     return _changed(format, axes=tuple(axis.permuted(modes) for axis in axes_of(format)))
 
@@ -134,6 +134,12 @@ def modes_of(format: Format) -> tuple[int, ...]:
     return tuple([axis.mode for axis in axes_of(format)])
 
 
+def mode_order(format: Format) -> list[int]:
+    """Each mode once, as the levels first name them."""
+    named = ((axis.mode, axis.other if isinstance(axis, Difference) else axis.mode) for axis in axes_of(format))
+    return list(dict.fromkeys(mode for pair in named for mode in pair))
+
+
 def is_dense(format: Format) -> bool:
     """Whether its values are an array of the tensor's shape."""
     letters = letters_of(format)
@@ -158,7 +164,7 @@ def unmapped(format: Format) -> Format:
         return format
     axes, levels = axes_of(format), levels_of(format)
     is_skewed = any(isinstance(axis, Difference) for axis in axes)
-    modes = list(range(spelling.order_of(axes))) if is_skewed else list(dict.fromkeys(modes_of(format)))
+    modes = sorted(mode_order(format)) if is_skewed else mode_order(format)
     if not sparse_depth(levels):
         return arranged("d" * len(modes), modes)
     full = (axis for axis, level in zip(axes, levels) if level.is_full and not isinstance(axis, Remainder))

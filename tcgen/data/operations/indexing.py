@@ -13,7 +13,7 @@ from tcgen.data.operations.lines import Line, access, contraction, indices, line
 from tcgen.errors import IndexingError, quoted
 from tcgen.storage.assemble import from_coordinates
 from tcgen.storage.dtypes import Array, Number
-from tcgen.storage.format import Format, arranged, letters_of, modes_of
+from tcgen.storage.format import Format, arranged, letters_of, modes_of, unmapped
 from tcgen.storage.layout import index_type
 from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored, level_sizes
@@ -28,6 +28,7 @@ _TRUE, _ONE_CHILD, _CSR = np.ones(1, bool), np.array([0, 1], np.int32), Format("
 def indexed(tensor: Tensor, key: Any) -> Any:
     shape = tensor.shape
     subscripts, is_array_first = _subscripts(key, shape)
+    tensor = tensor.asformat(unmapped(tensor.format))  # a part of it would not start on a block or on the diagonal
     real = [subscript for subscript in subscripts if subscript is not None]
     spans = [range(size) if isinstance(one, np.ndarray) else _rising(one) for one, size in zip(real, shape)]
     result = tensor if spans == list(map(range, shape)) and shape else _window(tensor, spans)

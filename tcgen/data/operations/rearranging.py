@@ -13,7 +13,7 @@ from tcgen.data.operations.indexing import one_hot
 from tcgen.data.operations.lines import access, contraction, indices, line, modes_named
 from tcgen.errors import ArgumentError, ShapeError, quoted
 from tcgen.storage.dtypes import Array
-from tcgen.storage.format import Format, arranged, for_order, letters_of, modes_of
+from tcgen.storage.format import Format, for_order, is_mapped, modes_of, permuted, symmetry_of
 from tcgen.storage.layout import MAX_SIZE, index_type, shape_of
 from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored
@@ -28,8 +28,11 @@ def transposed(tensor: Tensor, axes: Any) -> Tensor:
     sources = tuple(reversed(range(len(shape)))) if axes is None else modes_named(axes, len(shape))
     if len(sources) != len(shape):
         raise ShapeError(f"the axes {quoted(axes)} must name each of the tensor's {len(shape)}")
-    modes = map(sources.index, modes_of(format))
-    format = arranged(letters_of(format), modes, format.positions, format.coordinates)
+    if symmetry_of(format):
+        model, values = tensor._parts()
+        is_conjugate = symmetry_of(format) == "hermitian" and tensor.dtype.kind == "c" and sources == (1, 0)
+        return tensor._joined(model, values.conj()) if is_conjugate else tensor._alias()
+    format = permuted(format, [sources.index(mode) for mode in range(len(shape))])
     return tensor._alias(shape=tuple(shape[source] for source in sources), format=format)
 
 
@@ -45,7 +48,7 @@ def reshaped(tensor: Tensor, sizes: Any, order: str) -> Tensor:
     if not tensor._model.is_sparse or not shape:
         model, values = tensor.asformat("dense").copy()._parts()
         return tensor._joined(Stored.dense(shape, for_order("dense", len(shape), "the shape"), model.values, 0), values)
-    is_in_order = modes_of(tensor.format) == tuple(range(tensor.ndim))
+    is_in_order = modes_of(tensor.format) == tuple(range(tensor.ndim)) and not is_mapped(tensor.format)
     ordered = tensor.copy() if is_in_order else tensor.asformat("coo")
     model, values = ordered._parts()
     positions = np.array([0, len(values)], index_type(len(values)))
