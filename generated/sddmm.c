@@ -373,7 +373,7 @@ static void sddmm_compute_C(int part, int parts, int64_t i_size, int64_t k_size,
       }
 
       /* Along k, in strips of one vector. */
-      for (; k + TCGEN_F64_VECTOR_LANES <= k_size; k += TCGEN_F64_VECTOR_LANES) {
+      if (k + TCGEN_F64_VECTOR_LANES <= k_size) {
         sum_k_part0_0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_0 * k_size + k],
             *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_0);
         sum_k_part0_1 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_1 * k_size + k],
@@ -382,6 +382,7 @@ static void sddmm_compute_C(int part, int parts, int64_t i_size, int64_t k_size,
             *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_2);
         sum_k_part0_3 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_3 * k_size + k],
             *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_3);
+        k += TCGEN_F64_VECTOR_LANES;
       }
 
       /* The tail of k: one half vector, if that fits. */
@@ -457,9 +458,10 @@ static void sddmm_compute_C(int part, int parts, int64_t i_size, int64_t k_size,
       }
 
       /* Along k, in strips of one vector. */
-      for (; k + TCGEN_F64_VECTOR_LANES <= k_size; k += TCGEN_F64_VECTOR_LANES) {
+      if (k + TCGEN_F64_VECTOR_LANES <= k_size) {
         sum_k_part0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j * k_size + k],
             *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0);
+        k += TCGEN_F64_VECTOR_LANES;
       }
 
       /* The tail of k: one half vector, if that fits. */
@@ -643,7 +645,7 @@ static void sddmm_again_compute_C(int part, int parts, int64_t i_size, int64_t k
       }
 
       /* Along k, in strips of one vector. */
-      for (; k + TCGEN_F64_VECTOR_LANES <= k_size; k += TCGEN_F64_VECTOR_LANES) {
+      if (k + TCGEN_F64_VECTOR_LANES <= k_size) {
         sum_k_part0_0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_0 * k_size + k],
             *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_0);
         sum_k_part0_1 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_1 * k_size + k],
@@ -652,6 +654,7 @@ static void sddmm_again_compute_C(int part, int parts, int64_t i_size, int64_t k
             *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_2);
         sum_k_part0_3 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j_3 * k_size + k],
             *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0_3);
+        k += TCGEN_F64_VECTOR_LANES;
       }
 
       /* The tail of k: one half vector, if that fits. */
@@ -727,9 +730,10 @@ static void sddmm_again_compute_C(int part, int parts, int64_t i_size, int64_t k
       }
 
       /* Along k, in strips of one vector. */
-      for (; k + TCGEN_F64_VECTOR_LANES <= k_size; k += TCGEN_F64_VECTOR_LANES) {
+      if (k + TCGEN_F64_VECTOR_LANES <= k_size) {
         sum_k_part0 = tcgen_f64_vector_fma(*(const tcgen_f64_vector *)&V_vals[j * k_size + k],
             *(const tcgen_f64_vector *)&U_vals[i * k_size + k], sum_k_part0);
+        k += TCGEN_F64_VECTOR_LANES;
       }
 
       /* The tail of k: one half vector, if that fits. */

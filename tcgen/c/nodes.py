@@ -335,6 +335,7 @@ class Function:
     parameters: tuple[Var, ...]
     body: Block
     comment: str = ""
+    stays_apart: bool = False  # it is never inlined, and so has all the registers to itself
 
 
 def statements_of(block: Sequence[Statement]) -> Iterator[Statement]:

@@ -34,7 +34,10 @@ def _vectorised(loop: For, vectors: int, has_masked_tail: bool) -> list[Statemen
     result = [*totals.declarations, Declare(k, loop.start)]
     for n in dict.fromkeys([vectors, 1]):
         result.append(Comment(f"Along {k.name}, in strips of {wide.described(n)}."))
-        result.append(For(k, None, loop.stop, strip(totals, n), wide.lanes(n)))
+        if (vectors, n) == (2, 1):  # it cannot repeat, and C compilers would make a loop that copies a call of memmove
+            result.append(_if_it_fits(loop, wide, strip(totals, 1)))
+        else:
+            result.append(For(k, None, loop.stop, strip(totals, n), wide.lanes(n)))
     if has_masked_tail:
         left = Var("left")
         tail = If(build.less(k, loop.stop), (Declare(left, build.subtract(loop.stop, k)), *strip(totals, 1, left)))
@@ -45,10 +48,15 @@ def _vectorised(loop: For, vectors: int, has_masked_tail: bool) -> list[Statemen
             *totals.ended(),
         ]
     for vector in narrower:
-        totals, fits = totals.narrowed(vector), Binary("<=", build.add(k, vector.lanes()), loop.stop)
+        totals = totals.narrowed(vector)
         result.append(Comment(f"The tail of {k.name}: {vector.described()}, if that fits."))
-        result += [*totals.declarations, If(fits, (*strip(totals, 1), build.increment(k, vector.lanes())))]
+        result += [*totals.declarations, _if_it_fits(loop, vector, strip(totals, 1))]
     if totals.vector.lane_count == 1:
         return [*result, *totals.ended()]
     result.append(Comment(f"The tail of {k.name}: single elements."))
     return [*result, *totals.ended(), replace(loop, start=None, shape=Shape.ORDERED)]
+
+
+def _if_it_fits(loop: For, vector: Vector, strip: Block) -> If:
+    fits = Binary("<=", build.add(loop.variable, vector.lanes()), loop.stop)
+    return If(fits, (*strip, build.increment(loop.variable, vector.lanes())))

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from tcgen.c.build import type_name
-from tcgen.c.forms import Collapse, Registers
+from tcgen.c.forms import Collapse, Form, Registers, Strips
 from tcgen.c.target import LINE_BYTES
 from tcgen.nest.forms import terms_in_single
 from tcgen.nest.nodes import InBlocks, Loop, Nest, Packed, Packing, Panel, Sharing, Threads
 from tcgen.notation.nodes import Access, Expr, Index, replaced
 from tcgen.plan.blocking import is_read_in_place, lies_along
 from tcgen.plan.blocks import TILE_ROWS, Product, stand_in
+from tcgen.plan.costs import is_contiguous
 from tcgen.plan.nodes import Stage, Writer
 
 Scheduler = Callable[[Stage], Nest]
@@ -29,19 +30,25 @@ def nest_in_blocks(stage: Stage, plain: Scheduler) -> Nest:
 
 def _apart(loops: tuple[Loop, ...]) -> tuple[Loop, ...]:
     """A loop that takes only a block's part of its index cannot be joined with another."""
-    return tuple(replace(loop, form=None) if loop.form == Collapse() else loop for loop in loops)
+    forms = (None if loop.form == Collapse() else _short(loop.form) for loop in loops)
+    return tuple(replace(loop, form=form) for loop, form in zip(loops, forms))
+
+
+def _short(form: Form | None) -> Form | None:
+    """The runs of a block are short, and its code is long enough as it is."""
+    return Strips(min(form.vectors, 2), has_masked_tail=True) if isinstance(form, Strips) else form
 
 
 def _packed(stage: Stage, blocks: Product, rest: Expr, plain: Scheduler) -> Packed:
     def panel(side: Expr, indices: tuple[Index, ...]) -> Panel:
-        packing = _packing(side, indices, blocks)
+        packing, early = _packing(side, indices, blocks), _early(side, indices, blocks)
         if packing in (Packing.IN_PLACE, Packing.TRANSPOSED):
-            return Panel(side, packing)
+            return Panel(side, packing, early)
         outer, inner = (indices, blocks.depth) if packing is Packing.ALONG_DEPTH else (blocks.depth, indices)
         order = (*blocks.batch, *outer, *inner)
         copy = plain(Stage(stand_in("panel", side, order), order, side, Writer.DENSE, full=order))
         loops = _apart(copy.loops[len(blocks.batch) :])
-        return Panel(side, packing, loops[: len(outer)], loops[len(outer) :])
+        return Panel(side, packing, early, loops[: len(outer)], loops[len(outer) :])
 
     left = tuple(panel(side, blocks.rows) for side in blocks.left)
     right = tuple(panel(side, blocks.columns) for side in blocks.right)
@@ -73,3 +80,12 @@ def _packing(side: Expr, indices: tuple[Index, ...], blocks: Product) -> Packing
         return Packing.ACROSS_DEPTH
     is_matrix = isinstance(side, Access) and len(indices) == len(blocks.depth) == 1
     return Packing.TRANSPOSED if is_matrix else Packing.ALONG_DEPTH
+
+
+def _early(side: Expr, indices: tuple[Index, ...], blocks: Product) -> tuple[Access, ...]:
+    """The matrices of a side whose next part lies in a few runs."""
+    if len(blocks.depth) > 1 or not (indices == blocks.rows or blocks.has_few_rows):
+        return ()
+    place, step = indices[-1], blocks.depth[0]
+    along = (place, step) if indices == blocks.rows else (place,)
+    return tuple(a for a in side.accesses if {place, step} <= a.free and any(is_contiguous(a, i) for i in along))

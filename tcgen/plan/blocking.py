@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tcgen.notation.nodes import Access, Call, Expr, Index, Literal, Reduce, replaced
 from tcgen.notation.operators import OPERATORS
 from tcgen.notation.sparsity import fill_of
-from tcgen.plan.blocks import TILE_ROWS, Blocks, Product, Transposition
+from tcgen.plan.blocks import FEW_ROWS, TILE_ROWS, Blocks, Product, Transposition
 from tcgen.plan.costs import LANES, SCATTERED, is_contiguous
 from tcgen.plan.products import Contraction
 from tcgen.plan.statistics import Statistics
@@ -108,6 +108,7 @@ def _products(prices: _Prices, target: Access, value: Expr) -> Iterator[Blocking
             if target.free.issuperset(outer) and all(blocks.rows[-1] in other.free for other in rest.reductions):
                 inner = _in_order_of([target], target.free.difference(outer))
                 loops = (*outer, *(blocks.columns if set(inner) == set(blocks.columns) else inner))
+                blocks = replace(blocks, has_few_rows=prices.count(blocks.rows) <= FEW_ROWS)
                 yield Blocking(prices.product(blocks), blocks, rest, loops)
 
 

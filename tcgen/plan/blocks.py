@@ -10,6 +10,7 @@ from tcgen.notation.nodes import Access, Expr, Index, Reduce, Symbol, bare_acces
 from tcgen.storage.format import Format
 
 TILE_ROWS = 6  # with two vectors each they fill 16 registers, and with four, 32
+FEW_ROWS = 96
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Product(_Blocks):
     """A reduction in which nothing is read that has both a row and a column, as in a product of matrices."""
 
     reduction: Reduce
+    has_few_rows: bool = False  # as far as the plan knows; packing the right side then takes much of the time
 
     @property
     def parts(self) -> tuple[Expr, ...]:

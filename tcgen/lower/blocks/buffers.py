@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.target import LINE_BYTES
-from tcgen.lower.blocks.groups import position_of, run_group, size_of
+from tcgen.lower.blocks.groups import position_of, run_group
 from tcgen.lower.fibers import advance
 from tcgen.lower.frame import pointer
 from tcgen.lower.passes import Passes
@@ -56,11 +56,3 @@ def finish(
         frame.stand_in(access.tensor, values)
     advance(scope, rest)
     run_group(scope, nest.loops[len(blocks.batch) : outer], rows, row)
-
-
-def volume_of(passes: Passes) -> tuple[cn.Expr, cn.Expr, cn.Expr]:
-    """The batches, rows and columns of the stage."""
-    blocks = passes.stage.blocks
-    assert blocks
-    batches, rows, columns = (size_of(passes.frame, group) for group in (blocks.batch, blocks.rows, blocks.columns))
-    return batches, rows, columns

@@ -56,6 +56,12 @@ def in_pieces(scope: Scope, name: str, span: Span, length: cn.Expr, body: Callab
     scope.emit(cn.Declare(first, span[0]), cn.While(c.less(first, span[1]), (*inner.block, cn.Assign(first, end))))
 
 
+def piece(scope: Scope, name: str, span: Span, number: cn.Expr, length: cn.Expr) -> Span:
+    """One of those pieces."""
+    first = scope.declare(f"{name}_begin", c.add(span[0], c.multiply(number, length)))
+    return first, scope.declare(f"{name}_end", c.lowest([c.add(first, length), span[1]]))
+
+
 def length_of(span: Span) -> cn.Expr:
     return c.subtract(span[1], span[0])
 

@@ -1,10 +1,14 @@
 """The sides of a product, packed so that a tile reads them in the order that they lie."""
 
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.lower.blocks.groups import bind, length_of, position_of, run_group
+from tcgen.lower.blocks.cuts import Cuts
+from tcgen.lower.blocks.groups import bind, count_of, in_pieces, length_of, position_of, run_group
 from tcgen.lower.blocks.transpositions import transpose
 from tcgen.lower.fibers import advance
 from tcgen.lower.scope import Scope, Span
@@ -15,23 +19,23 @@ from tcgen.plan.blocks import Product
 
 
 @dataclass(frozen=True)
-class Packer:
-    """A panel has one row or column of its side for each place of `span`, through one `layer` of the depth."""
+class Side:
+    """A panel in memory. It has a row or a column for each place of `span`, through one `layer` of the depth."""
 
-    blocks: Product
+    name: str
     panel: Panel
     values: cn.Var
     span: Span
     layer: Span
-    start: cn.Expr  # where it is in `values`
-    place_stride: cn.Expr
-    depth_stride: cn.Expr
+    place_stride: cn.Expr = c.ONE
+    depth_stride: cn.Expr = c.ONE
+    start: cn.Expr = c.ZERO
 
-    def pack(self, scope: Scope) -> None:
+    def pack(self, blocks: Product, scope: Scope) -> None:
         panel = self.panel
         if panel.packing is Packing.TRANSPOSED:
             assert isinstance(panel.value, Access)
-            spans = {self.blocks.columns[0]: self.span, self.blocks.depth[0]: self.layer}
+            spans = {blocks.columns[0]: self.span, blocks.depth[0]: self.layer}
             return transpose(scope, panel.value, spans, c.address(self.values, self.start), self.depth_stride)
         is_along = panel.packing is Packing.ALONG_DEPTH
         outer, inner = (self.span, self.layer) if is_along else (self.layer, self.span)
@@ -49,20 +53,29 @@ class Packer:
         advance(scope, panel.value)
         return run_group(scope, panel.outer, outer, line)
 
-    def row(self, scope: Scope, number: cn.Expr) -> cn.Expr:
+    def row(self, blocks: Product, scope: Scope, number: cn.Expr) -> cn.Expr:
         """Where a row of the left side has the first element of the layer."""
         if self.panel.packing is not Packing.IN_PLACE:
             return c.multiply(c.subtract(number, self.span[0]), self.place_stride)
         assert isinstance(self.panel.value, Access)
-        at = scope.nested()
-        at.block, at.bound[self.blocks.depth[0]] = scope.block, self.layer[0]
-        bind(at, self.blocks.rows, number)
-        return position_of(at, self.panel.value)
+        corner = replace(scope, bound={**scope.bound, blocks.depth[0]: self.layer[0]})
+        bind(corner, blocks.rows, number)
+        return position_of(corner, self.panel.value)
 
     def padding(self) -> cn.Statement:
         """Columns past the last are computed and then ignored. Stray bits in them could be slow to compute with."""
-        step, place, zero = cn.Var("step"), cn.Var("place"), c.number(0, self.panel.value.type)
-        element = cn.Load(self.values, c.add(c.add(self.start, c.multiply(step, self.depth_stride)), place))
-        line = cn.For(place, c.ZERO, self.depth_stride, (cn.Assign(element, zero),))
-        whole = cn.For(step, c.ZERO, length_of(self.layer), (line,))
-        return cn.If(c.less(length_of(self.span), self.depth_stride), (whole,))
+        at, length = cn.Var("at"), c.multiply(length_of(self.layer), self.depth_stride)
+        zeroing = cn.Assign(cn.Load(self.values, c.add(self.start, at)), c.number(0, self.panel.value.type))
+        return cn.If(c.less(length_of(self.span), self.depth_stride), (cn.For(at, c.ZERO, length, (zeroing,)),))
+
+
+def in_tiles(scope: Scope, cuts: Cuts, rights: list[Side], body: Callable[[Scope, list[Side]], None]) -> None:
+    """The right side of a chunk has a panel for each tile, as wide as the vectors that its columns take."""
+    chunk, layer = rights[0].span, rights[0].layer
+
+    def tile(inner: Scope, span: Span) -> None:
+        start = inner.declare("panel", c.multiply(c.subtract(span[0], chunk[0]), length_of(layer)))
+        width = inner.declare("width", c.multiply(count_of(length_of(span), cuts.lanes), cuts.lanes))
+        body(inner, [replace(side, span=span, depth_stride=width, start=start) for side in rights])
+
+    in_pieces(scope, "tile", chunk, cuts.tile_width, tile)

@@ -4,8 +4,8 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.target import LINE_BYTES
 from tcgen.c.vectors import Vector
-from tcgen.lower.blocks.buffers import finish, private, volume_of
-from tcgen.lower.blocks.groups import bind, count_of, length_of, position_of, stride_of
+from tcgen.lower.blocks.buffers import finish, private
+from tcgen.lower.blocks.groups import bind, count_of, length_of, piece, position_of, size_of, stride_of
 from tcgen.lower.passes import Passes
 from tcgen.lower.scope import Scope, Span
 from tcgen.notation.nodes import Access, Index
@@ -14,49 +14,30 @@ from tcgen.plan.blocks import Transposition
 ROW_BYTES, COLUMN_BYTES = 1024, 1024  # that a block takes of each row of its operands, and of the target
 
 
-def write_transposed(passes: Passes) -> None:
-    blocks, scope = passes.stage.blocks, Scope(passes.team)
-    assert isinstance(blocks, Transposition)
+def write_transposed(passes: Passes, blocks: Transposition) -> None:
+    frame, scope, (row,), (column,) = passes.frame, Scope(passes.team), blocks.rows, blocks.columns
     passes.start_threads()
     sizes = [access.type.itemsize for access in blocks.accesses]
-    height, width = c.integer(ROW_BYTES // max(*sizes, 4)), c.integer(COLUMN_BYTES // max(*sizes, 4))
+    height, width = (c.integer(length // max(*sizes, 4)) for length in (ROW_BYTES, COLUMN_BYTES))
     # A stride of a power of two would send all the rows of a buffer to the same few sets of the cache.
     stride = c.add(width, LINE_BYTES // min(sizes))
-    batches, rows, columns = volume_of(passes)
-    buffers = {
-        access: private(
-            passes,
-            scope,
-            f"{passes.frame.name_of(access.tensor)}_block",
-            access.type,
-            c.multiply(c.lowest([height, rows]), stride),
-        )
-        for access in blocks.accesses
-    }
-    down, along = (
-        passes.declare("row_blocks", count_of(rows, height)),
-        passes.declare("column_blocks", count_of(columns, width)),
-    )
-    first, end = passes.even_span(scope, c.product([batches, down, along]))
-
-    task, inner = cn.Var("task"), scope.nested()
-
-    def span(index: Index, block: cn.Expr, length: cn.Expr, size: cn.Expr) -> Span:
-        begin = inner.declare(f"{index.name}_begin", c.multiply(block, length))
-        return begin, inner.declare(f"{index.name}_end", c.lowest([c.add(begin, length), size]))
-
-    (row,), (column,), line = blocks.rows, blocks.columns, cn.Binary("/", task, along)
+    batches, rows, columns = (size_of(frame, group) for group in (blocks.batch, blocks.rows, blocks.columns))
+    length = c.multiply(c.lowest([height, rows]), stride)
+    buffers = {a: private(passes, scope, f"{frame.name_of(a.tensor)}_block", a.type, length) for a in blocks.accesses}
+    down = passes.declare("row_blocks", count_of(rows, height))
+    along = passes.declare("column_blocks", count_of(columns, width))
+    tasks, task, inner = passes.even_span(scope, c.product([batches, down, along])), cn.Var("task"), scope.nested()
+    line = cn.Binary("/", task, along)
     bind(inner, blocks.batch, cn.Binary("/", line, down))
     spans = {
-        column: span(column, cn.Binary("%", task, along), width, columns),
-        row: span(row, cn.Binary("%", line, down), height, rows),
+        column: piece(inner, column.name, (c.ZERO, columns), cn.Binary("%", task, along), width),
+        row: piece(inner, row.name, (c.ZERO, rows), cn.Binary("%", line, down), height),
     }
     for access, buffer in buffers.items():
         transpose(inner, access, spans, buffer, stride)
-    finish(
-        passes, inner, {blocks.buffers[a]: buffer for a, buffer in buffers.items()}, stride, spans[row], spans[column]
-    )
-    scope.emit(cn.For(task, first, end, tuple(inner.block)))
+    filled = {blocks.buffers[access]: buffer for access, buffer in buffers.items()}
+    finish(passes, inner, filled, stride, spans[row], spans[column])
+    scope.emit(cn.For(task, *tasks, tuple(inner.block)))
     passes.launch(passes.functions.outlined(f"transpose_{passes.name}", scope.block))
 
 
