@@ -310,7 +310,7 @@ enum { TCGEN_MOST_PARTS = 1024 };
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t cross_entropy_split_i(int part, int parts, int64_t i_size, const int32_t *restrict P_pos1) {
+static int64_t split_i_cross_entropy(int part, int parts, int64_t i_size, const int32_t *restrict P_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
   const int64_t goal = tcgen_share(i_size + P_pos1[i_size], part, parts);
@@ -327,11 +327,11 @@ static int64_t cross_entropy_split_i(int part, int parts, int64_t i_size, const 
   return low;
 }
 
-static void cross_entropy_compute_temp(int part, int parts, int64_t i_size, int64_t j_size,
+static void compute_temp_cross_entropy(int part, int parts, int64_t i_size, int64_t j_size,
     const int32_t *restrict P_pos1, const int32_t *restrict P_crd1, const double *restrict P_vals,
     const double *restrict Q_vals, double *restrict totals) {
-  const int64_t i_begin = cross_entropy_split_i(part, parts, i_size, P_pos1);
-  const int64_t i_end = cross_entropy_split_i(part + 1, parts, i_size, P_pos1);
+  const int64_t i_begin = split_i_cross_entropy(part, parts, i_size, P_pos1);
+  const int64_t i_end = split_i_cross_entropy(part + 1, parts, i_size, P_pos1);
   double sum_i = 0.0;
   for (int64_t i = i_begin; i < i_end; i++) {
     double sum_j = 0.0;
@@ -360,7 +360,7 @@ static void cross_entropy_compute_temp(int part, int parts, int64_t i_size, int6
   totals[part] = sum_i;
 }
 
-static void cross_entropy_compute_loss(double *restrict loss, double *restrict temp) {
+static void compute_loss_cross_entropy(double *restrict loss, double *restrict temp) {
   loss[0] = -temp[0];
 }
 
@@ -389,19 +389,19 @@ int cross_entropy(double *loss, const cross_entropy_P *P, const cross_entropy_Q 
     const int parts = tcgen_pieces(team, work);
     double totals[TCGEN_MOST_PARTS];
     if (team == 1) {
-      cross_entropy_compute_temp(0, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
+      compute_temp_cross_entropy(0, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
     } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
       for (int part = 0; part < parts; part++)
-        cross_entropy_compute_temp(part, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
+        compute_temp_cross_entropy(part, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
     } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
       for (int part = 0; part < parts; part++)
-        cross_entropy_compute_temp(part, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
+        compute_temp_cross_entropy(part, parts, i_size, j_size, P_pos1, P_crd1, P_vals, Q_vals, totals);
     }
     double total = 0.0;
     for (int part = 0; part < parts; part++) {
@@ -412,7 +412,7 @@ int cross_entropy(double *loss, const cross_entropy_P *P, const cross_entropy_Q 
 
   /* loss = -temp */
   {
-    cross_entropy_compute_loss(loss, temp);
+    compute_loss_cross_entropy(loss, temp);
   }
 
 done:
@@ -477,7 +477,7 @@ typedef struct {
 typedef tcgen_ucc_f64_i64_operand tcgen_cross_entropy_build0_list;
 
 /* The first i0 of a part. Parts hold about equally many entries. */
-static int64_t tcgen_cross_entropy_build0_split_i0(int part, int parts, int64_t i0_size,
+static int64_t split_i0_tcgen_cross_entropy_build0(int part, int parts, int64_t i0_size,
     const int64_t *restrict list_pos0, const int64_t *restrict list_crd0) {
   if (part == 0) return 0;
   if (part == parts) return i0_size;
@@ -495,11 +495,11 @@ static int64_t tcgen_cross_entropy_build0_split_i0(int part, int parts, int64_t 
   return low;
 }
 
-static void tcgen_cross_entropy_build0_count_tensor(int part, int parts, int64_t i0_size,
+static void count_tensor_tcgen_cross_entropy_build0(int part, int parts, int64_t i0_size,
     const int64_t *restrict list_pos0, const int64_t *restrict list_crd0, const int64_t *restrict list_crd1,
     int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_cross_entropy_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_cross_entropy_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_cross_entropy_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_cross_entropy_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = 0;
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -522,12 +522,12 @@ static void tcgen_cross_entropy_build0_count_tensor(int part, int parts, int64_t
   tensor_starts1[part] = tensor_p1;
 }
 
-static void tcgen_cross_entropy_build0_fill_tensor(int part, int parts, int64_t i0_size,
+static void fill_tensor_tcgen_cross_entropy_build0(int part, int parts, int64_t i0_size,
     const int64_t *restrict list_pos0, const int64_t *restrict list_crd0, const int64_t *restrict list_crd1,
     const double *restrict list_vals, int32_t *restrict tensor_pos1, int32_t *restrict tensor_crd1,
     double *restrict tensor_vals, int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_cross_entropy_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_cross_entropy_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_cross_entropy_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_cross_entropy_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = tensor_starts1[part];
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -592,19 +592,19 @@ static int tcgen_cross_entropy_build0(tcgen_cross_entropy_build0_tensor *restric
   }
   int64_t tensor_starts1[TCGEN_MOST_PARTS];
   if (team == 1) {
-    tcgen_cross_entropy_build0_count_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+    count_tensor_tcgen_cross_entropy_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_cross_entropy_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_cross_entropy_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_cross_entropy_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_cross_entropy_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   }
   const int64_t tensor_count1 = tcgen_scan(tensor_starts1, parts);
   if (tensor_count1 > INT32_MAX) {
@@ -622,21 +622,21 @@ static int tcgen_cross_entropy_build0(tcgen_cross_entropy_build0_tensor *restric
     goto done;
   }
   if (team == 1) {
-    tcgen_cross_entropy_build0_fill_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
+    fill_tensor_tcgen_cross_entropy_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
         tensor_pos1, tensor_crd1, tensor_vals, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_cross_entropy_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
+      fill_tensor_tcgen_cross_entropy_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
           tensor_pos1, tensor_crd1, tensor_vals, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_cross_entropy_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
+      fill_tensor_tcgen_cross_entropy_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
           tensor_pos1, tensor_crd1, tensor_vals, tensor_starts1);
   }
   for (int64_t at = 0; at < i0_size; at++) {

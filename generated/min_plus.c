@@ -343,7 +343,7 @@ static int64_t tcgen_readable_end_int32(const int32_t *pos, int64_t fibers) {
 }
 #endif
 
-static void min_plus_compute_temp(int part, int parts, int64_t j_size, const double *restrict d_vals,
+static void compute_temp_min_plus(int part, int parts, int64_t j_size, const double *restrict d_vals,
     double *restrict totals) {
   const int64_t j_begin = tcgen_share(j_size, part, parts);
   const int64_t j_end = tcgen_share(j_size, part + 1, parts);
@@ -395,7 +395,7 @@ static void min_plus_compute_temp(int part, int parts, int64_t j_size, const dou
 }
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t min_plus_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_min_plus(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
@@ -412,11 +412,11 @@ static int64_t min_plus_split_i(int part, int parts, int64_t i_size, const int32
   return low;
 }
 
-static void min_plus_compute_e(int part, int parts, int64_t i_size, int64_t j_size, const int32_t *restrict A_pos1,
+static void compute_e_min_plus(int part, int parts, int64_t i_size, int64_t j_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const double *restrict d_vals,
     double *restrict e_vals, double *restrict temp, int64_t A_readable_end1) {
-  const int64_t i_begin = min_plus_split_i(part, parts, i_size, A_pos1);
-  const int64_t i_end = min_plus_split_i(part + 1, parts, i_size, A_pos1);
+  const int64_t i_begin = split_i_min_plus(part, parts, i_size, A_pos1);
+  const int64_t i_end = split_i_min_plus(part + 1, parts, i_size, A_pos1);
   const bool value = temp[0] != (double)INFINITY;
   for (int64_t i = i_begin; i < i_end; i++) {
     double min_j = (double)INFINITY;
@@ -517,19 +517,19 @@ int min_plus(min_plus_e *e, const min_plus_A *A, const min_plus_d *d, int thread
     const int parts = tcgen_pieces(team, work);
     double totals[TCGEN_MOST_PARTS];
     if (team == 1) {
-      min_plus_compute_temp(0, parts, j_size, d_vals, totals);
+      compute_temp_min_plus(0, parts, j_size, d_vals, totals);
     } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
       for (int part = 0; part < parts; part++)
-        min_plus_compute_temp(part, parts, j_size, d_vals, totals);
+        compute_temp_min_plus(part, parts, j_size, d_vals, totals);
     } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
       for (int part = 0; part < parts; part++)
-        min_plus_compute_temp(part, parts, j_size, d_vals, totals);
+        compute_temp_min_plus(part, parts, j_size, d_vals, totals);
     }
     double total = (double)INFINITY;
     for (int part = 0; part < parts; part++) {
@@ -545,20 +545,20 @@ int min_plus(min_plus_e *e, const min_plus_A *A, const min_plus_d *d, int thread
     const int parts = tcgen_pieces(team, work);
     const int64_t A_readable_end1 = tcgen_readable_end_int32(A_pos1, i_size);
     if (team == 1) {
-      min_plus_compute_e(0, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp, A_readable_end1);
+      compute_e_min_plus(0, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp, A_readable_end1);
     } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
       for (int part = 0; part < parts; part++)
-        min_plus_compute_e(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp,
+        compute_e_min_plus(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp,
             A_readable_end1);
     } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
       for (int part = 0; part < parts; part++)
-        min_plus_compute_e(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp,
+        compute_e_min_plus(part, parts, i_size, j_size, A_pos1, A_crd1, A_vals, d_vals, e_vals, temp,
             A_readable_end1);
     }
   }
@@ -629,7 +629,7 @@ typedef struct {
 typedef tcgen_ucc_f64_i64_operand tcgen_min_plus_build0_list;
 
 /* The first i0 of a part. Parts hold about equally many entries. */
-static int64_t tcgen_min_plus_build0_split_i0(int part, int parts, int64_t i0_size,
+static int64_t split_i0_tcgen_min_plus_build0(int part, int parts, int64_t i0_size,
     const int64_t *restrict list_pos0, const int64_t *restrict list_crd0) {
   if (part == 0) return 0;
   if (part == parts) return i0_size;
@@ -647,11 +647,11 @@ static int64_t tcgen_min_plus_build0_split_i0(int part, int parts, int64_t i0_si
   return low;
 }
 
-static void tcgen_min_plus_build0_count_tensor(int part, int parts, int64_t i0_size,
+static void count_tensor_tcgen_min_plus_build0(int part, int parts, int64_t i0_size,
     const int64_t *restrict list_pos0, const int64_t *restrict list_crd0, const int64_t *restrict list_crd1,
     int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_min_plus_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_min_plus_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_min_plus_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_min_plus_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = 0;
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -674,12 +674,12 @@ static void tcgen_min_plus_build0_count_tensor(int part, int parts, int64_t i0_s
   tensor_starts1[part] = tensor_p1;
 }
 
-static void tcgen_min_plus_build0_fill_tensor(int part, int parts, int64_t i0_size,
+static void fill_tensor_tcgen_min_plus_build0(int part, int parts, int64_t i0_size,
     const int64_t *restrict list_pos0, const int64_t *restrict list_crd0, const int64_t *restrict list_crd1,
     const double *restrict list_vals, int32_t *restrict tensor_pos1, int32_t *restrict tensor_crd1,
     double *restrict tensor_vals, int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_min_plus_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_min_plus_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_min_plus_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_min_plus_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = tensor_starts1[part];
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -744,19 +744,19 @@ static int tcgen_min_plus_build0(tcgen_min_plus_build0_tensor *restrict tensor,
   }
   int64_t tensor_starts1[TCGEN_MOST_PARTS];
   if (team == 1) {
-    tcgen_min_plus_build0_count_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+    count_tensor_tcgen_min_plus_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_min_plus_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_min_plus_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_min_plus_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_min_plus_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   }
   const int64_t tensor_count1 = tcgen_scan(tensor_starts1, parts);
   if (tensor_count1 > INT32_MAX) {
@@ -774,21 +774,21 @@ static int tcgen_min_plus_build0(tcgen_min_plus_build0_tensor *restrict tensor,
     goto done;
   }
   if (team == 1) {
-    tcgen_min_plus_build0_fill_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+    fill_tensor_tcgen_min_plus_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
         tensor_crd1, tensor_vals, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_min_plus_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
+      fill_tensor_tcgen_min_plus_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
           tensor_pos1, tensor_crd1, tensor_vals, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_min_plus_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
+      fill_tensor_tcgen_min_plus_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
           tensor_pos1, tensor_crd1, tensor_vals, tensor_starts1);
   }
   for (int64_t at = 0; at < i0_size; at++) {

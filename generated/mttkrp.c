@@ -267,7 +267,7 @@ static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t mttkrp_split_i(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
+static int64_t split_i_mttkrp(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
@@ -285,13 +285,13 @@ static int64_t mttkrp_split_i(int part, int parts, int64_t i_size, const int32_t
   return low;
 }
 
-static void mttkrp_compute_Y(int part, int parts, int64_t i_size, int64_t r_size, const int32_t *restrict B_pos0,
+static void compute_Y_mttkrp(int part, int parts, int64_t i_size, int64_t r_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_crd1,
     const int32_t *restrict B_pos2, const int32_t *restrict B_crd2, const double *restrict B_vals,
     const double *restrict U_vals, const double *restrict V_vals, double *restrict Y_vals, bool B_scatters0,
     int64_t B_last0, bool B_scatters1, int64_t B_last1, bool B_scatters2, int64_t B_last2) {
-  const int64_t i_begin = mttkrp_split_i(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
-  const int64_t i_end = mttkrp_split_i(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
+  const int64_t i_begin = split_i_mttkrp(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
+  const int64_t i_end = split_i_mttkrp(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
   for (int64_t at = i_begin * r_size; at < i_end * r_size; at++) {
     Y_vals[at] = 0.0;
   }
@@ -751,21 +751,21 @@ int mttkrp(mttkrp_Y *Y, const mttkrp_B *B, const mttkrp_U *U, const mttkrp_V *V,
       1048576 < tcgen_spread_int32(B_crd2, B_pos2[B_pos1[B_pos0[1]]], k_size) * ((double)(k_size * r_size) * 8);
   const int64_t B_last2 = B_pos2[B_pos1[B_pos0[1]]] - 1;
   if (team == 1) {
-    mttkrp_compute_Y(0, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals,
+    compute_Y_mttkrp(0, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals,
         V_vals, Y_vals, B_scatters0, B_last0, B_scatters1, B_last1, B_scatters2, B_last2);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      mttkrp_compute_Y(part, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals,
+      compute_Y_mttkrp(part, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals,
           V_vals, Y_vals, B_scatters0, B_last0, B_scatters1, B_last1, B_scatters2, B_last2);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      mttkrp_compute_Y(part, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals,
+      compute_Y_mttkrp(part, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals,
           V_vals, Y_vals, B_scatters0, B_last0, B_scatters1, B_last1, B_scatters2, B_last2);
   }
   return TCGEN_OK;
@@ -860,7 +860,7 @@ typedef struct {
 typedef tcgen_uccc_f64_i64_operand tcgen_mttkrp_build0_list;
 
 /* The first i0 of a part. Parts hold about equally many entries. */
-static int64_t tcgen_mttkrp_build0_split_i0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static int64_t split_i0_tcgen_mttkrp_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0) {
   if (part == 0) return 0;
   if (part == parts) return i0_size;
@@ -878,11 +878,11 @@ static int64_t tcgen_mttkrp_build0_split_i0(int part, int parts, int64_t i0_size
   return low;
 }
 
-static void tcgen_mttkrp_build0_count_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void count_tensor_tcgen_mttkrp_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, const int64_t *restrict list_crd2,
     int64_t *restrict tensor_starts0, int64_t *restrict tensor_starts1, int64_t *restrict tensor_starts2) {
-  const int64_t i0_begin = tcgen_mttkrp_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_mttkrp_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_mttkrp_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_mttkrp_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p0 = 0;
   int64_t tensor_p1 = 0;
   int64_t tensor_p2 = 0;
@@ -919,14 +919,14 @@ static void tcgen_mttkrp_build0_count_tensor(int part, int parts, int64_t i0_siz
   tensor_starts2[part] = tensor_p2;
 }
 
-static void tcgen_mttkrp_build0_fill_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void fill_tensor_tcgen_mttkrp_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, const int64_t *restrict list_crd2,
     const double *restrict list_vals, int32_t *restrict tensor_crd0, int32_t *restrict tensor_pos1,
     int32_t *restrict tensor_crd1, int32_t *restrict tensor_pos2, int32_t *restrict tensor_crd2,
     double *restrict tensor_vals, int64_t *restrict tensor_starts0, int64_t *restrict tensor_starts1,
     int64_t *restrict tensor_starts2) {
-  const int64_t i0_begin = tcgen_mttkrp_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_mttkrp_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_mttkrp_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_mttkrp_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p0 = tensor_starts0[part];
   int64_t tensor_p1 = tensor_starts1[part];
   int64_t tensor_p2 = tensor_starts2[part];
@@ -1032,21 +1032,21 @@ static int tcgen_mttkrp_build0(tcgen_mttkrp_build0_tensor *restrict tensor,
   int64_t tensor_starts1[TCGEN_MOST_PARTS];
   int64_t tensor_starts2[TCGEN_MOST_PARTS];
   if (team == 1) {
-    tcgen_mttkrp_build0_count_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, tensor_starts0,
+    count_tensor_tcgen_mttkrp_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, tensor_starts0,
         tensor_starts1, tensor_starts2);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_mttkrp_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2,
+      count_tensor_tcgen_mttkrp_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2,
           tensor_starts0, tensor_starts1, tensor_starts2);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_mttkrp_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2,
+      count_tensor_tcgen_mttkrp_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2,
           tensor_starts0, tensor_starts1, tensor_starts2);
   }
   const int64_t tensor_count0 = tcgen_scan(tensor_starts0, parts);
@@ -1096,7 +1096,7 @@ static int tcgen_mttkrp_build0(tcgen_mttkrp_build0_tensor *restrict tensor,
     goto done;
   }
   if (team == 1) {
-    tcgen_mttkrp_build0_fill_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, list_vals,
+    fill_tensor_tcgen_mttkrp_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, list_vals,
         tensor_crd0, tensor_pos1, tensor_crd1, tensor_pos2, tensor_crd2, tensor_vals, tensor_starts0, tensor_starts1,
         tensor_starts2);
   } else if (parts > team) {
@@ -1104,7 +1104,7 @@ static int tcgen_mttkrp_build0(tcgen_mttkrp_build0_tensor *restrict tensor,
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_mttkrp_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, list_vals,
+      fill_tensor_tcgen_mttkrp_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, list_vals,
           tensor_crd0, tensor_pos1, tensor_crd1, tensor_pos2, tensor_crd2, tensor_vals, tensor_starts0,
           tensor_starts1, tensor_starts2);
   } else {
@@ -1112,7 +1112,7 @@ static int tcgen_mttkrp_build0(tcgen_mttkrp_build0_tensor *restrict tensor,
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_mttkrp_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, list_vals,
+      fill_tensor_tcgen_mttkrp_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, list_vals,
           tensor_crd0, tensor_pos1, tensor_crd1, tensor_pos2, tensor_crd2, tensor_vals, tensor_starts0,
           tensor_starts1, tensor_starts2);
   }

@@ -260,7 +260,7 @@ static int tcgen_pieces(int team, double work) {
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t sign_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_sign(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
@@ -277,10 +277,10 @@ static int64_t sign_split_i(int part, int parts, int64_t i_size, const int32_t *
   return low;
 }
 
-static void sign_compute_B(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+static void compute_B_sign(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const double *restrict A_vals, double *restrict B_vals) {
-  const int64_t i_begin = sign_split_i(part, parts, i_size, A_pos1);
-  const int64_t i_end = sign_split_i(part + 1, parts, i_size, A_pos1);
+  const int64_t i_begin = split_i_sign(part, parts, i_size, A_pos1);
+  const int64_t i_end = split_i_sign(part + 1, parts, i_size, A_pos1);
   int64_t A_p1 = A_pos1[i_begin];
 
   /* Along A_p1, in strips of 4 vectors. */
@@ -344,19 +344,19 @@ int sign(sign_B *B, const sign_A *A, int threads) {
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   if (team == 1) {
-    sign_compute_B(0, parts, i_size, A_pos1, A_vals, B_vals);
+    compute_B_sign(0, parts, i_size, A_pos1, A_vals, B_vals);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      sign_compute_B(part, parts, i_size, A_pos1, A_vals, B_vals);
+      compute_B_sign(part, parts, i_size, A_pos1, A_vals, B_vals);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      sign_compute_B(part, parts, i_size, A_pos1, A_vals, B_vals);
+      compute_B_sign(part, parts, i_size, A_pos1, A_vals, B_vals);
   }
   B->pos1 = (int32_t *)A_pos1;
   B->crd1 = (int32_t *)A_crd1;
@@ -377,7 +377,7 @@ void sign_free(sign_B *B) {
 #ifndef TCGEN_KERNEL_ONLY
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t sign_again_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_sign_again(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
@@ -394,10 +394,10 @@ static int64_t sign_again_split_i(int part, int parts, int64_t i_size, const int
   return low;
 }
 
-static void sign_again_compute_B(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+static void compute_B_sign_again(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const double *restrict A_vals, double *restrict B_vals) {
-  const int64_t i_begin = sign_again_split_i(part, parts, i_size, A_pos1);
-  const int64_t i_end = sign_again_split_i(part + 1, parts, i_size, A_pos1);
+  const int64_t i_begin = split_i_sign_again(part, parts, i_size, A_pos1);
+  const int64_t i_end = split_i_sign_again(part + 1, parts, i_size, A_pos1);
   int64_t A_p1 = A_pos1[i_begin];
 
   /* Along A_p1, in strips of 4 vectors. */
@@ -452,19 +452,19 @@ int sign_again(sign_B *B, const sign_A *A, int threads) {
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   if (team == 1) {
-    sign_again_compute_B(0, parts, i_size, A_pos1, A_vals, B_vals);
+    compute_B_sign_again(0, parts, i_size, A_pos1, A_vals, B_vals);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      sign_again_compute_B(part, parts, i_size, A_pos1, A_vals, B_vals);
+      compute_B_sign_again(part, parts, i_size, A_pos1, A_vals, B_vals);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      sign_again_compute_B(part, parts, i_size, A_pos1, A_vals, B_vals);
+      compute_B_sign_again(part, parts, i_size, A_pos1, A_vals, B_vals);
   }
   return TCGEN_OK;
 }
@@ -533,7 +533,7 @@ typedef struct {
 typedef tcgen_ucc_f64_i64_operand tcgen_sign_build0_list;
 
 /* The first i0 of a part. Parts hold about equally many entries. */
-static int64_t tcgen_sign_build0_split_i0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static int64_t split_i0_tcgen_sign_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0) {
   if (part == 0) return 0;
   if (part == parts) return i0_size;
@@ -551,10 +551,10 @@ static int64_t tcgen_sign_build0_split_i0(int part, int parts, int64_t i0_size, 
   return low;
 }
 
-static void tcgen_sign_build0_count_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void count_tensor_tcgen_sign_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_sign_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_sign_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_sign_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_sign_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = 0;
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -577,12 +577,12 @@ static void tcgen_sign_build0_count_tensor(int part, int parts, int64_t i0_size,
   tensor_starts1[part] = tensor_p1;
 }
 
-static void tcgen_sign_build0_fill_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void fill_tensor_tcgen_sign_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, const double *restrict list_vals,
     int32_t *restrict tensor_pos1, int32_t *restrict tensor_crd1, double *restrict tensor_vals,
     int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_sign_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_sign_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_sign_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_sign_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = tensor_starts1[part];
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -647,19 +647,19 @@ static int tcgen_sign_build0(tcgen_sign_build0_tensor *restrict tensor, const tc
   }
   int64_t tensor_starts1[TCGEN_MOST_PARTS];
   if (team == 1) {
-    tcgen_sign_build0_count_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+    count_tensor_tcgen_sign_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_sign_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_sign_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_sign_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_sign_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   }
   const int64_t tensor_count1 = tcgen_scan(tensor_starts1, parts);
   if (tensor_count1 > INT32_MAX) {
@@ -677,21 +677,21 @@ static int tcgen_sign_build0(tcgen_sign_build0_tensor *restrict tensor, const tc
     goto done;
   }
   if (team == 1) {
-    tcgen_sign_build0_fill_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+    fill_tensor_tcgen_sign_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
         tensor_crd1, tensor_vals, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_sign_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+      fill_tensor_tcgen_sign_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
           tensor_crd1, tensor_vals, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_sign_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+      fill_tensor_tcgen_sign_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
           tensor_crd1, tensor_vals, tensor_starts1);
   }
   for (int64_t at = 0; at < i0_size; at++) {

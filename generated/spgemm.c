@@ -393,7 +393,7 @@ static int64_t tcgen_scan(int64_t *counts, int parts) {
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t spgemm_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_spgemm(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
@@ -410,11 +410,11 @@ static int64_t spgemm_split_i(int part, int parts, int64_t i_size, const int32_t
   return low;
 }
 
-static void spgemm_count_C(int part, int parts, int worker, int64_t i_size, const int32_t *restrict A_pos1,
+static void count_C_spgemm(int part, int parts, int worker, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const int32_t *restrict B_pos1, const int32_t *restrict B_crd1,
     tcgen_workspace_f64 *restrict workspaces, bool A_scatters1, int64_t A_last1, int64_t *restrict C_starts1) {
-  const int64_t i_begin = spgemm_split_i(part, parts, i_size, A_pos1);
-  const int64_t i_end = spgemm_split_i(part + 1, parts, i_size, A_pos1);
+  const int64_t i_begin = split_i_spgemm(part, parts, i_size, A_pos1);
+  const int64_t i_end = split_i_spgemm(part + 1, parts, i_size, A_pos1);
   int64_t C_p1 = 0;
   tcgen_workspace_f64 workspace = workspaces[worker];
   for (int64_t i = i_begin; i < i_end; i++) {
@@ -460,13 +460,13 @@ static void spgemm_count_C(int part, int parts, int worker, int64_t i_size, cons
   C_starts1[part] = C_p1;
 }
 
-static void spgemm_fill_C(int part, int parts, int worker, int64_t i_size, const int32_t *restrict A_pos1,
+static void fill_C_spgemm(int part, int parts, int worker, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const int32_t *restrict B_pos1,
     const int32_t *restrict B_crd1, const double *restrict B_vals, int32_t *restrict C_pos1,
     int32_t *restrict C_crd1, double *restrict C_vals, int64_t *restrict C_starts1,
     tcgen_workspace_f64 *restrict workspaces, bool A_scatters1, int64_t A_last1) {
-  const int64_t i_begin = spgemm_split_i(part, parts, i_size, A_pos1);
-  const int64_t i_end = spgemm_split_i(part + 1, parts, i_size, A_pos1);
+  const int64_t i_begin = split_i_spgemm(part, parts, i_size, A_pos1);
+  const int64_t i_end = split_i_spgemm(part + 1, parts, i_size, A_pos1);
   int64_t C_p1 = C_starts1[part];
   tcgen_workspace_f64 workspace = workspaces[worker];
   for (int64_t i = i_begin; i < i_end; i++) {
@@ -568,20 +568,20 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
       1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8);
   const int64_t A_last1 = A_pos1[i_size] - 1;
   if (team == 1) {
-    spgemm_count_C(0, parts, 0, i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1, A_last1, C_starts1);
+    count_C_spgemm(0, parts, 0, i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1, A_last1, C_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      spgemm_count_C(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1,
+      count_C_spgemm(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1,
           A_last1, C_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      spgemm_count_C(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1,
+      count_C_spgemm(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1,
           A_last1, C_starts1);
   }
   if (tcgen_workspace_f64_failed(workspaces)) {
@@ -604,21 +604,21 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
     goto done;
   }
   if (team == 1) {
-    spgemm_fill_C(0, parts, 0, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
+    fill_C_spgemm(0, parts, 0, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
         C_starts1, workspaces, A_scatters1, A_last1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      spgemm_fill_C(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1,
+      fill_C_spgemm(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1,
           C_crd1, C_vals, C_starts1, workspaces, A_scatters1, A_last1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      spgemm_fill_C(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1,
+      fill_C_spgemm(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1,
           C_crd1, C_vals, C_starts1, workspaces, A_scatters1, A_last1);
   }
   if (tcgen_workspace_f64_failed(workspaces)) {
@@ -664,7 +664,7 @@ static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t e
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t spgemm_again_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_spgemm_again(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
@@ -681,13 +681,13 @@ static int64_t spgemm_again_split_i(int part, int parts, int64_t i_size, const i
   return low;
 }
 
-static void spgemm_again_refill_C(int part, int parts, int worker, int64_t i_size, int64_t j_size,
+static void refill_C_spgemm_again(int part, int parts, int worker, int64_t i_size, int64_t j_size,
     const int32_t *restrict A_pos1, const int32_t *restrict A_crd1, const double *restrict A_vals,
     const int32_t *restrict B_pos1, const int32_t *restrict B_crd1, const double *restrict B_vals,
     int32_t *restrict C_pos1, int32_t *restrict C_crd1, double *restrict C_vals, bool has_rows,
     double *restrict C_sums, bool A_scatters1, int64_t A_last1) {
-  const int64_t i_begin = spgemm_again_split_i(part, parts, i_size, A_pos1);
-  const int64_t i_end = spgemm_again_split_i(part + 1, parts, i_size, A_pos1);
+  const int64_t i_begin = split_i_spgemm_again(part, parts, i_size, A_pos1);
+  const int64_t i_end = split_i_spgemm_again(part + 1, parts, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
     const int64_t C_p1 = C_pos1[i];
     const int64_t C_end1 = C_pos1[i + 1];
@@ -776,21 +776,21 @@ int spgemm_again(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads)
       1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8);
   const int64_t A_last1 = A_pos1[i_size] - 1;
   if (team == 1) {
-    spgemm_again_refill_C(0, parts, 0, i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1,
+    refill_C_spgemm_again(0, parts, 0, i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1,
         C_crd1, C_vals, has_rows, C_sums, A_scatters1, A_last1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      spgemm_again_refill_C(part, parts, tcgen_worker(), i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1,
+      refill_C_spgemm_again(part, parts, tcgen_worker(), i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1,
           B_vals, C_pos1, C_crd1, C_vals, has_rows, C_sums, A_scatters1, A_last1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      spgemm_again_refill_C(part, parts, tcgen_worker(), i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1,
+      refill_C_spgemm_again(part, parts, tcgen_worker(), i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1,
           B_vals, C_pos1, C_crd1, C_vals, has_rows, C_sums, A_scatters1, A_last1);
   }
 
@@ -844,7 +844,7 @@ typedef struct {
 typedef tcgen_ucc_f64_i64_operand tcgen_spgemm_build0_list;
 
 /* The first i0 of a part. Parts hold about equally many entries. */
-static int64_t tcgen_spgemm_build0_split_i0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static int64_t split_i0_tcgen_spgemm_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0) {
   if (part == 0) return 0;
   if (part == parts) return i0_size;
@@ -862,10 +862,10 @@ static int64_t tcgen_spgemm_build0_split_i0(int part, int parts, int64_t i0_size
   return low;
 }
 
-static void tcgen_spgemm_build0_count_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void count_tensor_tcgen_spgemm_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_spgemm_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_spgemm_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_spgemm_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_spgemm_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = 0;
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -888,12 +888,12 @@ static void tcgen_spgemm_build0_count_tensor(int part, int parts, int64_t i0_siz
   tensor_starts1[part] = tensor_p1;
 }
 
-static void tcgen_spgemm_build0_fill_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void fill_tensor_tcgen_spgemm_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, const double *restrict list_vals,
     int32_t *restrict tensor_pos1, int32_t *restrict tensor_crd1, double *restrict tensor_vals,
     int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_spgemm_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_spgemm_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_spgemm_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_spgemm_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = tensor_starts1[part];
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -958,19 +958,19 @@ static int tcgen_spgemm_build0(tcgen_spgemm_build0_tensor *restrict tensor,
   }
   int64_t tensor_starts1[TCGEN_MOST_PARTS];
   if (team == 1) {
-    tcgen_spgemm_build0_count_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+    count_tensor_tcgen_spgemm_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_spgemm_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_spgemm_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_spgemm_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_spgemm_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   }
   const int64_t tensor_count1 = tcgen_scan(tensor_starts1, parts);
   if (tensor_count1 > INT32_MAX) {
@@ -988,21 +988,21 @@ static int tcgen_spgemm_build0(tcgen_spgemm_build0_tensor *restrict tensor,
     goto done;
   }
   if (team == 1) {
-    tcgen_spgemm_build0_fill_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+    fill_tensor_tcgen_spgemm_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
         tensor_crd1, tensor_vals, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_spgemm_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+      fill_tensor_tcgen_spgemm_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
           tensor_crd1, tensor_vals, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_spgemm_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+      fill_tensor_tcgen_spgemm_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
           tensor_crd1, tensor_vals, tensor_starts1);
   }
   for (int64_t at = 0; at < i0_size; at++) {

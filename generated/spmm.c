@@ -258,7 +258,7 @@ static inline int64_t tcgen_max(int64_t a, int64_t b) { return a > b ? a : b; }
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t spmm_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_spmm(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
@@ -275,11 +275,11 @@ static int64_t spmm_split_i(int part, int parts, int64_t i_size, const int32_t *
   return low;
 }
 
-static void spmm_compute_Y(int part, int parts, int64_t i_size, int64_t k_size, const int32_t *restrict A_pos1,
+static void compute_Y_spmm(int part, int parts, int64_t i_size, int64_t k_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const double *restrict X_vals,
     double *restrict Y_vals, bool A_streams1, bool A_scatters1, int64_t A_last1) {
-  const int64_t i_begin = spmm_split_i(part, parts, i_size, A_pos1);
-  const int64_t i_end = spmm_split_i(part + 1, parts, i_size, A_pos1);
+  const int64_t i_begin = split_i_spmm(part, parts, i_size, A_pos1);
+  const int64_t i_end = split_i_spmm(part + 1, parts, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
     int64_t k = 0;
     while (k < k_size) {
@@ -579,21 +579,21 @@ int spmm(spmm_Y *Y, const spmm_A *A, const spmm_X *X, int threads) {
   const int64_t A_last1 = A_pos1[i_size] - 1;
   const bool A_streams1 = tcgen_max((int64_t)i_size * 8, 524288) < A_pos1[i_size];
   if (team == 1) {
-    spmm_compute_Y(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_streams1, A_scatters1,
+    compute_Y_spmm(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_streams1, A_scatters1,
         A_last1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      spmm_compute_Y(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_streams1, A_scatters1,
+      compute_Y_spmm(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_streams1, A_scatters1,
           A_last1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      spmm_compute_Y(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_streams1, A_scatters1,
+      compute_Y_spmm(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_streams1, A_scatters1,
           A_last1);
   }
   return TCGEN_OK;
@@ -682,7 +682,7 @@ typedef struct {
 typedef tcgen_ucc_f64_i64_operand tcgen_spmm_build0_list;
 
 /* The first i0 of a part. Parts hold about equally many entries. */
-static int64_t tcgen_spmm_build0_split_i0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static int64_t split_i0_tcgen_spmm_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0) {
   if (part == 0) return 0;
   if (part == parts) return i0_size;
@@ -700,10 +700,10 @@ static int64_t tcgen_spmm_build0_split_i0(int part, int parts, int64_t i0_size, 
   return low;
 }
 
-static void tcgen_spmm_build0_count_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void count_tensor_tcgen_spmm_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_spmm_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_spmm_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_spmm_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_spmm_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = 0;
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -726,12 +726,12 @@ static void tcgen_spmm_build0_count_tensor(int part, int parts, int64_t i0_size,
   tensor_starts1[part] = tensor_p1;
 }
 
-static void tcgen_spmm_build0_fill_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void fill_tensor_tcgen_spmm_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, const double *restrict list_vals,
     int32_t *restrict tensor_pos1, int32_t *restrict tensor_crd1, double *restrict tensor_vals,
     int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_spmm_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_spmm_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_spmm_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_spmm_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = tensor_starts1[part];
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -796,19 +796,19 @@ static int tcgen_spmm_build0(tcgen_spmm_build0_tensor *restrict tensor, const tc
   }
   int64_t tensor_starts1[TCGEN_MOST_PARTS];
   if (team == 1) {
-    tcgen_spmm_build0_count_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+    count_tensor_tcgen_spmm_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_spmm_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_spmm_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_spmm_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_spmm_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   }
   const int64_t tensor_count1 = tcgen_scan(tensor_starts1, parts);
   if (tensor_count1 > INT32_MAX) {
@@ -826,21 +826,21 @@ static int tcgen_spmm_build0(tcgen_spmm_build0_tensor *restrict tensor, const tc
     goto done;
   }
   if (team == 1) {
-    tcgen_spmm_build0_fill_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+    fill_tensor_tcgen_spmm_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
         tensor_crd1, tensor_vals, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_spmm_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+      fill_tensor_tcgen_spmm_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
           tensor_crd1, tensor_vals, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_spmm_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+      fill_tensor_tcgen_spmm_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
           tensor_crd1, tensor_vals, tensor_starts1);
   }
   for (int64_t at = 0; at < i0_size; at++) {

@@ -193,7 +193,7 @@ static int64_t tcgen_readable_end_int32(const int32_t *pos, int64_t fibers) {
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t spmv_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_spmv(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
@@ -210,11 +210,11 @@ static int64_t spmv_split_i(int part, int parts, int64_t i_size, const int32_t *
   return low;
 }
 
-static void spmv_compute_y(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+static void compute_y_spmv(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const double *restrict x_vals,
     double *restrict y_vals, int64_t A_readable_end1) {
-  const int64_t i_begin = spmv_split_i(part, parts, i_size, A_pos1);
-  const int64_t i_end = spmv_split_i(part + 1, parts, i_size, A_pos1);
+  const int64_t i_begin = split_i_spmv(part, parts, i_size, A_pos1);
+  const int64_t i_end = split_i_spmv(part + 1, parts, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
     double sum_j = 0.0;
     const int64_t A_end1 = A_pos1[i + 1];
@@ -289,19 +289,19 @@ int spmv(spmv_y *y, const spmv_A *A, const spmv_x *x, int threads) {
   const int parts = tcgen_pieces(team, work);
   const int64_t A_readable_end1 = tcgen_readable_end_int32(A_pos1, i_size);
   if (team == 1) {
-    spmv_compute_y(0, parts, i_size, A_pos1, A_crd1, A_vals, x_vals, y_vals, A_readable_end1);
+    compute_y_spmv(0, parts, i_size, A_pos1, A_crd1, A_vals, x_vals, y_vals, A_readable_end1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      spmv_compute_y(part, parts, i_size, A_pos1, A_crd1, A_vals, x_vals, y_vals, A_readable_end1);
+      compute_y_spmv(part, parts, i_size, A_pos1, A_crd1, A_vals, x_vals, y_vals, A_readable_end1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      spmv_compute_y(part, parts, i_size, A_pos1, A_crd1, A_vals, x_vals, y_vals, A_readable_end1);
+      compute_y_spmv(part, parts, i_size, A_pos1, A_crd1, A_vals, x_vals, y_vals, A_readable_end1);
   }
   return TCGEN_OK;
 }
@@ -389,7 +389,7 @@ typedef struct {
 typedef tcgen_ucc_f64_i64_operand tcgen_spmv_build0_list;
 
 /* The first i0 of a part. Parts hold about equally many entries. */
-static int64_t tcgen_spmv_build0_split_i0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static int64_t split_i0_tcgen_spmv_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0) {
   if (part == 0) return 0;
   if (part == parts) return i0_size;
@@ -407,10 +407,10 @@ static int64_t tcgen_spmv_build0_split_i0(int part, int parts, int64_t i0_size, 
   return low;
 }
 
-static void tcgen_spmv_build0_count_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void count_tensor_tcgen_spmv_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_spmv_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_spmv_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_spmv_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_spmv_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = 0;
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -433,12 +433,12 @@ static void tcgen_spmv_build0_count_tensor(int part, int parts, int64_t i0_size,
   tensor_starts1[part] = tensor_p1;
 }
 
-static void tcgen_spmv_build0_fill_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void fill_tensor_tcgen_spmv_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, const double *restrict list_vals,
     int32_t *restrict tensor_pos1, int32_t *restrict tensor_crd1, double *restrict tensor_vals,
     int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_spmv_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_spmv_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_spmv_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_spmv_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = tensor_starts1[part];
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -503,19 +503,19 @@ static int tcgen_spmv_build0(tcgen_spmv_build0_tensor *restrict tensor, const tc
   }
   int64_t tensor_starts1[TCGEN_MOST_PARTS];
   if (team == 1) {
-    tcgen_spmv_build0_count_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+    count_tensor_tcgen_spmv_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_spmv_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_spmv_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_spmv_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_spmv_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   }
   const int64_t tensor_count1 = tcgen_scan(tensor_starts1, parts);
   if (tensor_count1 > INT32_MAX) {
@@ -533,21 +533,21 @@ static int tcgen_spmv_build0(tcgen_spmv_build0_tensor *restrict tensor, const tc
     goto done;
   }
   if (team == 1) {
-    tcgen_spmv_build0_fill_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+    fill_tensor_tcgen_spmv_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
         tensor_crd1, tensor_vals, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_spmv_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+      fill_tensor_tcgen_spmv_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
           tensor_crd1, tensor_vals, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_spmv_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+      fill_tensor_tcgen_spmv_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
           tensor_crd1, tensor_vals, tensor_starts1);
   }
   for (int64_t at = 0; at < i0_size; at++) {

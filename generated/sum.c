@@ -112,7 +112,7 @@ static int64_t tcgen_scan(int64_t *counts, int parts) {
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t sum_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+static int64_t split_i_sum(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict B_pos1, const int32_t *restrict C_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
@@ -130,11 +130,11 @@ static int64_t sum_split_i(int part, int parts, int64_t i_size, const int32_t *r
   return low;
 }
 
-static void sum_count_D(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+static void count_D_sum(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const int32_t *restrict B_pos1, const int32_t *restrict B_crd1,
     const int32_t *restrict C_pos1, const int32_t *restrict C_crd1, int64_t *restrict D_starts1) {
-  const int64_t i_begin = sum_split_i(part, parts, i_size, A_pos1, B_pos1, C_pos1);
-  const int64_t i_end = sum_split_i(part + 1, parts, i_size, A_pos1, B_pos1, C_pos1);
+  const int64_t i_begin = split_i_sum(part, parts, i_size, A_pos1, B_pos1, C_pos1);
+  const int64_t i_end = split_i_sum(part + 1, parts, i_size, A_pos1, B_pos1, C_pos1);
   int64_t D_p1 = 0;
   for (int64_t i = i_begin; i < i_end; i++) {
     int64_t A_p1 = A_pos1[i];
@@ -221,13 +221,13 @@ static void sum_count_D(int part, int parts, int64_t i_size, const int32_t *rest
   D_starts1[part] = D_p1;
 }
 
-static void sum_fill_D(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+static void fill_D_sum(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const int32_t *restrict B_pos1,
     const int32_t *restrict B_crd1, const double *restrict B_vals, const int32_t *restrict C_pos1,
     const int32_t *restrict C_crd1, const double *restrict C_vals, int32_t *restrict D_pos1,
     int32_t *restrict D_crd1, double *restrict D_vals, int64_t *restrict D_starts1) {
-  const int64_t i_begin = sum_split_i(part, parts, i_size, A_pos1, B_pos1, C_pos1);
-  const int64_t i_end = sum_split_i(part + 1, parts, i_size, A_pos1, B_pos1, C_pos1);
+  const int64_t i_begin = split_i_sum(part, parts, i_size, A_pos1, B_pos1, C_pos1);
+  const int64_t i_end = split_i_sum(part + 1, parts, i_size, A_pos1, B_pos1, C_pos1);
   int64_t D_p1 = D_starts1[part];
   for (int64_t i = i_begin; i < i_end; i++) {
     int64_t A_p1 = A_pos1[i];
@@ -378,19 +378,19 @@ int sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads) {
   }
   int64_t D_starts1[TCGEN_MOST_PARTS];
   if (team == 1) {
-    sum_count_D(0, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, D_starts1);
+    count_D_sum(0, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, D_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      sum_count_D(part, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, D_starts1);
+      count_D_sum(part, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, D_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      sum_count_D(part, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, D_starts1);
+      count_D_sum(part, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, D_starts1);
   }
   const int64_t D_count1 = tcgen_scan(D_starts1, parts);
   if (D_count1 > INT32_MAX) {
@@ -408,21 +408,21 @@ int sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads) {
     goto done;
   }
   if (team == 1) {
-    sum_fill_D(0, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, D_pos1,
+    fill_D_sum(0, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, D_pos1,
         D_crd1, D_vals, D_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      sum_fill_D(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, D_pos1,
+      fill_D_sum(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, D_pos1,
           D_crd1, D_vals, D_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      sum_fill_D(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, D_pos1,
+      fill_D_sum(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, D_pos1,
           D_crd1, D_vals, D_starts1);
   }
   D->pos1 = D_pos1;
@@ -450,7 +450,7 @@ void sum_free(sum_D *D) {
 #ifndef TCGEN_KERNEL_ONLY
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t sum_again_split_i(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+static int64_t split_i_sum_again(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict B_pos1, const int32_t *restrict C_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
@@ -468,13 +468,13 @@ static int64_t sum_again_split_i(int part, int parts, int64_t i_size, const int3
   return low;
 }
 
-static void sum_again_refill_D(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+static void refill_D_sum_again(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const int32_t *restrict B_pos1,
     const int32_t *restrict B_crd1, const double *restrict B_vals, const int32_t *restrict C_pos1,
     const int32_t *restrict C_crd1, const double *restrict C_vals, int32_t *restrict D_pos1,
     double *restrict D_vals) {
-  const int64_t i_begin = sum_again_split_i(part, parts, i_size, A_pos1, B_pos1, C_pos1);
-  const int64_t i_end = sum_again_split_i(part + 1, parts, i_size, A_pos1, B_pos1, C_pos1);
+  const int64_t i_begin = split_i_sum_again(part, parts, i_size, A_pos1, B_pos1, C_pos1);
+  const int64_t i_end = split_i_sum_again(part + 1, parts, i_size, A_pos1, B_pos1, C_pos1);
   int64_t D_p = D_pos1[i_begin];
   for (int64_t i = i_begin; i < i_end; i++) {
     int64_t A_p1 = A_pos1[i];
@@ -594,21 +594,21 @@ int sum_again(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int thre
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   if (team == 1) {
-    sum_again_refill_D(0, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
+    refill_D_sum_again(0, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
         D_pos1, D_vals);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      sum_again_refill_D(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
+      refill_D_sum_again(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
           D_pos1, D_vals);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      sum_again_refill_D(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
+      refill_D_sum_again(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
           D_pos1, D_vals);
   }
   return TCGEN_OK;
@@ -659,7 +659,7 @@ typedef struct {
 typedef tcgen_ucc_f64_i64_operand tcgen_sum_build0_list;
 
 /* The first i0 of a part. Parts hold about equally many entries. */
-static int64_t tcgen_sum_build0_split_i0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static int64_t split_i0_tcgen_sum_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0) {
   if (part == 0) return 0;
   if (part == parts) return i0_size;
@@ -677,10 +677,10 @@ static int64_t tcgen_sum_build0_split_i0(int part, int parts, int64_t i0_size, c
   return low;
 }
 
-static void tcgen_sum_build0_count_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void count_tensor_tcgen_sum_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_sum_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_sum_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_sum_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_sum_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = 0;
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -703,12 +703,12 @@ static void tcgen_sum_build0_count_tensor(int part, int parts, int64_t i0_size, 
   tensor_starts1[part] = tensor_p1;
 }
 
-static void tcgen_sum_build0_fill_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void fill_tensor_tcgen_sum_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, const double *restrict list_vals,
     int32_t *restrict tensor_pos1, int32_t *restrict tensor_crd1, double *restrict tensor_vals,
     int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_sum_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_sum_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_sum_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_sum_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = tensor_starts1[part];
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -773,19 +773,19 @@ static int tcgen_sum_build0(tcgen_sum_build0_tensor *restrict tensor, const tcge
   }
   int64_t tensor_starts1[TCGEN_MOST_PARTS];
   if (team == 1) {
-    tcgen_sum_build0_count_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+    count_tensor_tcgen_sum_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_sum_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_sum_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_sum_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_sum_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   }
   const int64_t tensor_count1 = tcgen_scan(tensor_starts1, parts);
   if (tensor_count1 > INT32_MAX) {
@@ -803,21 +803,21 @@ static int tcgen_sum_build0(tcgen_sum_build0_tensor *restrict tensor, const tcge
     goto done;
   }
   if (team == 1) {
-    tcgen_sum_build0_fill_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+    fill_tensor_tcgen_sum_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
         tensor_crd1, tensor_vals, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_sum_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+      fill_tensor_tcgen_sum_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
           tensor_crd1, tensor_vals, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_sum_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+      fill_tensor_tcgen_sum_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
           tensor_crd1, tensor_vals, tensor_starts1);
   }
   for (int64_t at = 0; at < i0_size; at++) {

@@ -213,7 +213,7 @@ static bool tcgen_unpack_int32_int32_double(int32_t *pos, int32_t *crd, double *
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t transpose_split_i(int part, int team, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_transpose(int part, int team, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == team) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, team);
@@ -230,10 +230,10 @@ static int64_t transpose_split_i(int part, int team, int64_t i_size, const int32
   return low;
 }
 
-static void transpose_count_B(int part, int team, int shift, int64_t i_size, const int32_t *restrict A_pos1,
+static void count_B_transpose(int part, int team, int shift, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, uint32_t *restrict B_cursors, int64_t buckets, int64_t *restrict B_totals) {
-  const int64_t i_begin = transpose_split_i(part, team, i_size, A_pos1);
-  const int64_t i_end = transpose_split_i(part + 1, team, i_size, A_pos1);
+  const int64_t i_begin = split_i_transpose(part, team, i_size, A_pos1);
+  const int64_t i_end = split_i_transpose(part + 1, team, i_size, A_pos1);
   int64_t total = 0;
   for (int64_t i = i_begin; i < i_end; i++) {
     const int64_t A_end1 = A_pos1[i + 1];
@@ -247,11 +247,11 @@ static void transpose_count_B(int part, int team, int shift, int64_t i_size, con
   B_totals[part] = total;
 }
 
-static void transpose_fill_B(int part, int team, int shift, int64_t i_size, const int32_t *restrict A_pos1,
+static void fill_B_transpose(int part, int team, int shift, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, int32_t *restrict B_crd1, double *restrict B_vals,
     uint32_t *restrict B_cursors, int64_t buckets, bool is_large, uint16_t *restrict B_fibers) {
-  const int64_t i_begin = transpose_split_i(part, team, i_size, A_pos1);
-  const int64_t i_end = transpose_split_i(part + 1, team, i_size, A_pos1);
+  const int64_t i_begin = split_i_transpose(part, team, i_size, A_pos1);
+  const int64_t i_end = split_i_transpose(part + 1, team, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
     const int64_t A_end1 = A_pos1[i + 1];
     for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
@@ -314,13 +314,13 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
   }
   int64_t B_totals[TCGEN_MOST_PARTS];
   if (team == 1) {
-    transpose_count_B(0, team, shift, i_size, A_pos1, A_crd1, B_cursors, buckets, B_totals);
+    count_B_transpose(0, team, shift, i_size, A_pos1, A_crd1, B_cursors, buckets, B_totals);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < team; part++)
-      transpose_count_B(part, team, shift, i_size, A_pos1, A_crd1, B_cursors, buckets, B_totals);
+      count_B_transpose(part, team, shift, i_size, A_pos1, A_crd1, B_cursors, buckets, B_totals);
   }
   const int64_t B_count = tcgen_scan(B_totals, team);
   if (B_count > INT32_MAX) {
@@ -355,14 +355,14 @@ int transpose(transpose_B *B, const transpose_A *A, int threads) {
     }
   }
   if (team == 1) {
-    transpose_fill_B(0, team, shift, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, B_cursors, buckets, is_large,
+    fill_B_transpose(0, team, shift, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, B_cursors, buckets, is_large,
         B_fibers);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < team; part++)
-      transpose_fill_B(part, team, shift, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, B_cursors, buckets,
+      fill_B_transpose(part, team, shift, i_size, A_pos1, A_crd1, A_vals, B_crd1, B_vals, B_cursors, buckets,
           is_large, B_fibers);
   }
   if (shift && !tcgen_unpack_int32_int32_double(B_pos1, B_crd1, B_vals, B_fibers, j_size, shift, team)) {
@@ -396,7 +396,7 @@ void transpose_free(transpose_B *B) {
 #ifndef TCGEN_KERNEL_ONLY
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t transpose_again_split_i(int part, int team, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_transpose_again(int part, int team, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == team) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, team);
@@ -413,10 +413,10 @@ static int64_t transpose_again_split_i(int part, int team, int64_t i_size, const
   return low;
 }
 
-static void transpose_again_count_B(int part, int team, int64_t j_size, int64_t i_size,
+static void count_B_transpose_again(int part, int team, int64_t j_size, int64_t i_size,
     const int32_t *restrict A_pos1, const int32_t *restrict A_crd1, int32_t *restrict B_cursors) {
-  const int64_t i_begin = transpose_again_split_i(part, team, i_size, A_pos1);
-  const int64_t i_end = transpose_again_split_i(part + 1, team, i_size, A_pos1);
+  const int64_t i_begin = split_i_transpose_again(part, team, i_size, A_pos1);
+  const int64_t i_end = split_i_transpose_again(part + 1, team, i_size, A_pos1);
   if (part + 1 < team) {
     for (int64_t i = i_begin; i < i_end; i++) {
       const int64_t A_end1 = A_pos1[i + 1];
@@ -429,11 +429,11 @@ static void transpose_again_count_B(int part, int team, int64_t j_size, int64_t 
   }
 }
 
-static void transpose_again_refill_B(int part, int team, int64_t j_size, int64_t i_size,
+static void refill_B_transpose_again(int part, int team, int64_t j_size, int64_t i_size,
     const int32_t *restrict A_pos1, const int32_t *restrict A_crd1, const double *restrict A_vals,
     double *restrict B_vals, int32_t *restrict B_cursors) {
-  const int64_t i_begin = transpose_again_split_i(part, team, i_size, A_pos1);
-  const int64_t i_end = transpose_again_split_i(part + 1, team, i_size, A_pos1);
+  const int64_t i_begin = split_i_transpose_again(part, team, i_size, A_pos1);
+  const int64_t i_end = split_i_transpose_again(part + 1, team, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
     const int64_t A_end1 = A_pos1[i + 1];
     for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
@@ -472,13 +472,13 @@ int transpose_again(transpose_B *B, const transpose_A *A, int threads) {
     goto done;
   }
   if (team == 1) {
-    transpose_again_count_B(0, team, j_size, i_size, A_pos1, A_crd1, B_cursors);
+    count_B_transpose_again(0, team, j_size, i_size, A_pos1, A_crd1, B_cursors);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < team; part++)
-      transpose_again_count_B(part, team, j_size, i_size, A_pos1, A_crd1, B_cursors);
+      count_B_transpose_again(part, team, j_size, i_size, A_pos1, A_crd1, B_cursors);
   }
   for (int64_t fiber = 0; fiber < j_size; fiber++) {
     B_cursors[fiber] = B_pos1[fiber];
@@ -487,13 +487,13 @@ int transpose_again(transpose_B *B, const transpose_A *A, int threads) {
     }
   }
   if (team == 1) {
-    transpose_again_refill_B(0, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_vals, B_cursors);
+    refill_B_transpose_again(0, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_vals, B_cursors);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < team; part++)
-      transpose_again_refill_B(part, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_vals, B_cursors);
+      refill_B_transpose_again(part, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_vals, B_cursors);
   }
 
 done:
@@ -555,7 +555,7 @@ typedef struct {
 typedef tcgen_ucc_f64_i64_operand tcgen_transpose_build0_list;
 
 /* The first i0 of a part. Parts hold about equally many entries. */
-static int64_t tcgen_transpose_build0_split_i0(int part, int parts, int64_t i0_size,
+static int64_t split_i0_tcgen_transpose_build0(int part, int parts, int64_t i0_size,
     const int64_t *restrict list_pos0, const int64_t *restrict list_crd0) {
   if (part == 0) return 0;
   if (part == parts) return i0_size;
@@ -573,11 +573,11 @@ static int64_t tcgen_transpose_build0_split_i0(int part, int parts, int64_t i0_s
   return low;
 }
 
-static void tcgen_transpose_build0_count_tensor(int part, int parts, int64_t i0_size,
+static void count_tensor_tcgen_transpose_build0(int part, int parts, int64_t i0_size,
     const int64_t *restrict list_pos0, const int64_t *restrict list_crd0, const int64_t *restrict list_crd1,
     int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_transpose_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_transpose_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_transpose_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_transpose_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = 0;
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -600,12 +600,12 @@ static void tcgen_transpose_build0_count_tensor(int part, int parts, int64_t i0_
   tensor_starts1[part] = tensor_p1;
 }
 
-static void tcgen_transpose_build0_fill_tensor(int part, int parts, int64_t i0_size,
+static void fill_tensor_tcgen_transpose_build0(int part, int parts, int64_t i0_size,
     const int64_t *restrict list_pos0, const int64_t *restrict list_crd0, const int64_t *restrict list_crd1,
     const double *restrict list_vals, int32_t *restrict tensor_pos1, int32_t *restrict tensor_crd1,
     double *restrict tensor_vals, int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_transpose_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_transpose_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_transpose_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_transpose_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = tensor_starts1[part];
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -670,19 +670,19 @@ static int tcgen_transpose_build0(tcgen_transpose_build0_tensor *restrict tensor
   }
   int64_t tensor_starts1[TCGEN_MOST_PARTS];
   if (team == 1) {
-    tcgen_transpose_build0_count_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+    count_tensor_tcgen_transpose_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_transpose_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_transpose_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_transpose_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
+      count_tensor_tcgen_transpose_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, tensor_starts1);
   }
   const int64_t tensor_count1 = tcgen_scan(tensor_starts1, parts);
   if (tensor_count1 > INT32_MAX) {
@@ -700,21 +700,21 @@ static int tcgen_transpose_build0(tcgen_transpose_build0_tensor *restrict tensor
     goto done;
   }
   if (team == 1) {
-    tcgen_transpose_build0_fill_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+    fill_tensor_tcgen_transpose_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
         tensor_crd1, tensor_vals, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_transpose_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
+      fill_tensor_tcgen_transpose_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
           tensor_pos1, tensor_crd1, tensor_vals, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_transpose_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
+      fill_tensor_tcgen_transpose_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
           tensor_pos1, tensor_crd1, tensor_vals, tensor_starts1);
   }
   for (int64_t at = 0; at < i0_size; at++) {

@@ -185,7 +185,7 @@ static int tcgen_worker(void) {
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t triangles_split_i(int part, int parts, int64_t i_size, const int32_t *restrict L_pos1) {
+static int64_t split_i_triangles(int part, int parts, int64_t i_size, const int32_t *restrict L_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
   const int64_t goal = tcgen_share(i_size + L_pos1[i_size], part, parts);
@@ -202,11 +202,11 @@ static int64_t triangles_split_i(int part, int parts, int64_t i_size, const int3
   return low;
 }
 
-static void triangles_compute_count(int part, int parts, int worker, int64_t i_size, const int32_t *restrict L_pos1,
+static void compute_count_triangles(int part, int parts, int worker, int64_t i_size, const int32_t *restrict L_pos1,
     const int32_t *restrict L_crd1, const bool *restrict L_vals, uint32_t *restrict L_tables1, bool L_scatters1,
     int64_t L_last1, int64_t *restrict totals) {
-  const int64_t i_begin = triangles_split_i(part, parts, i_size, L_pos1);
-  const int64_t i_end = triangles_split_i(part + 1, parts, i_size, L_pos1);
+  const int64_t i_begin = split_i_triangles(part, parts, i_size, L_pos1);
+  const int64_t i_end = split_i_triangles(part + 1, parts, i_size, L_pos1);
   int64_t sum_i = 0;
   for (int64_t i = i_begin; i < i_end; i++) {
     int64_t sum_j = 0;
@@ -279,20 +279,20 @@ int triangles(int64_t *count, const triangles_L *L, int threads) {
   const int64_t L_last1 = L_pos1[i_size] - 1;
   L_tables1 = tcgen_table(i_size, team, sizeof *L_tables1, work);
   if (team == 1) {
-    triangles_compute_count(0, parts, 0, i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1, L_last1, totals);
+    compute_count_triangles(0, parts, 0, i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1, L_last1, totals);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      triangles_compute_count(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1,
+      compute_count_triangles(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1,
           L_last1, totals);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      triangles_compute_count(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1,
+      compute_count_triangles(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1,
           L_last1, totals);
   }
   int64_t total = 0;
@@ -378,7 +378,7 @@ typedef struct {
 typedef tcgen_ucc_bool_i64_operand tcgen_triangles_build0_list;
 
 /* The first i0 of a part. Parts hold about equally many entries. */
-static int64_t tcgen_triangles_build0_split_i0(int part, int parts, int64_t i0_size,
+static int64_t split_i0_tcgen_triangles_build0(int part, int parts, int64_t i0_size,
     const int64_t *restrict list_pos0, const int64_t *restrict list_crd0) {
   if (part == 0) return 0;
   if (part == parts) return i0_size;
@@ -396,11 +396,11 @@ static int64_t tcgen_triangles_build0_split_i0(int part, int parts, int64_t i0_s
   return low;
 }
 
-static void tcgen_triangles_build0_count_tensor(int part, int parts, int64_t i0_size,
+static void count_tensor_tcgen_triangles_build0(int part, int parts, int64_t i0_size,
     const int64_t *restrict list_pos0, const int64_t *restrict list_crd0, const int64_t *restrict list_crd1,
     const bool *restrict list_vals, int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_triangles_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_triangles_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_triangles_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_triangles_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = 0;
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -426,12 +426,12 @@ static void tcgen_triangles_build0_count_tensor(int part, int parts, int64_t i0_
   tensor_starts1[part] = tensor_p1;
 }
 
-static void tcgen_triangles_build0_fill_tensor(int part, int parts, int64_t i0_size,
+static void fill_tensor_tcgen_triangles_build0(int part, int parts, int64_t i0_size,
     const int64_t *restrict list_pos0, const int64_t *restrict list_crd0, const int64_t *restrict list_crd1,
     const bool *restrict list_vals, int32_t *restrict tensor_pos1, int32_t *restrict tensor_crd1,
     bool *restrict tensor_vals, int64_t *restrict tensor_starts1) {
-  const int64_t i0_begin = tcgen_triangles_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_triangles_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_triangles_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_triangles_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p1 = tensor_starts1[part];
   const int64_t list_end0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_end);
   int64_t list_p0 = tcgen_seek_int64(list_crd0, list_pos0[0], list_pos0[1], i0_begin);
@@ -497,21 +497,21 @@ static int tcgen_triangles_build0(tcgen_triangles_build0_tensor *restrict tensor
   }
   int64_t tensor_starts1[TCGEN_MOST_PARTS];
   if (team == 1) {
-    tcgen_triangles_build0_count_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
+    count_tensor_tcgen_triangles_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
         tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_triangles_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
+      count_tensor_tcgen_triangles_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
           tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_triangles_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
+      count_tensor_tcgen_triangles_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
           tensor_starts1);
   }
   const int64_t tensor_count1 = tcgen_scan(tensor_starts1, parts);
@@ -530,21 +530,21 @@ static int tcgen_triangles_build0(tcgen_triangles_build0_tensor *restrict tensor
     goto done;
   }
   if (team == 1) {
-    tcgen_triangles_build0_fill_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
+    fill_tensor_tcgen_triangles_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals, tensor_pos1,
         tensor_crd1, tensor_vals, tensor_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_triangles_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
+      fill_tensor_tcgen_triangles_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
           tensor_pos1, tensor_crd1, tensor_vals, tensor_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_triangles_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
+      fill_tensor_tcgen_triangles_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_vals,
           tensor_pos1, tensor_crd1, tensor_vals, tensor_starts1);
   }
   for (int64_t at = 0; at < i0_size; at++) {

@@ -223,7 +223,7 @@ static int64_t tcgen_readable_end_int32(const int32_t *pos, int64_t fibers) {
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t ttv_split_i(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
+static int64_t split_i_ttv(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
@@ -241,12 +241,12 @@ static int64_t ttv_split_i(int part, int parts, int64_t i_size, const int32_t *r
   return low;
 }
 
-static void ttv_compute_Y(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
+static void compute_Y_ttv(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2,
     const int32_t *restrict B_crd2, const double *restrict B_vals, const double *restrict x_vals,
     double *restrict Y_vals, int64_t B_readable_end2) {
-  const int64_t i_begin = ttv_split_i(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
-  const int64_t i_end = ttv_split_i(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
+  const int64_t i_begin = split_i_ttv(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
+  const int64_t i_end = split_i_ttv(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
   const int64_t B_end0 = tcgen_seek_int32(B_crd0, B_pos0[0], B_pos0[1], i_end);
   for (int64_t B_p0 = tcgen_seek_int32(B_crd0, B_pos0[0], B_pos0[1], i_begin); B_p0 < B_end0; B_p0++) {
     const int64_t B_end1 = B_pos1[B_p0 + 1];
@@ -342,20 +342,20 @@ int ttv(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads) {
   const int parts = tcgen_pieces(team, work);
   const int64_t B_readable_end2 = tcgen_readable_end_int32(B_pos2, B_pos1[B_pos0[1]]);
   if (team == 1) {
-    ttv_compute_Y(0, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals, B_readable_end2);
+    compute_Y_ttv(0, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals, B_readable_end2);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      ttv_compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
+      compute_Y_ttv(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
           B_readable_end2);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      ttv_compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
+      compute_Y_ttv(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
           B_readable_end2);
   }
   Y->pos0 = (int32_t *)B_pos0;
@@ -381,7 +381,7 @@ void ttv_free(ttv_Y *Y) {
 #ifndef TCGEN_KERNEL_ONLY
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t ttv_again_split_i(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
+static int64_t split_i_ttv_again(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
@@ -399,12 +399,12 @@ static int64_t ttv_again_split_i(int part, int parts, int64_t i_size, const int3
   return low;
 }
 
-static void ttv_again_compute_Y(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
+static void compute_Y_ttv_again(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2,
     const int32_t *restrict B_crd2, const double *restrict B_vals, const double *restrict x_vals,
     double *restrict Y_vals, int64_t B_readable_end2) {
-  const int64_t i_begin = ttv_again_split_i(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
-  const int64_t i_end = ttv_again_split_i(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
+  const int64_t i_begin = split_i_ttv_again(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
+  const int64_t i_end = split_i_ttv_again(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
   const int64_t B_end0 = tcgen_seek_int32(B_crd0, B_pos0[0], B_pos0[1], i_end);
   for (int64_t B_p0 = tcgen_seek_int32(B_crd0, B_pos0[0], B_pos0[1], i_begin); B_p0 < B_end0; B_p0++) {
     const int64_t B_end1 = B_pos1[B_p0 + 1];
@@ -489,21 +489,21 @@ int ttv_again(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads) {
   const int parts = tcgen_pieces(team, work);
   const int64_t B_readable_end2 = tcgen_readable_end_int32(B_pos2, B_pos1[B_pos0[1]]);
   if (team == 1) {
-    ttv_again_compute_Y(0, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
+    compute_Y_ttv_again(0, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
         B_readable_end2);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      ttv_again_compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
+      compute_Y_ttv_again(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
           B_readable_end2);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      ttv_again_compute_Y(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
+      compute_Y_ttv_again(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
           B_readable_end2);
   }
   return TCGEN_OK;
@@ -579,7 +579,7 @@ typedef struct {
 typedef tcgen_uccc_f64_i64_operand tcgen_ttv_build0_list;
 
 /* The first i0 of a part. Parts hold about equally many entries. */
-static int64_t tcgen_ttv_build0_split_i0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static int64_t split_i0_tcgen_ttv_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0) {
   if (part == 0) return 0;
   if (part == parts) return i0_size;
@@ -597,11 +597,11 @@ static int64_t tcgen_ttv_build0_split_i0(int part, int parts, int64_t i0_size, c
   return low;
 }
 
-static void tcgen_ttv_build0_count_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void count_tensor_tcgen_ttv_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, const int64_t *restrict list_crd2,
     int64_t *restrict tensor_starts0, int64_t *restrict tensor_starts1, int64_t *restrict tensor_starts2) {
-  const int64_t i0_begin = tcgen_ttv_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_ttv_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_ttv_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_ttv_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p0 = 0;
   int64_t tensor_p1 = 0;
   int64_t tensor_p2 = 0;
@@ -638,14 +638,14 @@ static void tcgen_ttv_build0_count_tensor(int part, int parts, int64_t i0_size, 
   tensor_starts2[part] = tensor_p2;
 }
 
-static void tcgen_ttv_build0_fill_tensor(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
+static void fill_tensor_tcgen_ttv_build0(int part, int parts, int64_t i0_size, const int64_t *restrict list_pos0,
     const int64_t *restrict list_crd0, const int64_t *restrict list_crd1, const int64_t *restrict list_crd2,
     const double *restrict list_vals, int32_t *restrict tensor_crd0, int32_t *restrict tensor_pos1,
     int32_t *restrict tensor_crd1, int32_t *restrict tensor_pos2, int32_t *restrict tensor_crd2,
     double *restrict tensor_vals, int64_t *restrict tensor_starts0, int64_t *restrict tensor_starts1,
     int64_t *restrict tensor_starts2) {
-  const int64_t i0_begin = tcgen_ttv_build0_split_i0(part, parts, i0_size, list_pos0, list_crd0);
-  const int64_t i0_end = tcgen_ttv_build0_split_i0(part + 1, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_begin = split_i0_tcgen_ttv_build0(part, parts, i0_size, list_pos0, list_crd0);
+  const int64_t i0_end = split_i0_tcgen_ttv_build0(part + 1, parts, i0_size, list_pos0, list_crd0);
   int64_t tensor_p0 = tensor_starts0[part];
   int64_t tensor_p1 = tensor_starts1[part];
   int64_t tensor_p2 = tensor_starts2[part];
@@ -751,21 +751,21 @@ static int tcgen_ttv_build0(tcgen_ttv_build0_tensor *restrict tensor, const tcge
   int64_t tensor_starts1[TCGEN_MOST_PARTS];
   int64_t tensor_starts2[TCGEN_MOST_PARTS];
   if (team == 1) {
-    tcgen_ttv_build0_count_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, tensor_starts0,
+    count_tensor_tcgen_ttv_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, tensor_starts0,
         tensor_starts1, tensor_starts2);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_ttv_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, tensor_starts0,
+      count_tensor_tcgen_ttv_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, tensor_starts0,
           tensor_starts1, tensor_starts2);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_ttv_build0_count_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, tensor_starts0,
+      count_tensor_tcgen_ttv_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, tensor_starts0,
           tensor_starts1, tensor_starts2);
   }
   const int64_t tensor_count0 = tcgen_scan(tensor_starts0, parts);
@@ -815,7 +815,7 @@ static int tcgen_ttv_build0(tcgen_ttv_build0_tensor *restrict tensor, const tcge
     goto done;
   }
   if (team == 1) {
-    tcgen_ttv_build0_fill_tensor(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, list_vals,
+    fill_tensor_tcgen_ttv_build0(0, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, list_vals,
         tensor_crd0, tensor_pos1, tensor_crd1, tensor_pos2, tensor_crd2, tensor_vals, tensor_starts0, tensor_starts1,
         tensor_starts2);
   } else if (parts > team) {
@@ -823,7 +823,7 @@ static int tcgen_ttv_build0(tcgen_ttv_build0_tensor *restrict tensor, const tcge
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_ttv_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, list_vals,
+      fill_tensor_tcgen_ttv_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, list_vals,
           tensor_crd0, tensor_pos1, tensor_crd1, tensor_pos2, tensor_crd2, tensor_vals, tensor_starts0,
           tensor_starts1, tensor_starts2);
   } else {
@@ -831,7 +831,7 @@ static int tcgen_ttv_build0(tcgen_ttv_build0_tensor *restrict tensor, const tcge
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      tcgen_ttv_build0_fill_tensor(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, list_vals,
+      fill_tensor_tcgen_ttv_build0(part, parts, i0_size, list_pos0, list_crd0, list_crd1, list_crd2, list_vals,
           tensor_crd0, tensor_pos1, tensor_crd1, tensor_pos2, tensor_crd2, tensor_vals, tensor_starts0,
           tensor_starts1, tensor_starts2);
   }

@@ -233,4 +233,5 @@ def test_a_results_indices_are_as_wide_as_the_operands_unless_declared(options, 
 def test_tensors_may_have_the_names_of_the_functions(tmp_path):
     generate('"A_view(i) = A(i) * A_check(i) + again(i) * operand(i)" -f A:s -f again:s -f A_view:s', "k", tmp_path)
     generate(SPMV, "count", tmp_path)
-    run("cc", "-std=c11", *STRICT, "-fsyntax-only", "k.c", "count.c", cwd=tmp_path)
+    generate(f"{SPGEMM} -t B:float --portable", long := "k" * 64, tmp_path)
+    run("cc", "-std=c11", *STRICT, "-fsyntax-only", "k.c", "count.c", f"{long}.c", cwd=tmp_path)

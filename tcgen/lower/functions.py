@@ -1,9 +1,10 @@
 """The static functions of a kernel. Each pass is one, so that its arrays, as parameters, can be declared `restrict`."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain, count
 
 from tcgen.c import build as c
-from tcgen.c.names import prefixed
+from tcgen.c.names import identifier
 from tcgen.c.nodes import Call, Declare, Function, Statement, Var, declared_in
 from tcgen.c.optimise import optimised
 from tcgen.c.prune import pruned
@@ -11,10 +12,10 @@ from tcgen.lower.frame import Frame
 
 
 class Functions:
-    def __init__(self, frame: Frame, prefix: str, global_names: Iterable[str]) -> None:
+    def __init__(self, frame: Frame, kernel: str, global_names: Iterable[str]) -> None:
         self.made: list[Function] = []
         self.global_names = list(global_names)
-        self._frame, self._prefix = frame, prefix
+        self._frame, self._kernel = frame, kernel
 
     def outlined(
         self, name: str, body: Sequence[Statement], returns: str = "void", comment: str = "", stays_apart: bool = False
@@ -29,7 +30,9 @@ class Functions:
         used = [variable for variable in dict.fromkeys(found) if variable not in local]
         ranks = {variable: n for n, variable in enumerate(frame.variables)}
         parameters = tuple(sorted(used, key=lambda v: (v.type != "int", ranks.get(v, len(ranks)))))
-        name = prefixed(self._prefix, name, self.global_names)
+        base = f"{identifier(name)}_{self._kernel}"  # so that kernels can share a translation unit
+        options = chain([base], (f"{base}_v{n}" for n in count(2)))
+        name = next(option for option in options if option not in self.global_names)
         function = Function(name, returns, parameters, body, comment, stays_apart)
         self.global_names.append(function.name)
         self.made.append(function)
