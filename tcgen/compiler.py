@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+from tcgen.c.nodes import Function
 from tcgen.c.render import Printer, helpers_of, render, render_helper
 from tcgen.lower.interface import Interface
 from tcgen.lower.kernel import Lowered, lower
 from tcgen.nest.nodes import Nest
 from tcgen.nest.schedule import nests_of
 from tcgen.notation.nodes import Program
+from tcgen.notation.profile import Profile
 from tcgen.notation.specialize import Traits, TypedProgram, specialize
 from tcgen.plan.nodes import Plan
 from tcgen.plan.planner import make_plan
@@ -32,6 +35,18 @@ class Options:
     prune: bool = False
     order: tuple[str, ...] = ()
     portable: bool = False
+    profile: Profile = field(default_factory=Profile)
+    is_stoppable: bool = False  # by Ctrl-C, which takes a caller that watches for it
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    """A function as text."""
+
+    name: str
+    returns: str
+    text: str
+    own_names: frozenset[str]  # its own, and those of its variables
 
 
 @dataclass(frozen=True)
@@ -41,7 +56,12 @@ class Compiled:
     nests: tuple[Nest, ...]  # one for each stage of the plan
     lowered: Lowered
     support: frozenset[str]  # the templates of the support code that it has
-    definitions: str  # that code, and the functions
+    support_code: str
+    functions: tuple[Definition, ...]  # the kernel is the last
+
+    @property
+    def definitions(self) -> str:
+        return "\n\n".join(filter(None, [self.support_code, *(function.text for function in self.functions)]))
 
     @cached_property
     def header(self) -> str:
@@ -52,32 +72,42 @@ class Compiled:
         """To go beside the header."""
         return self.source_with(f'#include "{self.lowered.interface.name}.h"')
 
-    def source_with(self, header: str) -> str:
-        parts = {"header": header, "support": self.support, "definitions": self.definitions}
-        return render("kernel.c.j2", interface=self.lowered.interface, plan=self.plan, **parts)
+    def source_with(self, header: str, definitions: str | None = None, is_part: bool = False) -> str:
+        """With other `definitions` than its own, if given. A part leaves the public functions to another file."""
+        parts = {"header": header, "support": self.support, "definitions": definitions or self.definitions}
+        return render("kernel.c.j2", interface=self.lowered.interface, plan=self.plan, is_part=is_part, **parts)
 
 
 def compile_program(program: Program, traits: Mapping[str, Traits], options: Options) -> Compiled:
     with exclusively():
-        typed = specialize(program, traits, options.prune)
+        typed = specialize(program, traits, options.prune, options.profile)
         plan = make_plan(typed, options.order, options.portable)
-        nests = nests_of(plan)
+        nests = nests_of(plan, options.is_stoppable)
         lowered = lower(plan, nests, Interface.of(plan, options.name))
-        *statics, kernel = (Printer(function, lowered.global_names) for function in lowered.functions)
-        helpers = helpers_of(lowered.functions)
-        pieces = [*map(render_helper, helpers), *(static.text() for static in statics), kernel.text(is_static=False)]
-        return Compiled(
-            typed, plan, nests, lowered, frozenset(helper.template for helper in helpers), "\n\n".join(pieces)
+        helpers, kernel = helpers_of(lowered.functions), lowered.functions[-1]
+        functions = tuple(
+            _printed(function, lowered, is_static=function is not kernel) for function in lowered.functions
         )
+        support = frozenset(helper.template for helper in helpers)
+        return Compiled(typed, plan, nests, lowered, support, "\n\n".join(map(render_helper, helpers)), functions)
+
+
+def _printed(function: Function, lowered: Lowered, is_static: bool) -> Definition:
+    printer = Printer(function, lowered.global_names)
+    text = printer.text(is_static)
+    return Definition(function.name, function.returns, text, frozenset([function.name, *printer.names]))
 
 
 @contextmanager
 def exclusively() -> Iterator[None]:
-    """One thread compiles at a time, with room to recurse."""
+    """One thread compiles at a time, with room to recurse. Collecting garbage meanwhile would only slow it."""
     with _compiling:
-        before = sys.getrecursionlimit()
+        before, collects = sys.getrecursionlimit(), gc.isenabled()
+        gc.disable()
         sys.setrecursionlimit(max(before, RECURSION_LIMIT))
         try:
             yield
         finally:
             sys.setrecursionlimit(before)
+            if collects:
+                gc.enable()

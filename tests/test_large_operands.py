@@ -45,7 +45,7 @@ def test_a_narrow_width_is_compiled_in(width, dtype):
 def test_other_widths_and_small_or_dense_operands_share_one_kernel():
     A, i, j, a = scattered((5000, 5000), 1000)
     kernel = tcgen.compile("Y(i,k) = A(i,j) * X(j,k)")
-    for width, is_fixed in [(16, True), (17, False), (4, False), (16, True)]:
+    for width, is_fixed in [(16, True), (17, False), (4, False), (32, True)]:
         X = dense(5000, width)
         assert_array_equal(kernel(A=A, X=X), summed(i, a[:, None] * X[j], 5000))
         assert (f"compiled in, as {width}" in kernel.explain()) == is_fixed

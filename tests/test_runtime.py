@@ -92,7 +92,7 @@ def test_the_cache_is_private_and_is_not_trusted_once_others_can_write_to_it(mac
 
 def test_past_its_limit_the_cache_drops_what_was_used_longest_ago(machine, monkeypatch):
     machine.builds(2)
-    monkeypatch.setattr(cache, "LIMIT", 2.5 * cache.entries()[0][1])
+    monkeypatch.setattr(cache, "LIMIT", 2.5 * (cache.entries()[0][1] + cache.entries("*.plan")[0][1]))
     assert [machine.builds(factor) for factor in (3, 2, 4, 2, 3)] == [1, 0, 1, 0, 1]
     assert len(cache.entries()) == 2
 
@@ -183,7 +183,8 @@ def test_clearing_the_cache_removes_only_its_own_files(machine, tmp_path):
 def test_processes_race_on_one_cache(python, tmp_path):
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: python(TOTAL, TCGEN_CACHE_DIR=tmp_path / "cache"), range(4))) == {"10.0"}
-    assert [path.suffix for path in (tmp_path / "cache").glob("*/*") if path.suffix != ".template"] == [".so"]
+    suffixes = sorted(path.suffix for path in (tmp_path / "cache").glob("*/*") if path.suffix != ".template")
+    assert suffixes == [".plan", ".so"]
 
 
 def test_threads_share_a_kernel_from_its_first_call():

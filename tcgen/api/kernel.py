@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import Any
 
@@ -128,8 +129,10 @@ class Kernel:
         """How the kernel works, and what it costs: for the operands of its latest new kind of call, or as declared."""
         if self._rest:
             return self._rest.explain(graphviz=graphviz)
-        traits = self._caller.latest_traits
-        compiled = compile_program(self._recipe.program, traits, self._recipe.options) if traits else self._compiled
+        if kind := self._caller.latest_kind:
+            compiled = compile_program(self._recipe.program, kind[0], replace(self._recipe.options, profile=kind[1]))
+        else:
+            compiled = self._compiled
         return as_graphviz(compiled) if graphviz else as_text(compiled)
 
     def __repr__(self) -> str:

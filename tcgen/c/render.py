@@ -147,6 +147,11 @@ class Printer:
             part for line in lines if line.strip() for part in wrapped(line.replace(BLANK, "").rstrip())
         ).rstrip()
 
+    @property
+    def names(self) -> list[str]:
+        """Of the variables that it has printed."""
+        return list(self._names.values())
+
     def array_declaration(self, variable: Var) -> str:
         """Of an array that the rest of the code knows as a pointer."""
         return self.declaration(variable).replace("*", "", 1)

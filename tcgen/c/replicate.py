@@ -88,6 +88,8 @@ class Body:
     def _is_straight(self, block: Block, in_shared_loop: bool) -> bool:
         for statement in block:
             varies = self.varies(statement)
+            if isinstance(statement, If) and any("volatile" in variable.type for variable in statement.variables):
+                continue  # a request to stop may be seen at any step
             if statement.blocks and varies and not isinstance(statement, If):
                 return False
             if statement.blocks:

@@ -10,11 +10,12 @@ from tcgen.calls import outputs
 from tcgen.calls.operands import check_names, conformed, number_array, with_written_names
 from tcgen.calls.recipe import Recipe
 from tcgen.calls.shortcut import Shortcut, shortcut_for
+from tcgen.notation.profile import Profile, profile_of
 from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.launch import Launch
-from tcgen.runtime.traits import traits_of, widths_of
+from tcgen.runtime.traits import traits_of
 from tcgen.runtime.variant import Variants, variants_of
 from tcgen.storage.stored import Stored
 from tcgen.storage.triangles import check_square
@@ -35,7 +36,7 @@ def bound(recipe: Recipe, given: Mapping[str, Any], out: Any) -> dict[str, Any]:
 class Caller:
     def __init__(self, recipe: Recipe, variants: Variants | None = None) -> None:
         self.recipe = recipe
-        self.latest_traits: Mapping[str, Traits] | None = None
+        self.latest_kind: tuple[Mapping[str, Traits], Profile] | None = None
         self.latest: Shortcut = lambda *call: None  # for the latest kind of call
         self._shortcuts: tuple[Shortcut, ...] = ()
         self.names = tuple(operand.name for operand in recipe.program.operands)
@@ -81,8 +82,8 @@ class Caller:
     ) -> Launch:
         program, traits = self.recipe.program, self.recipe.traits
         shapes = {name: operand.shape for name, operand in zip(self.names, operands)}
-        for name, operand, is_weak, width in zip(self.names, operands, weak, widths_of(operands)):
-            traits[name] = traits_of(operand)._replace(weak=is_weak, width=width)
+        for name, operand, is_weak in zip(self.names, operands, weak):
+            traits[name] = traits_of(operand)._replace(weak=is_weak)
         for output, out in zip(program.outputs, outs):
             traits[output.name] = outputs.traits_for(out, output, traits[output.name])
             shapes |= {} if out is None else {output.name: out.shape}
@@ -90,7 +91,8 @@ class Caller:
         for tensor in (assignment.target.tensor for assignment in program.assignments):
             if format := traits[tensor.name].format:
                 check_square(tuple(found[dimension] for dimension in tensor.shape), format, tensor.written_name)
-        launch, self.latest_traits = Launch(self._variants, traits, shapes, sizes), traits
+        profile = profile_of(program, dict(zip(self.names, operands)), found)
+        launch, self.latest_kind = Launch(self._variants, traits, shapes, sizes, profile), (traits, profile)
         for output, out in zip(launch.outputs, outs):
             outputs.check_type(out, output)
         return launch

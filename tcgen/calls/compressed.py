@@ -15,6 +15,7 @@ from tcgen.errors import CompilerError
 from tcgen.runtime.library import load
 from tcgen.storage.buffers import PLAIN, pointer_to
 from tcgen.storage.dtypes import INT32, INT64, DType
+from tcgen.storage.figures import JITTER, SAMPLED, SAMPLES
 from tcgen.storage.format import Format
 from tcgen.storage.layout import zero_of
 from tcgen.storage.pattern import Pattern
@@ -23,6 +24,7 @@ from tcgen.storage.stored import Stored, level_sizes
 # From a matrix and a number of threads, to pointers to its three arrays; or to None if C cannot trust them.
 Checker = Callable[[Any, int], list[Any] | None]
 
+FINGERPRINTS = 64  # that each kind of call remembers
 _FORMATS = {"csr": Format("csr"), "csc": Format("csc")}
 
 
@@ -37,6 +39,8 @@ def checker_like(model: Any, stored: Stored) -> Checker | None:
     if not is_borrowed or not is_usual:
         return None
     fibers, length = shape if model.format == "csr" else shape[::-1]
+    kind = stored.kind
+    alike: set[int] = set()  # the fingerprints of matrices that were found to be of the model's kind
 
     def tidy_pointers(matrix: Any, threads: int) -> list[Any] | None:
         indptr, indices, data = matrix.indptr, matrix.indices, matrix.data
@@ -49,8 +53,15 @@ def checker_like(model: Any, stored: Stored) -> Checker | None:
             is_alike and is_plain and indptr.shape == (fibers + 1,) and indices.shape == data.shape == (data.size,)
         ):
             return None
-        pointers, is_faulty = [pointer_to(indptr), pointer_to(indices), pointer_to(data)], _compiled(index_type)
-        return None if is_faulty is None or is_faulty((fibers, length, data.size), pointers, threads) else pointers
+        pointers, check = [pointer_to(indptr), pointer_to(indices), pointer_to(data)], _compiled(index_type)
+        fingerprint = -1 if check is None else check((fibers, length, data.size), pointers, threads)
+        if fingerprint not in alike:
+            if fingerprint < 0 or trusted(matrix).kind is not kind:
+                return None
+            if len(alike) >= FINGERPRINTS:
+                alike.clear()
+            alike.add(fingerprint)
+        return pointers
 
     return tidy_pointers
 
@@ -67,6 +78,15 @@ def trusted(matrix: Any) -> Stored:
 @cache
 def _compiled(index_type: DType) -> Any:
     try:
-        return load(render("tidy.c.j2", type=f"{index_type.name}_t", largest=f"{index_type.name.upper()}_MAX"))
+        return load(
+            render(
+                "tidy.c.j2",
+                type=f"{index_type.name}_t",
+                largest=f"{index_type.name.upper()}_MAX",
+                sampled=SAMPLED,
+                samples=SAMPLES,
+                jitter=JITTER,
+            )
+        )
     except CompilerError:  # a module that was built ahead of time runs where there is no compiler
         return None

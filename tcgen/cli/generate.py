@@ -1,4 +1,4 @@
-"""`tcgen generate` and `tcgen explain`, which need no data."""
+"""`tcgen generate` and `tcgen explain`, which need no data, but can plan for some."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -9,6 +9,7 @@ import click
 
 from tcgen.api.kernel import Kernel
 from tcgen.calls.recipe import Recipe
+from tcgen.cli.examples import planned_for
 from tcgen.cli.options import by_name, dimension_sizes, kernel_options, recipe_from, whole_numbers
 from tcgen.errors import ArgumentError, ShapeError, quoted
 from tcgen.notation.nodes import Dimension
@@ -19,9 +20,12 @@ from tcgen.standalone.project import project_files
 from tcgen.standalone.sources import compile_recipe, single_source, source_files
 from tcgen.storage.format import for_order, levels_of
 
+_examples = by_name("-i", "--input", "inputs", metavar="TENSOR:FILE", help="Plan for operands like this one.")
+
 
 @click.command()
 @kernel_options
+@_examples
 @click.option("--name", default="kernel", show_default=True, metavar="NAME", help="Of the function and its files.")
 @click.option("--dir", "folder", type=click.Path(file_okay=False, path_type=Path), help="Write NAME.h and NAME.c here.")
 @click.option("--project", is_flag=True, help="Also write a Makefile and a driver, for `make test` and `make bench`.")
@@ -31,12 +35,19 @@ from tcgen.storage.format import for_order, levels_of
     "--width", "row_widths", metavar="TENSOR:SIZE", read=whole_numbers, help="Compile in the length of dense rows."
 )
 def generate(
-    folder: Path | None, project: bool, python: bool, force: bool, sizes: Any, row_widths: Any, **described: Any
+    folder: Path | None,
+    project: bool,
+    python: bool,
+    force: bool,
+    sizes: Any,
+    inputs: Any,
+    row_widths: Any,
+    **described: Any,
 ) -> None:
     """Writes the C for EXPRESSION, or prints it.
 
-    An operand is dense, float64 and has the fill value 0, unless an option says otherwise. The C takes its sizes when
-    it is called, apart from any --width; -d only sets those of `make bench`.
+    An operand is dense, float64 and has the fill value 0, unless an option says otherwise. The plan is made for the
+    examples of -i and the sizes of -d, but the C is right for any others, apart from a --width.
 
     \b
     Examples:
@@ -46,8 +57,10 @@ def generate(
     """
     if folder is None and (project or python):
         raise click.UsageError("--project and --python write several files, so they need --dir")
-    recipe = _with_widths(recipe_from(**described), row_widths)
-    sizes, compiled = dimension_sizes(recipe.program, sizes), compile_recipe(recipe)
+    recipe = recipe_from(**described)
+    sizes = dimension_sizes(recipe.program, sizes)
+    recipe = _with_widths(planned_for(recipe, inputs, sizes), row_widths)
+    compiled = compile_recipe(recipe)
     companions = companions_of(compiled)
     if folder is None:
         click.echo(single_source(compiled, companions), nl=False)
@@ -72,14 +85,14 @@ def _with_widths(recipe: Recipe, widths: Mapping[str, tuple[int, ...]]) -> Recip
             raise ArgumentError(f"--width needs one size above 0, and {quoted(name)} to be an operand with dense rows")
         if (earlier := sizes.setdefault(shape[levels[-1].mode], size)) != size:
             raise ShapeError(f"--width gives {name} the size {size}, where another gave {earlier}")
-        recipe = replace(recipe, assumed={**recipe.assumed, name: traits[name]._replace(width=size)})
-    return recipe
+    return replace(recipe, options=replace(recipe.options, profile=replace(recipe.options.profile, widths=sizes)))
 
 
 @click.command()
 @kernel_options
+@_examples
 @click.option("--graphviz", is_flag=True, help="Print the iteration graph for Graphviz's dot instead.")
-def explain(graphviz: bool, sizes: Any, **described: Any) -> None:
+def explain(graphviz: bool, sizes: Any, inputs: Any, **described: Any) -> None:
     """Says how the kernel for EXPRESSION works, and what it costs.
 
     \b
@@ -88,5 +101,5 @@ def explain(graphviz: bool, sizes: Any, **described: Any) -> None:
       tcgen explain "Y(i,r) = B(i,j,k) * U(j,r) * V(k,r)" -f B:csf --graphviz | dot -Tsvg > graph.svg
     """
     recipe = recipe_from(**described)
-    dimension_sizes(recipe.program, sizes)  # the plan does not depend on them, but a mistake is still one
+    recipe = planned_for(recipe, inputs, dimension_sizes(recipe.program, sizes))
     click.echo(Kernel._of(recipe).explain(graphviz=graphviz).rstrip())

@@ -46,13 +46,20 @@ class _File(NamedTuple):
 
 
 def read_operands(recipe: Recipe, inputs: Mapping[str, Input], sizes: Mapping[Dimension, int]) -> dict[str, Any]:
+    """Every operand."""
+    names = [operand.name for operand in recipe.program.operands]
+    if set(inputs) < set(names):
+        missing = next(name for name in names if name not in inputs)
+        raise ArgumentError(f"the operand {missing} has no input; give -i {missing}:FILE")
+    return read_given(recipe, inputs, sizes)
+
+
+def read_given(recipe: Recipe, inputs: Mapping[str, Input], sizes: Mapping[Dimension, int]) -> dict[str, Any]:
     operands = {operand.name: operand for operand in recipe.program.operands}
     if surplus := [name for name in inputs if name not in operands]:
         takes = f"the operands are {quoted(list(operands), 300)}{square_brackets_for(surplus[0])}"
         raise ArgumentError(f"-i names {quoted(surplus[0])}, but {takes}")
-    if missing := [name for name in operands if name not in inputs]:
-        raise ArgumentError(f"the operand {missing[0]} has no input; give -i {missing[0]}:FILE")
-
+    operands = {name: operand for name, operand in operands.items() if name in inputs}
     values: dict[str, Any] = {}
     for name in (name for name in inputs if not operands[name].shape):
         with suppress(ValueError):

@@ -7,6 +7,7 @@ from tcgen.explain.cost import formula
 from tcgen.nest.nodes import Nest
 from tcgen.nest.printer import show_nest
 from tcgen.notation.nodes import Symbol
+from tcgen.notation.profile import Profile
 from tcgen.plan.graph import IterationGraph
 from tcgen.plan.nodes import Plan, Writer
 from tcgen.plan.printer import show_planned, show_stage
@@ -18,14 +19,39 @@ def as_text(compiled: Compiled) -> str:
         lines = [*plan.program.text.strip().splitlines(), ""]
         lines += [f"  {plan.names[t]}: {_described(t)}" for t in (*plan.program.outputs, *plan.program.operands)]
         lines += [f"  the size of {name} is compiled in, as {size}" for name, size in plan.constant_indices.items()]
+        lines += ["", *_figures(plan, compiled.typed.profile)]
         for n, nest in enumerate(compiled.nests, 1):
             lines += [
                 "",
                 f"Stage {n}: {show_stage(nest.stage, plan)}",
                 *(f"  {line}" for line in _stage(nest, plan)),
             ]
-        lines += ["", f"Cost: {formula(plan.stages, plan)}", *dict.fromkeys(_advice(plan))]
+            lines.append(f"  estimated work: {plan.estimates.costs[n - 1]:.2g} additions")
+        lines += [
+            "",
+            f"Estimated work: {sum(plan.estimates.costs):.2g} additions",
+            f"Cost: {formula(plan.stages, plan)}",
+            *dict.fromkeys(_advice(plan)),
+        ]
     return "\n".join(lines)
+
+
+def _figures(plan: Plan, profile: Profile) -> Iterator[str]:
+    if profile.is_small:
+        yield "Planned for typical operands, as every small call is:"
+    else:
+        yield "Planned for operands of about these sizes:" if profile.sizes else "Planned for typical operands:"
+    sizes = {index.name: plan.estimates.sizes[index.dimension] for index in plan.program.indices}
+    if sizes:
+        yield "  " + ", ".join(f"size({name}) = {size:,.0f}" for name, size in sizes.items())
+    for tensor in (operand for operand in plan.program.operands if operand.sparse_depth):
+        skews = profile.figures[tensor.name].skews if tensor.name in profile.figures else ()
+        heavy = (
+            f"; one coordinate of level {n} has {'most' if s == 1 else 'many'} of them"
+            for n, s in enumerate(skews)
+            if s
+        )
+        yield f"  {plan.names[tensor]} has {plan.estimates.entries[tensor]:,.0f} entries{''.join(heavy)}"
 
 
 def _described(tensor: Symbol) -> str:

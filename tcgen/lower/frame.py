@@ -41,7 +41,7 @@ def pointer(name: str, dtype: DType | None, is_const: bool = False) -> Var:
 class Frame:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.threads = Var("threads", "int")
+        self.threads, self.stop = Var("threads", "int"), Var("stop", "const volatile int *")
         self._sizes: dict[Dimension, Var] = {}
         self._arrays: dict[Symbol, Arrays] = {}
         for index in plan.program.indices:

@@ -62,17 +62,21 @@ def lower(plan: Plan, nests: Sequence[Nest], interface: Interface) -> Lowered:
         *given,
         *(cn.Declare(array, c.NULL) for array in memory.owned),
         cn.Declare(memory.status, OK),
+        cn.Declare(frame.stop, cn.Const("tcgen_stop", cn.Helper("stop"))),
     ]
+    last_uses = {array: n for n, stage in enumerate(stages) for statement in stage for array in statement.variables}
     for n, stage in enumerate(stages):
-        later = frozenset().union(*(statement.variables for following in stages[n + 1 :] for statement in following))
-        spent = [a for a in memory.owned if a not in kept and a not in later and any(a in s.variables for s in stage)]
+        spent = [array for array in memory.owned if array not in kept and last_uses.get(array) == n < len(stages) - 1]
         body += stage
-        body += [s for array in spent if later for s in (memory.owned[array], cn.Assign(array, c.NULL))]
+        body += [statement for array in spent for statement in (memory.owned[array], cn.Assign(array, c.NULL))]
     body += [cn.Assign(member, _writable(array)) for member, array in returned]
     can_fail = any(isinstance(statement, cn.Fail) for statement in cn.statements_of(body))
     unwanted = tuple(release for array, release in memory.owned.items() if array in kept)
-    body += [cn.CleanUp()] * can_fail + [release for array, release in memory.owned.items() if array not in kept]
-    body += [cn.If(cn.Binary("!=", memory.status, OK), unwanted)] * bool(unwanted)
+    if can_fail:
+        body.append(cn.CleanUp())
+    body += [release for array, release in memory.owned.items() if array not in kept]
+    if unwanted:
+        body.append(cn.If(cn.Binary("!=", memory.status, OK), unwanted))
     body.append(cn.Return(memory.status if can_fail else OK))
 
     parameters, block = (*arguments.values(), *sizes, frame.threads), pruned(body)

@@ -22,6 +22,7 @@ from tcgen.notation.nodes import Access
 from tcgen.plan.nodes import Count, Monomial, Stage
 
 MOST_PARTS = cn.Const("TCGEN_MOST_PARTS", cn.Helper("parts"))
+STOPPED = cn.Const("TCGEN_STOPPED", cn.Helper("stop"))
 PADDING = 16  # elements between the private arrays of two threads, which must not share a cache line
 
 
@@ -62,7 +63,11 @@ class Passes:
             return
         team = c.support("team", self.frame.threads, self.team.work)
         size = self.declare("team", c.support("copies", team, self.team.work, private) if private else team, "int")
-        self.parts = size if private else self.declare("parts", c.support("pieces", size, self.team.work), "int")
+        self.parts = (
+            size
+            if private or self.stage.cut
+            else self.declare("parts", c.support("pieces", size, self.team.work), "int")
+        )
         self.team.size = size
 
     def run(
@@ -79,7 +84,10 @@ class Passes:
             first, end = (
                 scope.declare(f"{threads.index.name}_{role}", at) for role, at in zip(("begin", "end"), bounds)
             )
-            span = first, end
+            if self.stage.cut:
+                self.team.cut = {threads.index: (first, end)}
+            else:
+                span = first, end
         scope.schedule(self.nest.reductions)
         advance(scope, self.stage.value)
         emit(scope, span)
@@ -92,6 +100,8 @@ class Passes:
         else:
             shared = c.substituted(call, {self.team.worker: c.support("worker")})
             self.emit(cn.Parallel(shared, alone, self.team.size, self.parts, self.part))
+        if self.frame.stop in call.variables:
+            self.emit(self.memory.failure(cn.Load(self.frame.stop, c.ZERO), STOPPED))
 
     def even_span(self, scope: Scope, count: cn.Expr) -> Span:
         """This part's share of `count` things."""

@@ -47,6 +47,7 @@ class Team:
     size: cn.Expr = c.ONE
     worker: cn.Var = field(default_factory=lambda: cn.Var("worker", "int"))
     written: dict[Symbol, cn.Var] = field(default_factory=dict)  # a private copy, in place of a tensor's values
+    cut: dict[Index, Span] = field(default_factory=dict)  # a part's share of an inner loop
     tables: dict[Fiber, cn.Var] = field(default_factory=dict)
     constants: dict[cn.Expr, cn.Var] = field(default_factory=dict)
 

@@ -42,6 +42,8 @@ class Traversal:
     def enter(self, scope: Scope, coordinate: cn.Expr, followers: Followers) -> None:
         """The body, for one coordinate."""
         scope.bound[self.loop.index] = coordinate
+        if self.loop.polls:
+            scope.emit(cn.If(cn.Load(scope.frame.stop, c.ZERO), (cn.Break(),)))
         scope.values |= dict.fromkeys(self.loop.settled, Value(c.TRUE, c.TRUE, c.TRUE))
         scope.schedule(self.loop.reductions)
         for fiber, way in followers.items():

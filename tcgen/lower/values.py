@@ -23,6 +23,7 @@ def run_nest(scope: Scope, loops: Sequence[Loop], body: Body, span: Span | None 
     """Lowers `loops` around `body`, each after what it does not change. `span` is for the first."""
     if not loops:
         return body(scope)
+    span = span or scope.team.cut.get(loops[0].index)
     loop, whole = loops[0], span or (c.ZERO, scope.frame.size(loops[0].index.dimension))
     _hoist(scope, loop.domain)
 

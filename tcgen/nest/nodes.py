@@ -109,6 +109,7 @@ class Loop:
     reductions: tuple[Reduction, ...] = ()  # that it binds the last index of
     form: Form | None = None
     partial_sum: int = 0  # the terms of each sum in single precision, if it does not add each in double
+    polls: bool = False  # at each step it looks whether the call is to stop
     is_descending: bool = False
 
     @property

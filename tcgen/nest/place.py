@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from tcgen.nest.lattice import ALWAYS, Lattice
 from tcgen.nest.nodes import Fiber, Loop
-from tcgen.notation.nodes import Access, Call, Expr, Index, Reduce
+from tcgen.notation.nodes import Access, Call, Expr, Index, Reduce, Symbol
 from tcgen.notation.sparsity import fold_presence, is_sparse
 from tcgen.plan.graph import reached
 
@@ -16,6 +17,7 @@ VERSIONS = 4  # copies of an innermost body that loops may make, to choose betwe
 @dataclass(frozen=True)
 class Place:
     is_portable: bool
+    entries: Mapping[Symbol, float]  # that the plan expects of each sparse tensor
     bound: tuple[Index, ...] = ()
     present: frozenset[object] = frozenset()  # atoms of `presence` that the loops around have made sure of
     computed: frozenset[Expr] = frozenset()  # reductions that are already scheduled

@@ -7,6 +7,7 @@ from tcgen.nest.blocks import nest_in_blocks
 from tcgen.nest.forms import with_forms
 from tcgen.nest.nodes import Loop, Nest, Reduction
 from tcgen.nest.place import Place
+from tcgen.nest.polls import with_polls
 from tcgen.nest.steps import as_step, threads_on_lanes, where_steps_run
 from tcgen.nest.targets import Demand, clearing_of, demands_of, presence_of, sampled_for_buckets, threads_of
 from tcgen.nest.walks import versions_of, walked_loop
@@ -16,17 +17,18 @@ from tcgen.plan.expansions import likely_children
 from tcgen.plan.nodes import Plan, Stage, Sweep, Writer
 
 
-def nests_of(plan: Plan) -> tuple[Nest, ...]:
-    return tuple(_nest(stage, plan.portable) for stage in plan.stages)
+def nests_of(plan: Plan, is_stoppable: bool = False) -> tuple[Nest, ...]:
+    nests = (_nest(stage, Place(plan.portable, plan.estimates.entries)) for stage in plan.stages)
+    return tuple(map(with_polls, nests) if is_stoppable else nests)
 
 
-def _nest(stage: Stage, is_portable: bool) -> Nest:
+def _nest(stage: Stage, top: Place) -> Nest:
     if stage.sweep:
-        return _recurrence(stage, stage.sweep, is_portable)
+        return _recurrence(stage, stage.sweep, top)
     if stage.blocks:
-        return nest_in_blocks(stage, lambda part: _nest(part, is_portable))
+        return nest_in_blocks(stage, lambda part: _nest(part, top))
     presence, depth = presence_of(stage), stage.target.tensor.sparse_depth
-    reductions, place = _reductions(Place(is_portable), [stage.value])
+    reductions, place = _reductions(top, [stage.value])
     extra = {depth - 1: presence} if presence else {}
     nest = Nest(
         stage,
@@ -35,33 +37,33 @@ def _nest(stage: Stage, is_portable: bool) -> Nest:
         threads_of(stage),
         clearing_of(stage),
         presence,
-        None if is_portable else sampled_for_buckets(stage),
-        knows_workspace=stage.writer is Writer.WORKSPACE and not is_portable,
+        None if top.is_portable else sampled_for_buckets(stage),
+        knows_workspace=stage.writer is Writer.WORKSPACE and not top.is_portable,
     )
-    return nest if is_portable else with_forms(nest)
+    return nest if top.is_portable else with_forms(nest)
 
 
-def _recurrence(stage: Stage, sweep: Sweep, is_portable: bool) -> Nest:
+def _recurrence(stage: Stage, sweep: Sweep, top: Place) -> Nest:
     """No loop skips an element of the target, and those that carry the dependence take no form."""
 
     def chain(place: Place, indices: Sequence[Index], domain: Expr) -> tuple[Loop, ...]:
         demands = [Demand(domain, index in sweep.steps) for index in indices]
         return tuple(as_step(loop, sweep) for loop in _chain(place, indices, demands))
 
-    reductions, place = _reductions(Place(is_portable), [stage.value])
+    reductions, place = _reductions(top, [stage.value])
     nest = Nest(stage, reductions, chain(place, stage.loops, stage.value), None, None, None, None, False)
     if sweep.is_stepwise:
         count = len(sweep.steps)
-        slices = (_recurrence(one, sweep._replace(slices=()), is_portable) for one in sweep.slices)
+        slices = (_recurrence(one, sweep._replace(slices=()), top) for one in sweep.slices)
         nest = replace(
             nest,
             threads=threads_of(replace(stage, loops=stage.loops[count:], writer=Writer.DENSE)),
-            steps=chain(Place(is_portable), sweep.steps, where_steps_run(stage)),
+            steps=chain(top, sweep.steps, where_steps_run(stage)),
             slices=tuple(slices),
         )
     else:
         nest = replace(nest, threads=threads_on_lanes(stage, sweep))
-    return nest if is_portable else with_forms(nest)
+    return nest if top.is_portable else with_forms(nest)
 
 
 def _chain(

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from tcgen.nest.nodes import Clearing, Fiber, Sharing, Threads
 from tcgen.notation import build
-from tcgen.notation.nodes import Access, Expr, Reduce
+from tcgen.notation.nodes import Access, Expr, Index, Reduce
 from tcgen.plan.nodes import Stage, Writer
 from tcgen.plan.patterns import pattern_of
 
@@ -26,9 +26,12 @@ def block_depth(stage: Stage) -> int | None:
 
 def clearing_of(stage: Stage) -> Clearing | None:
     depth = block_depth(stage)
+    if stage.keeps_rest:
+        return Clearing(0, is_before_threads=True)
     if depth is None or (not stage.reducer and stage.target.is_whole and set(stage.loops[depth:]) <= set(stage.full)):
         return None
-    if stage.writer is Writer.DENSE and stage.owns_its_slice and not stage.follows_level(0):
+    is_shared_out = stage.owns_slices_of(stage.cut) if stage.cut else stage.owns_its_slice
+    if stage.writer is Writer.DENSE and is_shared_out and (stage.cut or not stage.follows_level(0)):
         return Clearing(0, is_before_threads=True)
     while stage.follows_level(depth) and stage.loops[depth] in stage.full:
         depth += 1
@@ -64,20 +67,21 @@ def presence_of(stage: Stage) -> Expr | None:
 def threads_of(stage: Stage) -> Threads | None:
     value = stage.value
     if stage.is_total and isinstance(value, Reduce):
-        index, sharing = value.indices[0], Sharing.TOTALS
+        index, sharing = stage.cut or value.indices[0], Sharing.TOTALS
     elif not stage.loops or stage.is_serial or (stage.writer is Writer.WORKSPACE and len(stage.target.subscripts) == 1):
         return None
     else:
-        index, sharing = stage.loops[0], _sharing(stage)
+        index = stage.cut or stage.loops[0]
+        sharing = _sharing(stage, index)
     sparse = (access for access in value.accesses if access.tensor.sparse_depth and access.by_level[0].bare == index)
     guides = {a.tensor: a for a in sparse if a.tensor.levels[0].is_full or a.tensor.levels[0].kind.can_walk}
     return Threads(index, sharing, tuple(guides.values())[:GUIDES])
 
 
-def _sharing(stage: Stage) -> Sharing:
+def _sharing(stage: Stage, index: Index) -> Sharing:
     match stage.writer:
         case Writer.DENSE | Writer.SHARED:
-            return Sharing.OWN_ELEMENTS if stage.owns_its_slice else Sharing.COPIES
+            return Sharing.OWN_ELEMENTS if stage.owns_slices_of(index) else Sharing.COPIES
         case Writer.WORKSPACE:
             return Sharing.WORKSPACES
         case Writer.BUCKETS:

@@ -95,7 +95,9 @@ class _Choice:
             if is_new_in(leaders[0], bound) or not others:
                 return follow
             return self._unless_skewed(lattice, versions, follow, leaders, others)
-        if lattice.is_union or (bound and all(is_new_in(fiber, bound) for fiber in fibers)):
+        lengths = [self.place.entries.get(fiber.tensor, 1) for fiber in fibers]
+        is_even = len(fibers) > 2 or max(lengths) < SKEW * min(lengths)
+        if lattice.is_union or (bound and is_even and all(is_new_in(fiber, bound) for fiber in fibers)):
             return self._merge(lattice)
         if bound and len(fibers) == 2:
             return self._unless_skewed(lattice, versions, self._merge(lattice), fibers, fibers)

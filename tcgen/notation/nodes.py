@@ -59,20 +59,35 @@ class Affine(NamedTuple):
         return total
 
 
+_NUMBERS = (int, float, complex)
+
+
 class _Interning(type):
     _nodes: ClassVar[WeakValueDictionary[tuple[Any, ...], Any]] = WeakValueDictionary()
     _lock = threading.Lock()
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        node = super().__call__(*args, **kwargs)
+        fields: Any = vars(cls)["__match_args__"]
+        if kwargs or len(args) < len(fields):
+            node = super().__call__(*args, **kwargs)
+            args = tuple([getattr(node, name) for name in fields])
         # Numbers go by their spelling, which tells 0.0 from -0.0 and makes NaN equal to itself.
-        key = (cls, *(repr(v) if isinstance(v, int | float | complex) else v for v in vars(node).values()))
-        with cls._lock:
-            return cls._nodes.setdefault(key, node)
+        key = (cls, *[repr(value) if isinstance(value, _NUMBERS) else value for value in args])
+        if (node := cls._nodes.get(key)) is None:
+            with cls._lock:
+                node = cls._nodes.setdefault(key, super().__call__(*args))
+        return node
+
+
+class _Interned(metaclass=_Interning):
+    __match_args__: ClassVar[Any] = ()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple([getattr(self, name) for name in self.__match_args__])
 
 
 @dataclass(frozen=True, eq=False)
-class Symbol(metaclass=_Interning):
+class Symbol(_Interned):
     """A tensor, as the compiler knows it. A name that is assigned again gets a prime for each new version."""
 
     name: str
@@ -105,7 +120,7 @@ class Symbol(metaclass=_Interning):
         return self.name.partition("#")[0].rstrip("'")
 
 
-class Expr(metaclass=_Interning):
+class Expr(_Interned):
     """Until `types.typed` has run, every dtype is a placeholder."""
 
     @property

@@ -73,6 +73,8 @@ def stays_sparse(expr: Expr, reduced: frozenset[Index] = frozenset()) -> bool:
             several = len(covered) > 1 or (bool(covered) and any(len(access.subscripts) == 1 for access in operands))
             is_contraction = several and expr.free <= covered | reduced and stays_sparse(body, reduced.union(indices))
             return is_contraction or _is_masked(body, frozenset(indices), reduced)
+        case Call("where", (condition, _, _)) if not is_sparse(condition):
+            return False
         case Call():
             return _in_some_clause(expr, lambda child: stays_sparse(child, reduced))
     return bool(expr.free)

@@ -59,15 +59,27 @@ def _derive(expr: Expr) -> Sparsity:
             return Sparsity(((value,),) if has_fill(value, fill) else (), fill)
         case Call("masked", (pattern, _, Literal(fill))):
             return _EVERYWHERE if fill_of(pattern) is None else Sparsity(((pattern,),), fill)
-        case Call("where", (condition, chosen, other)) if fill_of(condition) is not None:
-            branch = chosen if fill_of(condition) else other
-            if (fill := fill_of(branch)) is None:
-                return _EVERYWHERE
-            is_selection = has_fill(chosen, fill) and has_fill(other, fill) and any(map(is_condition, condition.nodes))
-            return Sparsity(((condition, branch), (chosen, other)) if is_selection else ((condition, branch),), fill)
+        case Call("where", (condition, chosen, other)):
+            return _of_choice(condition, chosen, other)
         case Call(operator) if operator not in ("dense", "fallback"):
             return _of_operator(expr)
     return _EVERYWHERE
+
+
+def _of_choice(condition: Expr, chosen: Expr, other: Expr) -> Sparsity:
+    """Where both branches have one fill value, the choice only selects among their entries."""
+    fill = fill_of(chosen)
+    selection = ((chosen, other),) if fill is not None and has_fill(other, fill) else ()
+    if fill_of(condition) is None:
+        is_of_literals = isinstance(chosen, Literal) and isinstance(other, Literal)
+        return Sparsity(selection, fill) if selection and not is_of_literals else _EVERYWHERE
+    in_gaps, at_entries = (chosen, other) if fill_of(condition) else (other, chosen)
+    if (fill := fill_of(in_gaps)) is None:
+        return _EVERYWHERE
+    # A condition that is an operand lends its pattern, unless it only masks entries out.
+    if selection and isinstance(at_entries, Literal) and not isinstance(in_gaps, Literal):
+        return Sparsity(selection, fill)
+    return Sparsity(((condition, in_gaps), *(selection if any(map(is_condition, condition.nodes)) else ())), fill)
 
 
 def _of_operator(call: Call) -> Sparsity:

@@ -22,6 +22,7 @@ from tcgen.notation.nodes import (
     with_symbols,
 )
 from tcgen.notation.precision import with_wide_sums
+from tcgen.notation.profile import Profile
 from tcgen.notation.recurrences import starts_of
 from tcgen.notation.results import result_format
 from tcgen.notation.sparsity import fill_of
@@ -39,8 +40,6 @@ class Traits(NamedTuple):
     dtype: DType | None = None
     fill: Number | None = None
     weak: bool = False  # the operand is a Python number
-    is_vast: bool = False  # a compressed mode is so long that no array of its size should be made
-    width: int | None = None  # the size of the last level, if the C is to be for that size alone
 
 
 @dataclass(frozen=True)
@@ -48,11 +47,13 @@ class TypedProgram:
     program: Program
     fusible: frozenset[str]  # temporaries whose layout the user left to the compiler
     narrowed: tuple[tuple[str, DType], ...]  # Python integers among the operands, and types that they must fit
-    vast: frozenset[str]
+    profile: Profile
     constants: Mapping[Dimension, int]  # the sizes that are known now
 
 
-def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = False) -> TypedProgram:
+def specialize(
+    program: Program, traits: Mapping[str, Traits], prune: bool = False, profile: Profile | None = None
+) -> TypedProgram:
     """`traits` goes by the names of the symbols. Results keep index types of None where those are left open."""
     program = symmetry.with_square(program, [n for n, t in traits.items() if t.format and symmetry_of(t.format)])
     symbols = {operand.name: _operand(operand, traits.get(operand.name, Traits())) for operand in program.operands}
@@ -122,9 +123,8 @@ def specialize(program: Program, traits: Mapping[str, Traits], prune: bool = Fal
         requirements=(*typer.all_requirements(program.requirements), *requirements),
     )
     check_requirements(typed)
-    vast = frozenset(name for name, known in traits.items() if known.is_vast)
-    constants = {o.shape[o.levels[-1].mode]: w for o in typed.operands if (w := traits.get(o.name, Traits()).width)}
-    return TypedProgram(typed, frozenset(fusible), tuple(typer.narrowed), vast, constants)
+    profile = profile or Profile()
+    return TypedProgram(typed, frozenset(fusible), tuple(typer.narrowed), profile, profile.widths)
 
 
 def _operand(operand: Symbol, known: Traits) -> Symbol:

@@ -1,7 +1,8 @@
 """Tells the zeros that make a product vanish from those that only happen to lie in gaps.
 
 An unstored zero wins over inf, NaN and a zero denominator. But where a reduction runs over an operand with another
-fill value, its zero is a computed one, and 0 / 0 must be NaN whether or not it met any entry.
+fill value, its zero is a computed one, and 0 / 0 must be NaN whether or not it met any entry. So is a zero that a dense
+condition chose.
 """
 
 import math
@@ -48,6 +49,8 @@ class Zeros:
                 return tensor.name in self._computed
             case Reduce(_, _, body):
                 return self._is_foreign(body)
+            case Call("where", (condition, _, _)) if not is_sparse(condition):
+                return True
         return any(map(self._is_computed, _deciding(expr)))
 
 

@@ -20,22 +20,33 @@ from tcgen.notation import build
 from tcgen.notation.nodes import Call, Expr, Index, Literal, Reduce, Size, replaced, substituted
 from tcgen.notation.precision import doubled, in_double
 from tcgen.notation.sparsity import fill_of, has_fill
+from tcgen.plan.contractions import least_work
 from tcgen.plan.gaps import gap_of
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.products import Contraction, reduction
+from tcgen.plan.statistics import Statistics
 from tcgen.storage.dtypes import BOOL, FLOAT64
 
+SAVING = 2  # the factor by which an expansion, with its checks, must shorten a sum
 MOST_TERMS = 8  # contractions that one sum may become
 # What cancels may be so many times as large as the terms as written. Single precision is expanded in double.
 CANCELLATION = {"float64": 32.0, "complex128": 32.0, "float32": 2.0**24, "complex64": 2.0**24}
 _FAR_INSIDE = 20_000  # a depth for the reductions in a factor that no index around them has
 
 
-def expanded(value: Expr) -> Expr | None:
-    """`value` with one of its sums taken apart, if it has one that can be."""
+def expanded(value: Expr, statistics: Statistics) -> Expr | None:
+    """`value` with one of its sums taken apart, if it has one that far fewer steps would then compute."""
+
+    def work(expr: Expr) -> float:
+        return sum(
+            least_work(Contraction.of(node), statistics) for node in likely_nodes(expr) if isinstance(node, Reduce)
+        )
+
     for node in likely_nodes(value):
         whole = Contraction.of(node, finely=True)
-        if whole.reducer == "sum" and whole.indices and (short := _short_way(node, whole)):
+        if whole.reducer != "sum" or not whole.indices or statistics.stored(whole.body) < SAVING * statistics.data:
+            continue
+        if (short := _short_way(node, whole)) and SAVING * work(short) < work(node):
             fill = fill_of(node)
             return replaced(value, {node: short if fill is None else build.masked(pattern_of(node), short, fill)})
     return None

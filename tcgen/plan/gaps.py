@@ -110,7 +110,8 @@ def _absorbing(expr: Expr, reducer: str) -> Expr:
     """Lets an infinite fill value swallow the other side, as in `min(j, A(i,j) + x(j))`.
 
     `inf + x` is `inf` unless x is NaN or `-inf`. One pass over x looks for such values, and only if it finds one
-    are the gaps of the infinite side visited.
+    are the gaps of the infinite side visited. But a gap that stands for a whole slice of the other side, as a
+    frontier's does for a row of a graph, is an annihilator: that slice is never read.
     """
     if not isinstance(expr, Call) or not OPERATORS[expr.operator].c or len(expr.arguments) != 2 or expr.type == BOOL:
         return expr
@@ -122,7 +123,11 @@ def _absorbing(expr: Expr, reducer: str) -> Expr:
         order = 1 if n == 0 else -1
         swallows = folded(call.operator, [fill, 1][::order], [call.type] * 2, call.type) == fill
         one_pass = any(other.free <= access.free for access in other.accesses)
-        if is_sparse(side) and has_fill(side, fill) and swallows and one_pass:
+        if not (is_sparse(side) and has_fill(side, fill) and swallows):
+            continue
+        if side.free < other.free and is_sparse(other):
+            needs.append(pattern_of(side))
+        elif one_pass:
             infinity = build.literal(fill, call.type)
             outcomes = build.call(call.operator, *[infinity, other][::order])
             extreme = substituted(reduction(reducer, tuple(sorted(other.free)), outcomes), {}, _FAR_INSIDE)

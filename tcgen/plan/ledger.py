@@ -18,6 +18,9 @@ from tcgen.storage.format import Format, arranged
 
 STAGE_COST = 100  # of starting a stage and allocating its target
 FILL_IN = 4  # a sparse product can have far more entries than evenly spread factors would give it
+MEASURED_FILL_IN = 1.3  # the same, where a heavy slice would have been seen
+OVERSIZED = 2  # times the cost, for a temporary that is larger than the operands and the result
+HUGE, HUGE_ENTRY = 2.0**27, 100  # entries that may well not fit in memory, and what each of them then costs
 
 
 class Ledger:
@@ -48,7 +51,16 @@ class Ledger:
     def cost(self, tensors: Iterable[Symbol]) -> float:
         """Copies are left out, because the stages that ask for them have paid for them."""
         own = (schedule for schedule in self.needed(tensors) if schedule.stage.target.tensor not in self._originals)
-        return sum(schedule.cost * (FILL_IN if _fills_in(schedule.stage) else 1) + STAGE_COST for schedule in own)
+        return sum(map(self._weight, own))
+
+    def _weight(self, schedule: Schedule) -> float:
+        """The cost of a stage, and what speaks against keeping its target."""
+        cost, stage, entries = schedule
+        if stage.writer is Writer.WORKSPACE and len(stage.target.subscripts) > 1:
+            cost *= MEASURED_FILL_IN if self.statistics.is_measured else FILL_IN
+        if entries > 2 * self.statistics.memory:
+            cost = cost * OVERSIZED + (entries * HUGE_ENTRY if entries > HUGE else 0)
+        return cost + STAGE_COST
 
     def total(self, schedule: Schedule) -> float:
         return schedule.cost + self.cost(schedule.stage.reads)
@@ -67,7 +79,7 @@ class Ledger:
             lender = (stage.pattern.tensor.lender or stage.pattern.tensor) if stage.pattern else None
             tensor = replace(tensor, format=Format(tensor.format, *widths), lender=lender)
             if stage.pattern and len(stage.pattern.subscripts) == len(tensor.shape):
-                self.statistics.expect(tensor, self.statistics.entries(stage.pattern.tensor))
+                self.statistics.expect_like(tensor, stage.pattern.tensor)
             else:
                 self.statistics.expect(tensor, schedule.entries)
         self._schedules[tensor] = schedule._replace(stage=replace(stage, target=replace(stage.target, tensor=tensor)))
@@ -141,6 +153,8 @@ class Ledger:
             schedule = self._copy_orders.schedule(target, value, may_share=lambda pattern: False)
             copy = self._copies[source, modes] = self.record(schedule._replace(entries=self.statistics.entries(source)))
             self._originals[copy] = source
+            if depth:
+                self.statistics.expect_like(copy, source)
             self._copy_costs[copy] = schedule.cost + STAGE_COST
         copy = self._copies[source, modes]
         return replace(access, tensor=copy), self._copy_costs[copy]
@@ -150,7 +164,3 @@ def own_indices(access: Access) -> tuple[Index, ...]:
     """A new index for each mode, named after its subscript."""
     names = [form.indices[0].name if form.terms else "at" for form in access.subscripts]
     return tuple(Index(name, size, -1 - n) for n, (name, size) in enumerate(zip(names, access.tensor.shape)))
-
-
-def _fills_in(stage: Stage) -> bool:
-    return stage.writer is Writer.WORKSPACE and len(stage.target.subscripts) > 1

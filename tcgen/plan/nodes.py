@@ -61,6 +61,13 @@ class Sweep(NamedTuple):
     slices: tuple[Stage, ...] = ()  # that each step runs first
 
 
+class Drain(NamedTuple):
+    """What is stored for each entry that is taken out of a workspace, if not its total."""
+
+    total: Access  # stands for that in `value`
+    value: Expr
+
+
 @dataclass(frozen=True)
 class Stage:
     """`for loops: target = value`. The reductions inside `value` are inner loops, of one index each."""
@@ -75,6 +82,9 @@ class Stage:
     tiled: bool = False  # whether the last loop runs in strips that stay in vector registers
     work: tuple[Monomial, ...] = ()  # how often the innermost loops run
     refusal: Refusal | None = None
+    drain: Drain | None = None
+    keeps_rest: bool = False  # the target is updated in place, and only where the value is stored
+    cut: Index | None = None  # the loop that threads share, if not the first
     refills: bool = False  # its sparse target has its arrays and its pattern already, and only gets new values
     sweep: Sweep | None = None
     blocks: Blocks | None = None  # if it runs block by block
@@ -85,7 +95,10 @@ class Stage:
 
     @property
     def accesses(self) -> list[Access]:
-        return [access for stage in (*self.slices, self) for access in stage.value.accesses]
+        values = [*(stage.value for stage in (*self.slices, self)), *([self.drain.value] if self.drain else [])]
+        return [
+            access for value in values for access in value.accesses if not self.drain or access is not self.drain.total
+        ]
 
     @property
     def reads(self) -> tuple[Symbol, ...]:
@@ -130,14 +143,25 @@ class Stage:
     @property
     def owns_its_slice(self) -> bool:
         """Whether the iterations of the outermost loop write to different elements."""
-        return bool(self.loops) and any(form.indices == self.loops[:1] for form in self.target.subscripts)
+        return bool(self.loops) and self.owns_slices_of(self.loops[0])
+
+    def owns_slices_of(self, index: Index) -> bool:
+        return any(form.indices == (index,) for form in self.target.subscripts)
 
     def can_overwrite(self, operand: Symbol) -> bool:
         """Whether it writes each element once, and reads `operand` only there."""
         reads = [access for access in self.accesses if access.tensor is operand]
-        has_start = self.sweep and self.sweep.start
-        writes_once = not self.reducer and not has_start and self.full == self.loops and self.target.is_whole
+        has_start, needs_no_clearing = self.sweep and self.sweep.start, self.full == self.loops or self.keeps_rest
+        writes_once = not self.reducer and not has_start and needs_no_clearing and self.target.is_whole
         return writes_once and all(access.subscripts == self.target.subscripts for access in reads)
+
+
+class Estimates(NamedTuple):
+    """What the plan was priced on, and what it came to."""
+
+    sizes: Mapping[Dimension, float]
+    entries: Mapping[Symbol, float]  # of each sparse tensor
+    costs: tuple[float, ...]  # of each stage, in additions
 
 
 @dataclass(frozen=True)
@@ -146,6 +170,7 @@ class Plan:
     stages: tuple[Stage, ...]
     portable: bool
     constants: Mapping[Dimension, int]  # the sizes that are known now
+    estimates: Estimates
 
     @cached_property
     def names(self) -> dict[Symbol, str]:

@@ -26,6 +26,7 @@ from tcgen.plan.costs import (
     runs_of,
     stage_cost,
 )
+from tcgen.plan.cuts import inner_cut, is_lopsided
 from tcgen.plan.graph import IterationGraph
 from tcgen.plan.nodes import Stage
 from tcgen.plan.products import Contraction, reduction
@@ -33,6 +34,7 @@ from tcgen.plan.statistics import SMALL, Statistics
 from tcgen.plan.writers import choose_writer
 
 AGAINST_ORDER = 1e30  # the cost of a loop that defies the user's order
+ONE_THREAD, CUT_INSIDE = 2, 1.2  # times the cost, where threads cannot share the first loop
 
 WIDE_SEARCH = 4  # with more indices left than this, only the likeliest is tried
 EFFORT_FOR_ONE = 200  # steps for one stage, after which its search is greedy
@@ -179,6 +181,9 @@ class OrderSearch:
         full = tuple(loop.index for loop in nest if loop.is_full)
         stage = Stage(target, loops, priced.expr, writer, reducer, pattern, full, bool(nest and nest[-1].is_tiled))
         cost, entries = stage_cost(self.statistics, stage, nest, cost + priced.cost)
+        if is_lopsided(self.statistics, stage, nest):
+            stage = replace(stage, cut=inner_cut(self.statistics, stage))
+            cost *= CUT_INSIDE if stage.cut else ONE_THREAD
         return Schedule(cost, stage, entries)
 
     def priced(self, expr: Expr, nest: Nest) -> Priced:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from tcgen.notation import build
 from tcgen.notation.conditions import is_condition
-from tcgen.notation.nodes import Access, Affine, Call, Expr, Literal, Reduce, Symbol, replaced
+from tcgen.notation.nodes import Access, Affine, Call, Expr, Literal, Reduce, Symbol, replaced, transformed
 from tcgen.notation.operators import OPERATORS
 from tcgen.notation.sparsity import fill_of, fold_presence, has_fill, sparsity
 from tcgen.storage.dtypes import BOOL
@@ -87,7 +87,9 @@ def without_idle_masks(expr: Expr, masks: Collection[Symbol], observed: bool) ->
     if not any(access.tensor in masks for access in expr.accesses):
         return expr
     match expr:
-        case Call("masked", (Call("pruned", (Access(mask), _)), value, _)) if mask in masks and not observed:
+        case Call("masked", (Call("pruned", (Access(mask), _)), Access() as value, _)) if (
+            mask in masks and not observed
+        ):
             return value
         case Call(name, arguments):
             variable = [argument for argument in arguments if not _is_finite_literal(argument)]
@@ -96,6 +98,22 @@ def without_idle_masks(expr: Expr, masks: Collection[Symbol], observed: bool) ->
             observed = (observed and name != "pruned") or multiplies or name in ("stored", "masked")
             return expr.rebuilt(lambda child: without_idle_masks(child, masks, observed and child in deciding))
     return expr.rebuilt(lambda child: without_idle_masks(child, masks, observed))
+
+
+def with_masks_outside(expr: Expr, masks: Collection[Symbol]) -> Expr:
+    """Moves the mask of a dense temporary out of a sum that it does not vary in, which is then a dense contraction."""
+
+    def moved(node: Expr) -> Expr:
+        if not isinstance(node, Reduce) or node.reducer != "sum":
+            return node
+        for factor in _factors(node.body):
+            match factor:
+                case Call("masked", (Call("pruned", (Access(mask), _)) as pattern, value, Literal(0))) if mask in masks:
+                    if pattern.free <= node.free and fill_of(inner := replaced(node, {factor: value})) is None:
+                        return build.masked(pattern, inner, 0)
+        return node
+
+    return transformed(expr, moved) if any(access.tensor in masks for access in expr.accesses) else expr
 
 
 def _is_finite_literal(expr: Expr) -> bool:

@@ -10,17 +10,17 @@ from tcgen.notation.nodes import Access, Assignment, Expr, Recurrence, Symbol, o
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.maps import without_maps
-from tcgen.plan.nodes import Plan, Refusal, Stage
+from tcgen.plan.nodes import Estimates, Plan, Refusal, Stage
 from tcgen.plan.recurrences import planned_recurrence
 from tcgen.plan.relabelling import Relabelling
 from tcgen.plan.requirements import Check, with_checks
 from tcgen.plan.search import Search
-from tcgen.plan.statistics import LARGE
 from tcgen.plan.work import work_of
 from tcgen.storage.format import Format
 
 FUSED_NODES = 150  # a temporary that has grown larger than this is kept
 TRIALS = 16  # of keeping and fusing a temporary that is read several times
+TRIAL_EFFORT = 3000  # steps of the search for loop orders, after which no more trials begin
 _FAR_INSIDE = 1000  # a depth for the reductions of a fused temporary that no index around them has
 
 
@@ -39,14 +39,22 @@ def make_plan(typed: TypedProgram, order: Sequence[str] = (), portable: bool = F
     sizes = {
         t.name: 0 if t.sparse_depth else search.statistics.volume(t.shape) for t in shared if t.name in typed.fusible
     }
-    kept = frozenset(name for name, size in sizes.items() if size < LARGE**2)
+    kept = frozenset(name for name, size in sizes.items() if size <= 2 * search.statistics.memory)
     best = _plan_assignments(typed, checks, search, kept)
     for name in sorted(sizes, key=lambda name: -sizes[name])[:TRIALS]:
+        if search.orders.steps > TRIAL_EFFORT:
+            break
         other = _plan_assignments(typed, checks, search, kept ^ {name})
         if other.cost < best.cost:
             kept, best = kept ^ {name}, other
     stages = tuple(replace(stage, work=tuple(work_of(stage, search.statistics))) for stage in best.stages)
-    return Plan(replace(program, outputs=best.outputs), stages, portable, typed.constants)
+    tensors = (tensor for tensor in (*program.operands, *(s.target.tensor for s in stages)) if tensor.sparse_depth)
+    estimates = Estimates(
+        {index.dimension: search.statistics.size(index.dimension) for index in program.indices},
+        {tensor: search.statistics.entries(tensor) for tensor in tensors},
+        tuple(search.ledger.needed([stage.target.tensor])[-1].cost for stage in stages),
+    )
+    return Plan(replace(program, outputs=best.outputs), stages, portable, typed.constants, estimates)
 
 
 class _Trial(NamedTuple):
@@ -79,8 +87,12 @@ def _plan_assignments(typed: TypedProgram, checks: Sequence[Check], search: Sear
             )
             continue
         if tensor.name in typed.fusible and target.is_whole:
-            is_vast = fill_of(value) is None and search.statistics.volume(tensor.shape) >= LARGE**2
-            is_large = next(islice(occurrences(value), FUSED_NODES * (10 if is_vast else 1), None), None) is not None
+            is_oversized = (
+                fill_of(value) is None and search.statistics.volume(tensor.shape) > 2 * search.statistics.memory
+            )
+            is_large = (
+                next(islice(occurrences(value), FUSED_NODES * (10 if is_oversized else 1), None), None) is not None
+            )
             meanings[tensor.name] = Assignment(target, search.keep(value) if tensor.name in kept or is_large else value)
             continue
         if not target.is_whole and tensor.fill != 0:

@@ -14,7 +14,7 @@ def show_planned(expr: Expr, plan: Plan) -> str:
 
     def renamed(node: Expr) -> Expr:
         return (
-            replace(node, tensor=replace(node.tensor, name=plan.names[node.tensor]))
+            replace(node, tensor=replace(node.tensor, name=plan.names.get(node.tensor, node.tensor.name)))
             if isinstance(node, Access)
             else node
         )
@@ -28,4 +28,6 @@ def show_stage(stage: Stage, plan: Plan) -> str:
     loops = f"for {', '.join(names)}: " if names else ""
     sign = _SIGNS.get(stage.reducer, f"{stage.reducer}=")
     text = f"{loops}{show_planned(stage.target, plan)} {sign} {show_planned(stage.value, plan)}"
+    if stage.drain:
+        text += f"; each {stage.drain.total.tensor.name} is stored as {show_planned(stage.drain.value, plan)}"
     return f"if {plan.names[stage.refusal.broken]}, fail with {text}" if stage.refusal else text

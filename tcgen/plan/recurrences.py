@@ -129,7 +129,7 @@ class _Planner:
 
     def _set_aside(self, value: Expr, free: frozenset[Index]) -> Iterator[tuple[Expr, Passes]]:
         """What the steps do not change is computed before them all. The rest is computed once in each step."""
-        for part, rest in splits(value, free):
+        for part, rest, _ in splits(value, free, self.search.statistics):
             own = tuple(sorted(part.free.difference(self.steps)))
             if _extent(part) >= _extent(value) or self.orders.steps > EFFORT:
                 continue

@@ -23,14 +23,16 @@ from tcgen.notation.nodes import (
 from tcgen.notation.results import natural_order, stays_sparse
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
+from tcgen.plan.drains import drained
 from tcgen.plan.expansions import expanded
 from tcgen.plan.gaps import with_false_skipped, with_gaps_skipped
 from tcgen.plan.ledger import Ledger, own_indices
 from tcgen.plan.orders import EFFORT, OrderSearch, Schedule
-from tcgen.plan.patterns import pattern_of, sole_pattern, with_patterns_kept, without_idle_masks
+from tcgen.plan.patterns import pattern_of, sole_pattern, with_masks_outside, with_patterns_kept, without_idle_masks
 from tcgen.plan.products import Contraction
-from tcgen.plan.rewrites import Split, scalar_reduction, splits, with_long_way_gated
+from tcgen.plan.rewrites import Split, narrower_merge, scalar_reduction, splits, with_long_way_gated
 from tcgen.plan.statistics import Statistics
+from tcgen.plan.updates import at_entries_only
 from tcgen.storage.format import Format, leading_letters
 
 WORTH_EXPANDING = 2  # an expansion makes more code, so it must save this factor
@@ -49,6 +51,9 @@ class Search:
 
     def assign(self, target: Access, value: Expr, is_output: bool) -> Symbol:
         """Plans `target = value`, and gives the target with its final index types."""
+        if is_output and (update := at_entries_only(self.program, self.statistics, target, value)):
+            schedule = self._best(target, with_gaps_skipped(update))
+            return self.ledger.record(schedule._replace(stage=replace(schedule.stage, keeps_rest=True)), is_output)
         if target.tensor.sparse_depth:
             value = with_patterns_kept(value)
         elif target.is_whole:
@@ -77,32 +82,44 @@ class Search:
             value = replaced(value, {scalar: self._temporary(scalar)})
         if (gated := transformed(value, with_long_way_gated)) is not value:
             return self._best(target, substituted(gated, {}), is_split)
+        value = with_masks_outside(value, self._masks)
         value = without_idle_masks(value, self._masks, observed=bool(target.tensor.sparse_depth))
         if (target, value) not in self._solved:
             self._solved[target, value] = self._search(target, value, is_split)
         return self._solved[target, value]
 
     def _search(self, target: Access, value: Expr, is_split: bool) -> Schedule:
-        candidates = list(splits(value, target.free))
-        is_against_grain = [form.bare for form in target.by_level] != self._layout(value)
-        if is_against_grain and value.reductions and value.free == target.free and not target.tensor.sparse_depth:
-            candidates += [Split(value, lambda temporary: temporary)] * (target.tensor in self.program.outputs)
-        indices = len(target.free) + sum(len(reduction.indices) for reduction in value.reductions)
-        best = self._fused(target, value) if not (candidates and is_split) or indices <= FUSED_INDICES else None
-        options = [(self._temporary(split.part), split) for split in candidates]
-        prices = {kept: self.ledger.cost(access.tensor for access in kept.accesses) for kept, _ in options}
-        options.sort(key=lambda option: prices[option[0]])
-        for n, (kept, split) in enumerate(options):
-            if n and (indices > FUSED_INDICES or self.orders.steps > EFFORT):
-                break
-            if best is None or prices[kept] < self.ledger.total(best):
-                found = self._best(target, substituted(split.rest(kept), {}), is_split=True)
-                best = found if best is None or self.ledger.total(found) < self.ledger.total(best) else best
-        assert best
-        if self.orders.steps < 4 * EFFORT and (termwise := expanded(value)):
+        total = self.ledger.total
+        if part := narrower_merge(value):
+            return self._best(target, replaced(value, {part: self._temporary(part)}), is_split)
+        is_long = len(target.free) + sum(len(reduction.indices) for reduction in value.reductions) > FUSED_INDICES
+        candidates = self._candidates(target, value)
+        best = None if is_long and candidates and is_split else self._fused(target, value)
+        if best and target.tensor.sparse_depth and (draining := drained(self.orders, target, value)):
+            best = min(best, draining, key=total)
+        if best and (termwise := expanded(value, self.statistics)):
             found = self._best(target, substituted(termwise, {}))
-            best = found if self.ledger.total(found) * WORTH_EXPANDING < self.ledger.total(best) else best
+            best = found if total(found) * WORTH_EXPANDING < total(best) else best
+        for n, split in enumerate(candidates):
+            if n >= (1 if is_long else 2 if self.orders.steps > EFFORT else len(candidates)):
+                break
+            if best and self.statistics.stored(split.part) > total(best):
+                continue
+            kept = self._temporary(split.part)
+            if best is None or self.ledger.cost(access.tensor for access in kept.accesses) < total(best):
+                found = self._best(target, substituted(split.rest(kept), {}), is_split=True)
+                best = found if best is None or total(found) < total(best) else best
+        assert best
         return best
+
+    def _candidates(self, target: Access, value: Expr) -> list[Split]:
+        """The likeliest first, and then those that keep the least."""
+        found = list(splits(value, target.free, self.statistics))
+        is_against_grain = [form.bare for form in target.by_level] != self._layout(value)
+        is_whole = value.reductions and value.free == target.free and not target.tensor.sparse_depth
+        if is_against_grain and is_whole and target.tensor in self.program.outputs:
+            found.append(Split(value, lambda temporary: temporary))
+        return sorted(found, key=lambda split: (not split.is_likeliest, self.statistics.stored(split.part)))
 
     def _fused(self, target: Access, value: Expr) -> Schedule:
         tensor = target.tensor

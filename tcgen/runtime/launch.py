@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from tcgen.errors import FormatError, ShapeError
 from tcgen.levels.views import InPython
+from tcgen.notation.profile import Profile
 from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits
 from tcgen.runtime.library import free
@@ -24,6 +26,8 @@ from tcgen.storage.stored import Stored, level_sizes
 from tcgen.threads import default_threads
 
 BAD_SHAPE, NO_MEMORY, POSITIONS_OVERFLOW = 1, 2, 3  # the one other failure is an overflow of coordinates
+STOPPED = 7
+LONG = 1 << 22  # points of all the indices together, below which no call takes long enough to be stopped
 _ADDRESSES, _SIZES = ffi.typeof("void *[]"), ffi.typeof("int64_t[]")
 
 Operand = Stored | Array  # a plain array is dense, in C order
@@ -36,11 +40,15 @@ class Launch:
         traits: Mapping[str, Traits],
         shapes: Mapping[str, tuple[int, ...]],
         sizes: Mapping[str, Any] | None = None,
+        profile: Profile | None = None,
     ) -> None:
-        self._request = variants, traits, shapes, sizes
-        self.variant = variant = variants(traits)
+        self._request = variants, traits, shapes, sizes, profile
+        self.variant = variant = variants(traits, profile or Profile())
         found = infer_sizes(variant.program, shapes, sizes)
-        self.sizes = ffi.new(_SIZES, [found.get(n, 0) for n in range(max(found, default=0) + 1)])
+        is_long = math.prod(max(found[index.dimension], 1) for index in variant.program.indices) >= LONG
+        watched = (threading.main_thread().ident or 0) if is_long else 0
+        self._sizes = ffi.new(_SIZES, [watched, *(found.get(n, 0) for n in range(max(found, default=0) + 1))])
+        self.sizes = self._sizes + 1  # `templates/stoppable.c.j2` says what stands before them
         self.threads = default_threads()
         self.outputs = variant.program.outputs
         self.shapes = [tuple(found[dimension] for dimension in output.shape) for output in self.outputs]
@@ -111,6 +119,10 @@ class Launch:
     def after(self, status: int) -> Launch:
         """The launch to try after a failure: one with wider index types, where those were left open."""
         names = " or ".join(output.written_name for output in self.outputs)
+        if status == STOPPED:  # Python's own handler has raised by now, so this is the user's, and it lets work go on
+            if self.variant.in_place:
+                raise KeyboardInterrupt(f"{names} was partly updated when the call was interrupted")
+            return self
         if status == NO_MEMORY:
             advice = "".join(format_advice(self.variant.program, output) for output in self.outputs)
             raise MemoryError(f"there is not enough memory to compute {names}{advice}")
@@ -118,7 +130,7 @@ class Launch:
             raise ShapeError(f"the shapes do not fit the expression for {names}")
         if status not in self._wider:
             role = "positions" if status == POSITIONS_OVERFLOW else "coordinates"
-            variants, traits, shapes, sizes = self._request
+            variants, traits, shapes, sizes, profile = self._request
             own = [n for n, o in enumerate(self.outputs) if o.sparse_depth and o.name not in self.variant.lenders]
             narrow = {n: width for n in own if (width := getattr(self.outputs[n].format, role)).itemsize < 8}
             open_ones = [self.outputs[n] for n in narrow if getattr(self._declared[n], role, None) is None]
@@ -129,7 +141,7 @@ class Launch:
                 o.name: traits.get(o.name, Traits())._replace(format=Format(o.format, **{role: INT64}))
                 for o in open_ones
             }
-            self._wider[status] = Launch(variants, {**traits, **wider}, shapes, sizes)
+            self._wider[status] = Launch(variants, {**traits, **wider}, shapes, sizes, profile)
             self._wider[status]._declared, self._wider[status]._formats = self._declared, self._formats
         return self._wider[status]
 

@@ -36,14 +36,14 @@ int probe;
 """
 
 
-def load(source: str) -> Any:
-    """The `tcgen_entry` of `source`, from the cache or compiled now."""
+def load(*units: str) -> Any:
+    """The `tcgen_entry` of the library that these sources make, from the cache or compiled now."""
     toolchain = Toolchain.from_environment()
     with suppress(CompilerError):  # it may refuse a flag, or have failed just this once
-        return _load_with(source, toolchain, _accepted.get(toolchain, EXTRAS[0]))
+        return _load_with(units, toolchain, _accepted.get(toolchain, EXTRAS[0]))
     if toolchain not in _accepted:
         _accepted[toolchain] = accepted_extras(toolchain, EXTRAS)
-    return _load_with(source, toolchain, _accepted[toolchain])
+    return _load_with(units, toolchain, _accepted[toolchain])
 
 
 def accepted_extras(toolchain: Toolchain, choices: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
@@ -63,12 +63,12 @@ def accepted_extras(toolchain: Toolchain, choices: Sequence[tuple[str, ...]]) ->
     return accepted
 
 
-def _load_with(source: str, toolchain: Toolchain, extras: tuple[str, ...]) -> Any:
-    key = cache.key_of(source, toolchain.identity, *toolchain.command, *toolchain.flags(extras))
+def _load_with(units: Sequence[str], toolchain: Toolchain, extras: tuple[str, ...]) -> Any:
+    key = cache.key_of(*units, toolchain.identity, *toolchain.command, *toolchain.flags(extras))
     with _loading.setdefault(key, threading.Lock()):
         if key not in _loaded:
             cached = cache.read(f"{key}.so")
-            _loaded[key] = _opened(cached[0] if cached else None) or _built(source, toolchain, extras, key)
+            _loaded[key] = _opened(cached[0] if cached else None) or _built(units, toolchain, extras, key)
     return _loaded[key].tcgen_entry
 
 
@@ -78,8 +78,8 @@ def _opened(path: Path | None) -> Any:
     return None
 
 
-def _built(source: str, toolchain: Toolchain, extras: tuple[str, ...], key: str) -> Any:
-    with toolchain.built(source, extras) as path:
+def _built(units: Sequence[str], toolchain: Toolchain, extras: tuple[str, ...], key: str) -> Any:
+    with toolchain.built(units[0], extras, more=units[1:]) as path:
         try:
             return _opened(cache.write(f"{key}.so", path.read_bytes())) or _ffi.dlopen(str(path))
         except OSError as error:

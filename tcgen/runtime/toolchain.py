@@ -8,7 +8,7 @@ import signal
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
@@ -46,17 +46,35 @@ class Toolchain:
         return (*FLAGS, *extras, *self.user_flags)
 
     @contextmanager
-    def built(self, source: str, extras: tuple[str, ...], *, is_linked: bool = True) -> Iterator[Path]:
-        """`source` as a shared library, or as an object file for one, in a temporary folder."""
+    def built(
+        self, source: str, extras: tuple[str, ...], *, is_linked: bool = True, more: Sequence[str] = ()
+    ) -> Iterator[Path]:
+        """`source` as a shared library, or as an object file for one, in a temporary folder.
+
+        `more` sources for the library are compiled side by side with it.
+        """
         with scratch_folder() as scratch:
-            file, library = scratch / "kernel.c", scratch / ("kernel.so" if is_linked else "kernel.o")
-            file.write_text(source, encoding="utf-8")
-            flags = [*self.flags(extras), "-fPIC", "-fvisibility=hidden"]
+            library = scratch / ("kernel.so" if is_linked else "kernel.o")
+            files = [scratch / f"kernel{n or ''}.c" for n in range(1 + len(more))]
+            for file, text in zip(files, (source, *more)):
+                file.write_text(text, encoding="utf-8")
+            command = [*self.command, *self.flags(extras), "-fPIC", "-fvisibility=hidden"]
+            if more:
+                self._compile([[*command, str(f), "-c", "-o", str(f.with_suffix(".o"))] for f in files], scratch)
+                files = [file.with_suffix(".o") for file in files]
             ending = ["-shared", "-lm"] if is_linked else ["-c"]
-            status, said = _run([*self.command, *flags, str(file), "-o", str(library), *ending], TMPDIR=str(scratch))
-            if status or not library.exists():
-                raise CompilerError(f"the C compiler {self.command[0]} failed with status {status}:\n{said[:3000]}")
+            self._compile([[*command, *map(str, files), "-o", str(library), *ending]], scratch)
+            if not library.exists():
+                raise CompilerError(f"the C compiler {self.command[0]} failed with status 0: it wrote nothing")
             yield library
+
+    def _compile(self, commands: Sequence[Sequence[str]], scratch: Path) -> None:
+        with ExitStack() as running:
+            processes = [running.enter_context(_started(command, TMPDIR=str(scratch))) for command in commands]
+            for process in processes:
+                said, _ = process.communicate()
+                if status := process.returncode:
+                    raise CompilerError(f"the C compiler {self.command[0]} failed with status {status}:\n{said[:3000]}")
 
 
 @contextmanager
@@ -71,8 +89,9 @@ def scratch_folder() -> Iterator[Path]:
         ) from None
 
 
-def _run(command: Sequence[str], **variables: str) -> tuple[int, str]:
-    """The status and all the output. If that is interrupted, the programs that the compiler started end with it."""
+@contextmanager
+def _started(command: Sequence[str], **variables: str) -> Iterator[subprocess.Popen[str]]:
+    """If the caller fails or is interrupted, the compiler and the programs that it started end with it."""
     try:
         process = subprocess.Popen(
             command,
@@ -88,13 +107,13 @@ def _run(command: Sequence[str], **variables: str) -> tuple[int, str]:
         raise CompilerError(f"the C compiler {command[0]} could not be run: {error}") from None
     with process:
         try:
-            said, _ = process.communicate()
+            yield process
         except BaseException:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            if process.returncode is None:
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
             raise
-    return process.returncode, said
 
 
 def _programs(command: Sequence[str]) -> str:
@@ -107,7 +126,8 @@ def _programs(command: Sequence[str]) -> str:
 @cache
 def _release(command: tuple[str, ...], programs: str) -> str:
     """Only the compiler itself can say what a script passes its work to."""
-    return f"{programs} {_run([*command, '--version'], LC_ALL='C')[1]}"
+    with _started([*command, "--version"], LC_ALL="C") as process:
+        return f"{programs} {process.communicate()[0]}"
 
 
 def _words(variable: str) -> tuple[str, ...]:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
-from tcgen.c.render import render
 from tcgen.compiler import Compiled, Options, compile_program, exclusively
 from tcgen.notation.nodes import Program
+from tcgen.notation.profile import Profile
 from tcgen.notation.specialize import Traits
 from tcgen.runtime.library import load
+from tcgen.runtime.remembering import remembered
 from tcgen.runtime.requirements import Entry, checked, errors_of
+from tcgen.runtime.units import entry_source, units_of
 from tcgen.storage.dtypes import DType
 
 
@@ -47,27 +49,26 @@ class Variant:
 
 def callable_source(compiled: Compiled) -> str:
     """The kernel's header and source in one file, with the function that Python calls."""
-    entry = render("entry.c.j2", interface=compiled.lowered.interface, plan=compiled.plan)
-    return f"{compiled.source_with(compiled.header)}\n{entry}"
+    return f"{compiled.source_with(compiled.header)}\n{entry_source(compiled)}"
 
 
-Variants = Callable[[Mapping[str, Traits]], Variant]
+Variants = Callable[[Mapping[str, Traits], Profile], Variant]
 
 
 def variants_of(program: Program, options: Options) -> Variants:
-    """Gives the variant for any traits, and compiles each once."""
-    planned: dict[str, tuple[Variant, str]] = {}
+    """Gives the variant for any traits and profile. It plans once for each, and compiles each distinct plan once."""
     built: dict[str, Variant] = {}
 
-    def variant(traits: Mapping[str, Traits]) -> Variant:
-        key = repr(sorted(traits.items()))
+    def planned(traits: Mapping[str, Traits], profile: Profile) -> tuple[Variant, list[str]]:
+        compiled = compile_program(program, traits, replace(options, profile=profile, is_stoppable=True))
+        return Variant.of(compiled), units_of(compiled)
+
+    def variant(traits: Mapping[str, Traits], profile: Profile) -> Variant:
+        key = repr((sorted(traits.items()), profile))
         if key not in built:
             with exclusively():
-                if key not in planned:
-                    compiled = compile_program(program, traits, options)
-                    planned[key] = Variant.of(compiled), callable_source(compiled)
-            unbuilt, source = planned[key]
-            built.setdefault(key, replace(unbuilt, function=load(source)))  # other threads may plan while cc runs
+                unbuilt, units = remembered((program, options, key), partial(planned, traits, profile))
+            built.setdefault(key, replace(unbuilt, function=load(*units)))  # other threads may plan while cc runs
         return built[key]
 
     return variant

@@ -12,6 +12,7 @@ from tcgen.calls.recipe import Recipe
 from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError, CompilerError, PerformanceWarning, warn
 from tcgen.notation.nodes import Symbol
+from tcgen.notation.profile import Profile
 from tcgen.notation.specialize import Traits
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.variant import Variant
@@ -52,7 +53,7 @@ class _PinnedCaller(Caller):
         operands = [operand for operand in self._variant.program.operands if operand.name in passed]
         return super().fully(given | {o.name: _pinned(given[o.name], o) for o in operands}, out, sizes, threads)
 
-    def _only_variant(self, traits: Mapping[str, Traits]) -> Variant:
+    def _only_variant(self, traits: Mapping[str, Traits], profile: Profile) -> Variant:
         """Only `out=`, or a result that outgrows its index types, can ask for another."""
         for tensor in (*self._variant.program.operands, *self._variant.program.outputs):
             is_dense_result = tensor in self._variant.program.outputs and not tensor.sparse_depth

@@ -33,6 +33,11 @@ class Pattern:
         return tuple([array for level in zip(self.positions, self.coordinates) for array in level if array is not None])
 
     @cached_property
+    def found(self) -> dict[type, Any]:
+        """What has been found out about it, by its type."""
+        return {}
+
+    @cached_property
     def pointers(self) -> tuple[Any, ...]:
         return tuple([pointer_to(array) for array in self.arrays])
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -10,7 +11,8 @@ from typing import Any
 
 from tcgen.storage.buffers import pointer_to
 from tcgen.storage.dtypes import Array, Number
-from tcgen.storage.format import Format, axes_of, by_axes, is_dense
+from tcgen.storage.figures import Figures, figures_of
+from tcgen.storage.format import Format, axes_of, by_axes, is_dense, levels_of
 from tcgen.storage.pattern import Pattern
 
 LARGE = 1 << 16  # values, from which a kernel made for the operand, or a word on its cost, is worth while
@@ -73,11 +75,26 @@ class Stored:
     def is_large(self) -> bool:
         return len(self.values) >= LARGE
 
+    @property
+    def figures(self) -> Figures:
+        """Found once for each pattern."""
+        if (figures := self.pattern.found.get(Figures)) is None:
+            figures = self.pattern.found[Figures] = figures_of(self.pattern, levels_of(self.format))
+        return figures
+
+    @property
+    def size_class(self) -> float:
+        """About how many values it has. This follows from its `kind`."""
+        fanouts = self.figures.fanouts if self.is_sparse else (0,) * len(self.pattern.sizes)
+        return math.prod(fanout or size for fanout, size in zip(fanouts, self.pattern.sizes))
+
     @cached_property
     def kind(self) -> str:
         """All that the choice and the checks of a kernel depend on, as one key. Equal ones are one object."""
         types = tuple([array.dtype for array in self.arrays])
-        return _kind(self.shape, self.format, types, repr(self.fill_value), self.is_large)
+        return _kind(
+            self.shape, self.format, types, repr(self.fill_value), self.is_large, self.is_sparse and self.figures
+        )
 
     @cached_property
     def pointers(self) -> tuple[Any, ...]:

@@ -28,7 +28,7 @@ def write_dense(passes: Passes) -> None:
         _write_copies(passes, values, volume)
     else:
         passes.start_threads()
-        if nest.clearing and nest.clearing.is_before_threads:
+        if nest.clearing and nest.clearing.is_before_threads and not nest.stage.keeps_rest:
             passes.emit(filling(values, (c.ZERO, volume), block.initial))
         passes.run("compute", lambda scope, span: block.write(scope, 0, c.ZERO, span))
 
@@ -69,7 +69,8 @@ def _write_copies(passes: Passes, values: cn.Var, volume: cn.Expr) -> None:
     scope, at, other = Scope(passes.team), cn.Var("at"), cn.Var("copy")
     first, end = passes.even_span(scope, volume)
     element = cn.Load(copies, c.add(c.multiply(other, stride), at))
-    joining = accumulation(stage.reducer or "sum", stage.target.type, cn.Load(values, at), element)
+    reducer = stage.value.reducer if isinstance(stage.value, Reduce) and stage.cut in stage.value.indices else "sum"
+    joining = accumulation(stage.reducer or reducer, stage.target.type, cn.Load(values, at), element)
     scope.emit(cn.For(other, c.ZERO, c.subtract(passes.parts, 1), (cn.For(at, first, end, (joining,)),)))
     passes.launch(passes.functions.outlined(f"join_{passes.name}", scope.block))
 

@@ -7,8 +7,10 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.target import TARGET
 from tcgen.lower.arithmetic import accumulation, accumulator_type, converted, identity_of
+from tcgen.lower.fibers import advance
 from tcgen.lower.passes import Passes
-from tcgen.lower.scope import Scope, Span
+from tcgen.lower.scope import Scope, Span, Value
+from tcgen.lower.values import evaluate
 from tcgen.lower.writers.append import Appender, assemble
 from tcgen.lower.writers.block import for_each_value
 
@@ -17,7 +19,7 @@ def write_gathered(passes: Passes) -> None:
     stage, frame, team, tensor = passes.stage, passes.frame, passes.team, passes.stage.target.tensor
     last, reducer = len(tensor.shape) - 1, stage.reducer or "sum"
     passes.start_threads()
-    dtype = accumulator_type(reducer, tensor.dtype)
+    dtype = accumulator_type(reducer, stage.value.type)
     kind = f"tcgen_workspace_{c.type_suffix(dtype)}"
     settings = (("name", kind), ("type", c.type_name(dtype)))
     is_portable = frame.plan.portable
@@ -31,12 +33,12 @@ def write_gathered(passes: Passes) -> None:
     def gather(appender: Appender, scope: Scope, span: Span | None) -> None:
         def add(is_hashed: cn.Expr, inner: Scope, value: cn.Expr) -> None:
             coordinate = inner.coordinate(stage.target.by_level[last])
-            if appender.is_counting:
+            if appender.is_counting and not stage.drain:
                 inner.emit(cn.Evaluate(operation("count", coordinate, is_hashed)))
             else:
                 slot = inner.declare("slot", operation("list", coordinate, is_hashed))
                 element = cn.Load(cn.Member(space, "values"), slot)
-                inner.emit(accumulation(reducer, dtype, element, converted(value, tensor.dtype, dtype)))
+                inner.emit(accumulation(reducer, dtype, element, converted(value, stage.value.type, dtype)))
 
         def loops(is_hashed: cn.Expr, inner: Scope) -> None:
             for_each_value(inner, passes.nest, last, span, partial(add, is_hashed))
@@ -48,14 +50,27 @@ def write_gathered(passes: Passes) -> None:
             scope.either(is_hashed, partial(loops, c.TRUE), partial(loops, c.FALSE), comments)
         else:
             loops(is_hashed, scope)
-        if appender.is_counting:
+        if appender.is_counting and not stage.drain:
             scope.emit(c.increment(appender.counter, cn.Member(space, "count")))
         else:
             at, inner = cn.Var("at"), scope.nested()
             coordinate = inner.declare("coordinate", cn.Load(cn.Member(space, "list"), at))
-            appender.append(inner, converted(operation("take", coordinate), dtype, tensor.dtype), coordinate)
-            scope.emit(cn.For(at, c.ZERO, scope.declare("count", operation("sort")), tuple(inner.block)))
+            take(appender, inner, coordinate)
+            count = scope.declare("count", cn.Member(space, "count") if appender.is_counting else operation("sort"))
+            scope.emit(cn.For(at, c.ZERO, count, tuple(inner.block)))
         scope.emit(cn.Evaluate(operation("clear")))
+
+    def take(appender: Appender, scope: Scope, coordinate: cn.Expr) -> None:
+        if not stage.drain:
+            return appender.append(scope, converted(operation("take", coordinate), dtype, tensor.dtype), coordinate)
+        total = scope.declare("total", operation("take", coordinate), c.type_name(dtype))
+        taken = converted(total, dtype, stage.value.type)
+        scope.bound[stage.target.by_level[last].indices[0]] = coordinate
+        advance(scope, stage.drain.value)
+        scope.values[stage.drain.total] = Value(taken, c.TRUE, taken)
+        value = evaluate(scope, stage.drain.value)
+        with scope.branch(value.present) as inner:
+            return appender.append(inner, value.stored, coordinate)
 
     def with_local_copy(scope: Scope, loops: Callable[[], None]) -> None:
         """The members of a local struct can stay in registers."""
