@@ -12,11 +12,12 @@ from benchmarks.timing import median_ratio, median_seconds, print_table
 
 DEGREE = 10
 LINES = (
-    "A @ x", "x @ A", "A @ X", "A @ B", "A.T @ A", "A + B", "A - B.T", "A * B", "A * x", "2 * A", "A / 3", "-A", "abs(A)",
-    "A ** 2", "np.sqrt(A)", "A > 0.5", "A.T", "A.conj()", "A.copy()", "A.reshape(n // 2, -1)", "A.diagonal()",
-    "A.diagonal(1)", "A.sum()", "A.sum(axis=0)", "A.sum(axis=1)", "A.mean(axis=0)", "A.max()", "A.max(axis=0)",
-    "A.min(axis=1)", "A[7, 9]", "A[7]", "A[:, 7]", "A[7:71]", "A[7 : n // 2]", "A[:, 7 : n // 2]", "A[::2]", "A[::-1]",
-    "A[:, ::2]", "A[p]", "A[:, p]", "A[mask]", "A[:, mask]",
+    "A @ x", "x @ A", "A @ X", "A @ B", "A.T @ A",
+    "A + B", "A - B.T", "A * B", "A * x", "2 * A", "A / 3", "-A", "abs(A)", "A ** 2", "np.sqrt(A)", "A > 0.5",
+    "A.T", "A.conj()", "A.copy()", "A.reshape(n // 2, -1)", "A.diagonal()", "A.diagonal(1)",
+    "A.sum()", "A.sum(axis=0)", "A.sum(axis=1)", "A.mean(axis=0)", "A.max()", "A.max(axis=0)", "A.min(axis=1)",
+    "A[7, 9]", "A[7]", "A[:, 7]", "A[7:71]", "A[7 : n // 2]", "A[:, 7 : n // 2]", "A[::2]", "A[::-1]", "A[:, ::2]",
+    "A[p]", "A[:, p]", "A[mask]", "A[:, mask]",
 )  # fmt: skip
 
 

@@ -138,6 +138,7 @@ def test_time_and_memory_follow_the_entries():
     n = 2**40
     vast = Tensor.from_coo([[5, n - 1], [n - 2, 7]], [1.0, 2], (n, n), "dcsr")
     assert vast[3:, ::-1].to_coo()[0].tolist() == [[2, n - 4], [1, n - 8]]
+    assert vast[2::3, 1:].to_coo()[0].tolist() == [[1], [n - 3]] and vast[n - 1, 7] == 2
     assert vast[:, [7, 8, 7]].to_coo()[0].tolist() == [[n - 1, n - 1], [0, 2]]
 
 

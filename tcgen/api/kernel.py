@@ -83,15 +83,15 @@ class Kernel:
             return with_stand_ins(self._recipe, partial(self._caller, sizes=sizes, threads=threads), operands, outs)
         return self._caller.fully(operands, out, sizes, threads)
 
-    def _as_operation(self, operands: dict[str, Any]) -> Any:
+    def _as_operation(self, operands: dict[str, Any], sizes: Mapping[str, int] | None = None) -> Any:
         """A call on behalf of a tensor's method."""
-        if (result := self._caller.latest(operands, None, None, None)) is not None:
+        if (result := self._caller.latest(operands, None, sizes, None)) is not None:
             return result
         if not any(map(is_from_torch, operands.values())):
-            return self._unusual(operands, None, None, None)
+            return self._unusual(operands, None, sizes, None)
         from tcgen.gradients import autograd
 
-        return autograd.called(self, operands, None, None)[0].as_tensor()
+        return autograd.called(self, operands, sizes, None)[0].as_tensor()
 
     def vjp(self, name: str, *more: str) -> Kernel:
         """The kernel for the gradient with respect to an operand, or for a tuple of gradients if several are named.

@@ -9,8 +9,8 @@ from tcgen.errors import IndexingError, ShapeError, quoted
 from tcgen.storage.dtypes import DType, Number
 from tcgen.storage.format import Format
 
-# From a dictionary of operands to the result. A sparse one is a `Tensor`, whatever library the operands are from.
-Line = Callable[[dict[str, Any]], Any]
+# From a dictionary of operands, and perhaps one of sizes, to the result. A sparse one is always a `Tensor`.
+Line = Callable[..., Any]
 
 # Kernels give tensors, and tensors call kernels. The layer that has kernels closes the circle by setting this.
 compile_line: Callable[..., Line]

@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tcgen.data.operations.indexing import one_hot
 from tcgen.data.operations.lines import access, contraction, indices, line, modes_named
 from tcgen.errors import ArgumentError, ShapeError, quoted
 from tcgen.storage.dtypes import Array
-from tcgen.storage.format import Format, for_order, is_mapped, modes_of, permuted, symmetry_of
+from tcgen.storage.format import for_order, is_mapped, modes_of, permuted, symmetry_of
 from tcgen.storage.layout import MAX_SIZE, index_type, shape_of
 from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored
@@ -96,8 +95,8 @@ def diagonal(tensor: Tensor, k: Any) -> Any:
         raise ShapeError(f"a diagonal needs two modes or more, and the tensor has {tensor.ndim}")
     if not hasattr(k, "__index__"):
         raise ArgumentError(f"k, the offset of the diagonal, must be an integer, not {quoted(k)}")
-    offsets = [min(max(sign * operator.index(k), 0), size) for sign, size in zip((-1, 1), tensor.shape)]
-    rest, dtype = indices(tensor.ndim)[2:], tensor.dtype
-    value = contraction(["a", "b"], "stored(S(a,b))", access("A", ["d+a", "d+b", *rest]), dtype)
-    kernel = line(f"{access('Y', [*rest, 'd'])} = {value}", Format("dense"), dtype)
-    return kernel({"A": tensor, "S": tensor._of(one_hot(offsets, tuple(offset + 1 for offset in offsets)))})
+    a, b = (min(max(sign * operator.index(k), 0), size) for sign, size in zip((-1, 1), tensor.shape))
+    every, length = indices(tensor.ndim), min(tensor.shape[0] - a, tensor.shape[1] - b)
+    value = contraction(every[:2], "(i0 == d + a) * (i1 == d + b)", access("A", every), tensor.dtype)
+    kernel = line(f"{access('Y', [*every[2:], 'd'])} = {value}", "dense", tensor.dtype)
+    return kernel({"A": tensor, "a": a, "b": b}, {"d": length})
