@@ -479,6 +479,8 @@ static void compute_e_min_plus(int part, int parts, int64_t i_size, int64_t j_si
       }
 
       /* The tail of A_p1: single entries. */
+      tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
+      tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
 #pragma GCC unroll 7
       for (int64_t single = 0; single < 7; single++) {
         if (A_p1 >= A_end1) break;

@@ -260,6 +260,8 @@ static void compute_y_spmv(int part, int parts, int64_t i_size, const int32_t *r
     }
 
     /* The tail of A_p1: single entries. */
+    tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
+    tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
 #pragma GCC unroll 7
     for (int64_t single = 0; single < 7; single++) {
       if (A_p1 >= A_end1) break;

@@ -295,6 +295,8 @@ static void compute_Y_ttv(int part, int parts, int64_t i_size, const int32_t *re
       }
 
       /* The tail of B_p2: single entries. */
+      tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
+      tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
 #pragma GCC unroll 7
       for (int64_t single = 0; single < 7; single++) {
         if (B_p2 >= B_end2) break;
@@ -453,6 +455,8 @@ static void compute_Y_again_ttv(int part, int parts, int64_t i_size, const int32
       }
 
       /* The tail of B_p2: single entries. */
+      tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
+      tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
 #pragma GCC unroll 7
       for (int64_t single = 0; single < 7; single++) {
         if (B_p2 >= B_end2) break;

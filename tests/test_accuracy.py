@@ -43,6 +43,12 @@ def test_a_long_sum_in_register_tiles_does_not_drift():
     assert_allclose(tcgen.evaluate("Y(i,k) = A(i,j) * X(j,k)", A=A, X=X), LONG * float(TERM), rtol=5e-6)
 
 
+def test_inf_in_a_long_sum_in_register_tiles_stays_inf():
+    A, X = sp.csr_array(np.ones((2, 1000), np.float32)), np.ones((1000, 20), np.float32)
+    X[3, 0], X[700, 1], X[[3, 700], 2] = np.inf, -np.inf, [np.inf, -np.inf]
+    assert_array_equal(tcgen.evaluate("Y(i,k) = A(i,j) * X(j,k)", A=A, X=X)[0, :4], [np.inf, -np.inf, np.nan, 1000])
+
+
 def test_a_wider_result_widens_the_sum():
     x = np.float32([1e8, 1, 1, 1])
     assert tcgen.compile("r = x(i) / 2", dtypes={"r": "float64"})(x=x) == 50_000_001.5

@@ -21,6 +21,7 @@ from tcgen.c.nodes import (
     Shape,
     Statement,
     Var,
+    declared_in,
 )
 from tcgen.c.replicate import Body
 from tcgen.c.totals import Totals
@@ -73,8 +74,15 @@ def _gathered(loop: For) -> list[Statement]:
         Declare(position, loop.start),
         If(build.any_of(map(fits, limits)), (*totals.declarations, *steps, *totals.ended())),
         Comment(f"The tail of {position.name}: single entries."),
+        *_of_streams(loop),
         For(Var("single"), build.ZERO, build.integer(STEP - 1), single, shape=Shape.SHORT),
     ]
+
+
+def _of_streams(loop: For) -> list[Statement]:
+    """The requests for the entries themselves, without which fibers that are all tail would wait on memory."""
+    local = declared_in(loop.body)
+    return [s for s in loop.body if isinstance(s, Prefetch) and s.variables.isdisjoint(local)]
 
 
 def _may_run_in_vain(statement: Statement, body: Body) -> bool:

@@ -9,7 +9,7 @@ from tcgen.c.functions import with_own_functions
 from tcgen.c.fusing import fused
 from tcgen.c.gathers import gathered
 from tcgen.c.nodes import Block, For, Statement, with_loops_rewritten
-from tcgen.c.partial_sums import in_partial_sums
+from tcgen.c.partial_sums import in_compensated_sums, in_partial_sums, with_single_totals
 from tcgen.c.prune import pruned
 from tcgen.c.registers import in_registers
 from tcgen.c.searches import in_blocks
@@ -29,9 +29,18 @@ def _joined(loop: For) -> Sequence[Statement] | None:
 
 
 def _in_partial_sums(loop: For) -> Sequence[Statement] | None:
+    if isinstance(loop.form, Tile):
+        body = with_loops_rewritten(loop.body, _in_compensated_sums)
+        return [replace(loop, body=tuple(with_single_totals(body)))]
     if not loop.partial_sum:
         return None
     return in_partial_sums(replace(loop, body=with_loops_rewritten(loop.body, _in_partial_sums)))
+
+
+def _in_compensated_sums(loop: For) -> Sequence[Statement] | None:
+    if not loop.partial_sum:
+        return None
+    return in_compensated_sums(replace(loop, body=with_loops_rewritten(loop.body, _in_compensated_sums)))
 
 
 def _in_forms(block: Sequence[Statement]) -> Block:
