@@ -17,6 +17,7 @@ from tcgen.lower.interface import Interface
 from tcgen.lower.kernel import Lowered, lower
 from tcgen.nest.nodes import Nest
 from tcgen.nest.schedule import nests_of
+from tcgen.notation.halves import as_float32, with_halves_decoded
 from tcgen.notation.nodes import Program
 from tcgen.notation.profile import Profile
 from tcgen.notation.specialize import Traits, TypedProgram, specialize
@@ -80,7 +81,7 @@ class Compiled:
 
 def compile_program(program: Program, traits: Mapping[str, Traits], options: Options) -> Compiled:
     with exclusively():
-        typed = specialize(program, traits, options.prune, options.profile)
+        typed = with_halves_decoded(specialize(program, as_float32(traits), options.prune, options.profile), traits)
         plan = make_plan(typed, options.order, options.portable)
         nests = nests_of(plan, options.is_stoppable)
         lowered = lower(plan, nests, Interface.of(plan, options.name))

@@ -19,7 +19,7 @@ few = settings(max_examples=EXAMPLES, phases=[Phase.generate])  # shrinking woul
 FORMATS = {
     0: [""],
     1: ["s", "d", "u"],
-    2: ["csr", "csc", "coo", "dcsr", "sd", "sd:1,0", "du", "dd:1,0"],
+    2: ["csr", "csc", "coo", "dcsr", "sd", "sd:1,0", "du", "dd:1,0", "bsr2x3", "dia"],
     3: ["csf", "coo", "dsd", "sds:2,0,1", "dss:1,0,2", "uqd", "sdd", "ddd:1,2,0"],
 }
 DENSE = np.array([[0, 0, 1.5, 4], [0, 0, 0, 0], [-2, 0, 3, 0]])
@@ -112,6 +112,13 @@ class TestAgainstNumPy:
 def test_an_unstored_zero_stays_one_whatever_number_it_meets():
     assert (A * np.inf).fill_value == (A / 0).fill_value == 0
     assert ((A + 1).fill_value, (1 / A).fill_value) == (1, np.inf)
+
+
+def test_a_hermitian_matrix_stays_one_only_where_the_result_is():
+    dense = np.array([[1, 2j], [-2j, 0]])
+    tensor = tcgen.asarray(dense, "csr+hermitian")
+    assert [(2 * tensor).nnz, (1j * tensor).nnz] == [2, 3]
+    assert_array_equal((1j * tensor).to_numpy(), 1j * dense)
 
 
 def test_what_each_operation_gives():

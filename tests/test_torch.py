@@ -175,7 +175,7 @@ class TestHalfPrecision:
         kernel = tcgen.compile("y(i) = x(i)")
         y = torch.from_numpy(kernel(x=x))
         assert_close(y, x.float(), rtol=0, atol=0, equal_nan=True)
-        assert torch.equal(y.signbit(), x.view(torch.int16) < 0)
+        assert torch.equal(y.signbit(), x.view(torch.int16) < 0) and "float16(" in kernel.explain()
 
     def test_it_counts_as_float32_wherever_it_is_given(self):
         x = np.float16([1, 2, 3])

@@ -61,7 +61,7 @@ class Caller:
         recipe, symbols = self.recipe, self.recipe.program.operands
         extras = outputs.extras_of(recipe, out, sizes)
         given = bound(recipe, given, out)
-        operands = [conformed(given[symbol.name], symbol, recipe.declared(symbol.name)) for symbol in symbols]
+        operands = [conformed(given[s.name], s, recipe.declared(s.name), keeps_halves=True) for s in symbols]
         weak = [type(given[name]) in WEAK_TYPES and name not in recipe.dtypes for name in self.names]
         key = (*(operand.kind for operand in operands), *weak, extras)
         if (launch := self._launches.get(key)) is None:

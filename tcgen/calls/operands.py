@@ -68,15 +68,20 @@ def as_vector(line: Stored, name: str) -> Stored:
     return from_coordinates([coords[mode]], values, shape, Format("s"), line.fill_value, name)
 
 
-def conformed(value: Any, symbol: Symbol, declared: Traits) -> Stored:
-    """The arrays of `value` in the declared format and type. What is already so is borrowed."""
+def conformed(value: Any, symbol: Symbol, declared: Traits, keeps_halves: bool = False) -> Stored:
+    """The arrays of `value` in the declared format and type. What is already so is borrowed.
+
+    Half precision is widened, unless the arrays go straight to a kernel, which can read it in place.
+    """
     name = symbol.name
     if type(value) in WEAK_TYPES:
         value = number_array(value, WEAK_TYPES[type(value)] if declared.dtype is None else declared.dtype, name)
     stored = value._stored if isinstance(value, Tensor) else imported(value, name, declared.dtype)
     if len(symbol.shape) == 1 and len(stored.shape) == 2 and 1 in stored.shape:
         stored = as_vector(stored, name)
-    stored = in_full_precision(stored)
+    is_as_declared = declared.dtype is None and (declared.format is None or declared.format == stored.format)
+    if not (keeps_halves and is_as_declared and stored.shape):
+        stored = in_full_precision(stored)
     if len(stored.shape) != len(symbol.shape):
         raise ShapeError(f"{name} has {len(symbol.shape)} subscripts, but its shape is {stored.shape}")
     if declared.dtype is not None and declared.dtype != stored.values.dtype:

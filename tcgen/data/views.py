@@ -29,21 +29,21 @@ class View:
     def _start(self, stored: Stored, matrix: Any) -> None:
         self._stored = stored.kept()
         self.theirs: Pattern | None = None  # the index arrays that the matrices hold
-        self._matrices: list[tuple[Any, dict[str, Any], Any, Any]] = []
+        self._matrices: list[tuple[Any, dict[str, Any], str, Any, Any]] = []
         self._ends: list[tuple[bytearray, memoryview]] = []
         if stored.pattern.is_borrowed:
             self._watch(stored.pattern, [matrix])
 
     def _watch(self, theirs: Pattern, matrices: list[Any]) -> None:
         self.theirs = theirs
-        self._matrices = [(m, vars(m), _indices_in(vars(m)), vars(m).get("_shape")) for m in matrices]
+        self._matrices = list(map(_marks, matrices))
         ends = [array[-_WATCHED:].data for array in theirs.arrays]
         self._ends = [(bytearray(end), end) for end in ends]  # a bytearray compares with any buffer, by memcmp
 
     def latest(self) -> Stored:
         """The arrays as they are now. They are the same object as before unless the pattern was edited."""
-        for matrix, attributes, indices, shape in self._matrices:
-            if _indices_in(attributes) is not indices or attributes.get("_shape") is not shape:  # SciPy's edits
+        for matrix, attributes, name, indices, shape in self._matrices:
+            if attributes.get(name) is not indices or attributes.get("_shape") is not shape:
                 return self._read_again(matrix)
         for seen, end in self._ends:
             if seen != end:  # written to directly, or through another matrix on the same arrays
@@ -69,8 +69,11 @@ class View:
         return matrix
 
 
-def _indices_in(attributes: dict[str, Any]) -> Any:
-    return attributes.get("indices", attributes.get("offsets"))
+def _marks(matrix: Any) -> tuple[Any, dict[str, Any], str, Any, Any]:
+    """Each of SciPy's edits to a pattern assigns one of these attributes."""
+    attributes = vars(matrix)
+    name = "offsets" if "offsets" in attributes else "indices"
+    return matrix, attributes, name, attributes.get(name), attributes.get("_shape")
 
 
 def following(latest: Stored, before: Stored) -> Stored:

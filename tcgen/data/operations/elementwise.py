@@ -14,12 +14,14 @@ from tcgen.data.operations.lines import Line, access, broadcast, line
 from tcgen.data.torch_tensors import is_torch
 from tcgen.notation.operators import OPERATORS
 from tcgen.storage.dtypes import Number, fill_value_of
+from tcgen.storage.format import symmetry_of, without_symmetry
 from tcgen.storage.layout import zero_of
 
 if TYPE_CHECKING:
     from tcgen.data.tensor import Tensor
 
 _NUMBERS = (bool, int, float, complex, np.bool_, np.number)
+_HERMITIAN = ("add", "subtract", "multiply", "divide", "negative", "conj", "abs", "real")  # they keep a matrix so
 _FROM_SCIPY = ("erf", "erfc", "expit")  # in scipy.special, under the names that the notation has
 
 
@@ -68,6 +70,11 @@ def _on_values(name: str, tensor: Tensor, operands: Sequence[Any]) -> Tensor:
     arguments = ["A(e)" if operand is tensor else letter for letter, operand in zip("BC", operands)]
     if name == "power" and type(exponent := operands[1]) in (int, float) and exponent in (2, 0.5):
         arguments[1], numbers = repr(exponent), {}  # these become a product and a root
+    if symmetry_of(tensor.format) == "hermitian" and (
+        name not in _HERMITIAN or any(map(np.iscomplexobj, numbers.values()))
+    ):
+        whole = tensor.asformat(without_symmetry(tensor.format))
+        return _on_values(name, whole, [whole if operand is tensor else operand for operand in operands])
     kernel, (model, values) = line(f"Y(e) = {_spelled(name, arguments)}"), tensor._parts()
     results = kernel({"A": values, **numbers})
     fill: Number = 0

@@ -145,7 +145,9 @@ def _selection(tensor: Tensor, level: int, picks: range | Array, is_short: bool)
         columns = np.unique(np.asarray(tensor._model.coordinates[level])).astype(np.int64)
         rows, rest = np.divmod(columns - picks.start, picks.step)
         inside = (rest == 0) & (rows >= 0) & (rows < len(picks))
-        return tensor.from_coo([rows[inside], columns[inside]], inside[inside], (len(picks), size), "dcsc" if level else "dcsr")
+        return tensor.from_coo(
+            [rows[inside], columns[inside]], inside[inside], (len(picks), size), "dcsc" if level else "dcsr"
+        )
     count = len(picks)
     columns = picks.astype(index_type(size - 1))
     pattern = Pattern((count, size), (None, np.arange(count + 1, dtype=index_type(count))), (None, columns))
