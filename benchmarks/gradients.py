@@ -13,7 +13,7 @@ import tcgen
 from benchmarks.matrices import Sparse, network
 from benchmarks.timing import isolated, median_seconds, peak_bytes, print_table
 
-FEATURES, DEGREE, SLOPE = 64, 20, 0.2
+FEATURES, EDGE_FEATURES, DEGREE, SLOPE = 64, 16, 20, 0.2
 Formulation = Callable[..., torch.Tensor]
 
 
@@ -89,7 +89,35 @@ def attention(graph: Graph) -> Task:
     )
 
 
-TASKS = {"SpMM": spmm, "sparse cross-entropy": cross_entropy, "graph attention": attention}
+def edge_weights(graph: Graph) -> Task:
+    kernel = tcgen.compile("Y(i,l) = A(i,j) * X(j,l)")
+    return Task(
+        [(graph.tensor.nnz,), (graph.size, FEATURES)],
+        lambda w, X: kernel(A=graph.tensor.with_values(w), X=X),
+        {"index_add": graph.scattered, "embedding_bag": graph.bagged},
+    )
+
+
+def edge_features(graph: Graph) -> Task:
+    kernel = tcgen.compile("Y(i,l) = E(i,j,l) * X(j,l)")
+
+    def scattered(E: torch.Tensor, X: torch.Tensor) -> torch.Tensor:
+        return torch.zeros_like(X).index_add(0, graph.rows, E * X.index_select(0, graph.columns))
+
+    return Task(
+        [(graph.tensor.nnz, EDGE_FEATURES), (graph.size, EDGE_FEATURES)],
+        lambda E, X: kernel(E=graph.tensor.with_values(E), X=X),
+        {"index_add": scattered},
+    )
+
+
+TASKS = {
+    "SpMM": spmm,
+    "sparse cross-entropy": cross_entropy,
+    "graph attention": attention,
+    "edge weights": edge_weights,
+    "edge features": edge_features,
+}
 
 
 def measured(name: str, peer: str | None, matrix: Sparse) -> tuple[float, int, list[Any]]:
@@ -125,5 +153,5 @@ def rows(matrix: Sparse) -> Iterator[list[str]]:
 def main(vertices: int = 100_000) -> None:
     warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
     matrix = network(np.random.default_rng(0), vertices, DEGREE)
-    print(f"{matrix.nnz} entries, {vertices} rows, {FEATURES} float32 features")
+    print(f"{matrix.nnz} entries, {vertices} rows, {FEATURES} float32 features, or {EDGE_FEATURES} on edges")
     print_table(["forward and backward", "formulation", "ms", "peak MB", "tcgen's lead"], rows(matrix))
