@@ -17,6 +17,7 @@ KERNELS = {
     "mttkrp": '"Y(i,r) = B(i,j,k) * U(j,r) * V(k,r)" -f B:csf',
     "triangles": '"count = L(i,j) * L(i,k) * L(j,k)" -f L:csr -t L:bool',
     "min_plus": '"e(i) = min(j, A(i,j) + d(j))" -f A:csr --fill A:inf',
+    "solve": '"for i: x(i) = (b(i) - (j < i) * L(i,j) * x(j)) / L(i,i)" -f L:csr',
     "sign": '"B(i,j) = sign(A(i,j))" -f A:csr',
     "cross_entropy": '"loss = -(P(i,j) * log(Q(i,j)))" -f P:csr',
 }

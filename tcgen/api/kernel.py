@@ -10,7 +10,7 @@ from typing import Any
 from tcgen.calls.arithmetic import Arithmetic
 from tcgen.calls.caller import Caller
 from tcgen.calls.foreign_outs import needs_stand_ins, with_stand_ins
-from tcgen.calls.outputs import as_list
+from tcgen.calls.outputs import as_list, given_starts
 from tcgen.calls.recipe import Recipe, make_recipe
 from tcgen.compiler import Compiled, compile_program
 from tcgen.data.foreign import is_dask
@@ -18,7 +18,7 @@ from tcgen.data.operations import lines
 from tcgen.data.tensor import is_from_torch
 from tcgen.errors import ArgumentError, quoted
 from tcgen.explain import as_graphviz, as_text
-from tcgen.gradients.recipes import from_state, gradient_recipe
+from tcgen.gradients.recipes import from_state, gradient_recipe, started_recipe
 from tcgen.runtime.variant import Variants
 from tcgen.storage.format import Format
 
@@ -41,7 +41,8 @@ class Kernel:
         self._recipe = recipe
         self._caller = Caller(recipe, variants)
         self._arithmetic: Arithmetic[Kernel] | None = Arithmetic(recipe, Kernel._of)
-        self._rest: Kernel | None = None  # what the latest new kind of call left to do after Python's arithmetic
+        self._rest: Kernel | None = None  # that the latest new kind of call was passed on to
+        self._started: dict[frozenset[str], Kernel] | None = {}  # for solves and scans that are given starting values
         self._gradients: dict[tuple[str, ...], Kernel] = {}
 
     def __call__(
@@ -63,6 +64,11 @@ class Kernel:
     def _unusual(self, operands: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
         if (result := self._caller.quickly(operands, out, sizes, threads)) is not None:
             return result
+        if self._started is not None and (names := given_starts(self._recipe, operands, out)):
+            if names not in self._started:
+                self._started[names] = Kernel._of(started_recipe(self._recipe, names))
+            self._rest = started = self._started[names]
+            return started(operands, out=out, sizes=sizes, threads=threads)
         if self._arithmetic and (done := self._arithmetic.done(operands)):
             self._rest, operands = done
             result = done[0]._caller.latest(operands, out, sizes, threads)

@@ -78,9 +78,13 @@ def given_starts(recipe: Recipe, given: dict[str, Any], out: Any) -> frozenset[s
     """The recurrences that are given a starting value though they need none. Of `out`, only a pattern would count."""
     if not recipe.optional_starts:
         return frozenset()
-    outs = zip(recipe.program.outputs, listed(recipe, out))
-    sparse = [output.written_name for output, one in outs if one is not None and _array_of(one) is None]
+    outs = zip(recipe.program.outputs, as_list(recipe, out))
+    sparse = [output.written_name for output, one in outs if _is_sparse(one)]
     return frozenset(recipe.optional_starts.intersection([*given, *sparse]))
+
+
+def _is_sparse(out: Any) -> bool:
+    return out._stored.is_sparse if isinstance(out, Tensor) else hasattr(out, "nnz")
 
 
 def results_of(

@@ -1,10 +1,10 @@
 """Which elements of its own result a step of a recurrence reads, as far as subscripts and conditions show."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, combinations
 
 from tcgen.notation.conditions import Linear, linear
-from tcgen.notation.nodes import Access, Affine, Call, Coordinate, Expr, Literal, Size, Step
+from tcgen.notation.nodes import Access, Affine, Call, Coordinate, Expr, Index, Literal, Reduce, Size, Step
 from tcgen.notation.operators import OPERATORS
 
 Facts = tuple[Linear, ...]  # none of which is negative
@@ -77,10 +77,12 @@ def _reads_with_facts(target: Access, expr: Expr, facts: Facts) -> Iterator[tupl
     for n, child in enumerate(expr.children):
         if own_reads(target, child):
             # An index that a reduction binds anew is another one than its namesake in the facts.
-            kept = (
-                fact for fact in facts if all(term.free.isdisjoint(child.free - expr.free) for term, _ in fact.terms)
-            )
+            kept = _without(facts, child.free - expr.free)
             yield from _reads_with_facts(target, child, (*kept, *_facts_beside(expr, n)))
+
+
+def _without(facts: Iterable[Linear], indices: frozenset[Index]) -> Facts:
+    return tuple(fact for fact in facts if all(term.free.isdisjoint(indices) for term, _ in fact.terms))
 
 
 def _facts_beside(parent: Expr, n: int) -> list[Linear]:
@@ -101,6 +103,8 @@ def _facts_of(expr: Expr) -> list[Linear]:
             return [fact for argument in arguments for fact in _facts_of(argument)]
         case Call(operator, (first, *_)) if operator in _TRANSPARENT:
             return _facts_of(first)
+        case Reduce("sum", indices, body):
+            return list(_without(_facts_of(body), frozenset(indices)))
         case Call("where", (condition, _, Literal(0))):
             return _facts_of_comparison(condition, is_true=True)
     return _facts_of_comparison(expr, is_true=True)

@@ -326,6 +326,8 @@ OPERATORS: dict[str, Operator] = {
     "pruned": _structural(lambda x, fill: fill, 2),
     # unlikely(x): x, which the cost model takes to be stored nowhere.
     "unlikely": _structural(lambda x: x, 1),
+    # ever(x): in a recurrence, whether x was true after any of the writes so far.
+    "ever": _structural(lambda x: x, 1),
     # fallback(trusted, short, long): short where it is trusted. Only elsewhere, and so seldom, is long computed.
     "fallback": _structural(np.where, 3),
 }

@@ -14,9 +14,12 @@ _NOWHERE = Literal(False, BOOL)
 _FAR_INSIDE = 10_000  # a depth for new reductions that no index around them has
 
 
-def with_gaps_skipped(expr: Expr) -> Expr:
-    """Afterwards the body of every reduction is either stored everywhere, or worth the identity in its gaps."""
-    return substituted(transformed(transformed(expr, _pruned_early), _skipping), {})
+def with_gaps_skipped(expr: Expr, fixed: frozenset[Index] = frozenset()) -> Expr:
+    """Afterwards the body of every reduction is either stored everywhere, or worth the identity in its gaps.
+
+    No check of its own runs over an index that is `fixed`.
+    """
+    return substituted(transformed(transformed(expr, _pruned_early), lambda node: _skipping(node, fixed)), {})
 
 
 def with_false_skipped(expr: Expr) -> Expr:
@@ -40,12 +43,12 @@ def _pruned_early(node: Expr) -> Expr:
     return node
 
 
-def _skipping(node: Expr) -> Expr:
+def _skipping(node: Expr, fixed: frozenset[Index]) -> Expr:
     if not isinstance(node, Reduce) or node.locates:
         return node
     reducer, dtype = REDUCERS[node.reducer], node.body.type
     identity = reducer.identity(dtype)
-    body = _absorbing(node.body, node.reducer) if reducer.needs_elements else node.body
+    body = _absorbing(node.body, node.reducer, fixed) if reducer.needs_elements else node.body
     pattern, gap = gap_of(body, frozenset(node.indices))
     is_constant = gap.free.isdisjoint(node.indices)
     if has_fill(body, identity) and (not is_constant or isinstance(gap, Literal)):
@@ -106,7 +109,7 @@ def gap_of(expr: Expr, indices: frozenset[Index]) -> tuple[Expr, Expr]:
     return build.chain("logical_or", varying), gap
 
 
-def _absorbing(expr: Expr, reducer: str) -> Expr:
+def _absorbing(expr: Expr, reducer: str, fixed: frozenset[Index]) -> Expr:
     """Lets an infinite fill value swallow the other side, as in `min(j, A(i,j) + x(j))`.
 
     `inf + x` is `inf` unless x is NaN or `-inf`. One pass over x looks for such values, and only if it finds one
@@ -115,7 +118,10 @@ def _absorbing(expr: Expr, reducer: str) -> Expr:
     """
     if not isinstance(expr, Call) or not OPERATORS[expr.operator].c or len(expr.arguments) != 2 or expr.type == BOOL:
         return expr
-    call, fill = expr.rebuilt(lambda argument: _absorbing(argument, reducer)), REDUCERS[reducer].identity(expr.type)
+    call, fill = (
+        expr.rebuilt(lambda argument: _absorbing(argument, reducer, fixed)),
+        REDUCERS[reducer].identity(expr.type),
+    )
     if not isinstance(call, Call) or any(argument.type != call.type for argument in call.arguments):
         return call
     needs = []
@@ -130,7 +136,7 @@ def _absorbing(expr: Expr, reducer: str) -> Expr:
         elif one_pass:
             infinity = build.literal(fill, call.type)
             outcomes = build.call(call.operator, *[infinity, other][::order])
-            extreme = substituted(reduction(reducer, tuple(sorted(other.free)), outcomes), {}, _FAR_INSIDE)
+            extreme = substituted(reduction(reducer, tuple(sorted(other.free - fixed)), outcomes), {}, _FAR_INSIDE)
             unlikely = build.call(
                 "unlikely", build.pruned(build.call("not_equal", extreme, infinity, dtype=BOOL), False)
             )

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from tcgen.notation import build
-from tcgen.notation.dependences import is_lane, own_reads, reads_within_its_step
+from tcgen.notation.dependences import is_lane, own_reads, reads_only_earlier_steps, reads_within_its_step
 from tcgen.notation.nodes import (
     Access,
     Expr,
@@ -28,6 +28,7 @@ from tcgen.plan.patterns import pattern_of
 from tcgen.plan.rewrites import splits
 from tcgen.plan.search import Search
 from tcgen.plan.triangles import with_rows_split
+from tcgen.plan.watches import watches_in, with_watches
 from tcgen.storage.format import Format, arranged
 
 ROUNDS = 8  # of setting one more part aside
@@ -48,7 +49,7 @@ class Carried(Access):
 
 def planned_recurrence(search: Search, target: Access, recurrence: Recurrence, is_output: bool) -> Symbol:
     """Gives the target with its final index types."""
-    tensor, start = target.tensor, _start(search, target, recurrence) if recurrence.start else None
+    tensor, start = target.tensor, _start(search, target, recurrence)
     state = tensor
     if start and start.tensor.sparse_depth:
         state = replace(tensor, format=start.tensor.format, lender=start.tensor.lender or start.tensor)
@@ -57,7 +58,7 @@ def planned_recurrence(search: Search, target: Access, recurrence: Recurrence, i
     is_private |= not _has_format(state, tensor.format)
     if is_private:
         state = replace(state, name=search.ledger.new_name(f"{tensor.written_name} steps"))
-    body = with_gaps_skipped(with_symbols(recurrence.body, {tensor.name: state}))
+    body = with_symbols(recurrence.body, {tensor.name: state})
     planner = _Planner(search, replace(target, tensor=state), replace(recurrence, body=body), start)
     state = search.ledger.record(planner.best())
     return search.assign(target, replace(target, tensor=state), is_output) if is_private else state
@@ -68,15 +69,17 @@ def _has_format(tensor: Symbol, wanted: Format) -> bool:
     return str(tensor.format) == str(wanted) and all(width is None or width == given for width, given in widths)
 
 
-def _start(search: Search, target: Access, recurrence: Recurrence) -> Access:
+def _start(search: Search, target: Access, recurrence: Recurrence) -> Access | None:
     """The starting value, laid out and typed as the steps need it."""
     start, tensor = recurrence.start, target.tensor
-    assert isinstance(start, Access)
-    format = Format(str(tensor.format))
+    if not start and reads_only_earlier_steps(target, recurrence.steps, recurrence.body):
+        return None
+    # Once typed, a sum of no terms may be a stored zero, whose product with an unwritten element must be zero too.
+    start, format = start or build.literal(0, tensor.dtype), Format(str(tensor.format))
     if any(step.is_descending and level.repeats for step in recurrence.steps for level in tensor.levels):
         modes = [level.mode for level in tensor.levels]  # a run of repeats is found only from its first position
         format = arranged("".join("d" if level.is_full else "s" for level in tensor.levels), modes)
-    if start.tensor.dtype == tensor.dtype and _has_format(start.tensor, format):
+    if isinstance(start, Access) and start.type == tensor.dtype and _has_format(start.tensor, format):
         return start
     copy = replace(tensor, name=search.ledger.new_name(f"{tensor.written_name} start"), format=format)
     return replace(target, tensor=search.assign(replace(target, tensor=copy), build.cast(start, tensor.dtype), False))
@@ -109,7 +112,10 @@ class _Planner:
         self.orders = OrderSearch(orders.statistics, self._reordered, orders.order, orders.portable)
 
     def best(self) -> Schedule:
-        return self._joined(self._cheapest(self.recurrence.body, self.target.free, self._last))
+        body = with_gaps_skipped(self.recurrence.body, frozenset(self.steps))
+        if not self.is_coupled:  # or else a step's own work is as much as a pass over what it reads
+            body = with_watches(body, self.target, self.start, self.search.keep)
+        return self._joined(self._cheapest(body, self.target.free, self._last))
 
     def _cheapest(self, value: Expr, free: frozenset[Index], last: Callable[[Expr, bool], Passes]) -> Passes:
         """Sets parts of `value` aside, one after another, for as long as that pays. `last` computes what is left."""
@@ -135,7 +141,9 @@ class _Planner:
                 continue
             if self.changing.isdisjoint(access.tensor for access in part.accesses):
                 yield substituted(rest(self.search.keep(part)), {}), ()
-            elif own and all(index.dimension in self.search.statistics.short for index in own):
+            elif (
+                own and not watches_in(value) and all(index.dimension in self.search.statistics.short for index in own)
+            ):
                 passes = self._sliced(part, own)
                 read: Expr = passes[-1].stage.target
                 if (fill := fill_of(part)) is not None:

@@ -35,7 +35,7 @@ def load(extension: ModuleType) -> Kernel:
     recipe, variant = from_manifest(extension.ffi.string(library.tcgen_manifest()), library.tcgen_entry)
     kernel = Kernel._of(recipe)
     kernel._caller = _PinnedCaller(recipe, variant)
-    kernel._arithmetic = None  # every operand has the type that the C was built for
+    kernel._arithmetic = kernel._started = None  # the operands are those that the C was built for, with their types
     return kernel
 
 

@@ -4,12 +4,15 @@ from dataclasses import replace
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
+from tcgen.lower.arithmetic import accumulation
 from tcgen.lower.fibers import advance
 from tcgen.lower.passes import Passes
-from tcgen.lower.scope import Scope, Span
+from tcgen.lower.scope import Scope, Span, Value
 from tcgen.lower.values import evaluate, run_nest
 from tcgen.nest.nodes import Sharing
 from tcgen.notation.nodes import Index, Symbol
+from tcgen.plan.watches import watches_in
+from tcgen.storage.dtypes import BOOL
 
 LANE_BYTES = 512  # the least of each row that a thread gets, so that two seldom write to one cache line
 
@@ -62,14 +65,20 @@ def _run(passes: Passes, bound: dict[Index, cn.Expr]) -> None:
     """One pass through the loops of the nest that are not yet `bound`."""
     nest, stage, threads = passes.nest, passes.stage, passes.nest.threads
     cut = stage.loops.index(threads.index) if threads else len(bound)
+    flags = {watch: cn.Var("ever", "bool") for watch in watches_in(stage.value)}
 
     def store(scope: Scope) -> None:
         advance(scope, stage.target)
         element = cn.Load(scope.frame.arrays(stage.target.tensor).values, scope.cursor(stage.target).position)
         scope.emit(cn.Assign(element, evaluate(scope, stage.value).total))
+        for watch, flag in flags.items():
+            scope.emit(accumulation("any", BOOL, flag, evaluate(scope, watch.arguments[0]).total))
 
     def loops(scope: Scope, span: Span | None) -> None:
         scope.bound |= bound
+        for watch, flag in flags.items():
+            scope.emit(cn.Declare(flag, c.FALSE))
+            scope.values[watch] = Value(flag, c.TRUE, flag)
         scope.schedule(reduction for loop in nest.loops[: len(bound)] for reduction in loop.reductions)
         advance(scope, stage.value)
         run_nest(scope, nest.loops[len(bound) : cut], lambda inner: run_nest(inner, nest.loops[cut:], store, span))
