@@ -6,7 +6,8 @@ from pathlib import Path
 PACKAGE = Path(__file__).parents[1] / "tcgen"
 LAYERS = [
     "errors", "threads", "c", "levels", "storage", "notation", "plan", "nest", "lower", "compiler", "explain",
-    "runtime", "data", "files", "calls", "gradients", "chunked", "api", "__init__", "standalone", "cli", "__main__",
+    "runtime", "data", "files", "calls", "prepare", "gradients", "chunked", "api", "__init__", "standalone", "cli",
+    "__main__",
 ]  # fmt: skip
 
 

@@ -34,10 +34,10 @@ class Kernel:
     @classmethod
     def _of(cls, recipe: Recipe, variants: Variants | None = None) -> Kernel:
         kernel = object.__new__(cls)
-        kernel._prepare(recipe, variants)
+        kernel._set_up(recipe, variants)
         return kernel
 
-    def _prepare(self, recipe: Recipe, variants: Variants | None = None) -> None:
+    def _set_up(self, recipe: Recipe, variants: Variants | None = None) -> None:
         self._recipe = recipe
         self._caller = Caller(recipe, variants)
         self._arithmetic: Arithmetic[Kernel] | None = Arithmetic(recipe, Kernel._of)
@@ -99,6 +99,15 @@ class Kernel:
 
         return autograd.called(self, operands, sizes, None)[0].as_tensor()
 
+    def prepare(self, mapping: Mapping[str, Any] | None = None, /, **operands: Any) -> Kernel:
+        """A kernel that keeps copies of these operands, and does once whatever depends on them alone.
+
+        It is called with the other operands. A kept one may be given again, with new values on the same pattern.
+        """
+        from tcgen.api.prepared import prepared  # its class derives from this one
+
+        return prepared(self, operands if mapping is None else merged(mapping, operands))
+
     def vjp(self, name: str, *more: str) -> Kernel:
         """The kernel for the gradient with respect to an operand, or for a tuple of gradients if several are named.
 
@@ -149,7 +158,7 @@ class Kernel:
         return self._recipe.state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._prepare(from_state(state))
+        self._set_up(from_state(state))
 
 
 def merged(mapping: Any, operands: dict[str, Any]) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Kernels for operands that stay: their copies, their layouts, and the work that is done once."""

@@ -1,0 +1,84 @@
+"""The operands that a prepared kernel keeps, and what may take their place in a call."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tcgen.calls.operands import check_names, conformed, with_written_names
+from tcgen.calls.recipe import Recipe
+from tcgen.data.foreign import is_dask, stored_of
+from tcgen.data.tensor import Tensor, asarray, is_from_torch
+from tcgen.errors import ArgumentError, ShapeError
+from tcgen.notation.nodes import Program, Symbol
+from tcgen.notation.types import WEAK_TYPES
+from tcgen.runtime.convert import have_one_pattern
+from tcgen.storage.format import for_order, is_dense
+
+
+class Kept:
+    """Each operand is a Python number, or a `Tensor` whose arrays nobody else can write to."""
+
+    def __init__(self, recipe: Recipe, operands: Mapping[str, Any]) -> None:
+        self.recipe, self.operands = recipe, dict(operands)
+        self._symbols = {symbol.name: symbol for symbol in recipe.program.operands}
+        self._index_arrays = _index_arrays(recipe.program)
+
+    def with_more(self, given: Mapping[str, Any]) -> "Kept":
+        given = with_written_names(given, list(self._symbols))
+        check_names(dict.fromkeys([*self._symbols, *given]), list(self._symbols))
+        if added := [name for name in given if name in self.recipe.accumulators]:
+            raise ArgumentError(f"+= adds to {added[0]}, which so changes at each call, and cannot be kept")
+        more = {name: _copy(value, self._symbols[name], self.recipe) for name, value in given.items()}
+        return Kept(self.recipe, self.operands | more)
+
+    def renewed(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The operands of a call. One that is given again is checked, and then shares the kept one's pattern."""
+        given = with_written_names(given, list(self._symbols))
+        again = {name: value for name, value in given.items() if value is not self.operands.get(name, value)}
+        return given | {name: self._like_kept(name, value) for name, value in again.items()}
+
+    def _like_kept(self, name: str, value: Any) -> Any:
+        kept = self.operands[name]
+        if is_dask(value) or not isinstance(kept, Tensor):
+            return value
+        old = kept._stored
+        new = conformed(value, self._symbols[name], self.recipe.declared(name))
+        if new.shape != old.shape:
+            raise ShapeError(f"{name} was prepared with the shape {old.shape}, but now has {new.shape}; prepare again")
+        if old.is_sparse and str(new.format) != str(old.format):
+            new = asarray(Tensor._of(new), old.layout)._stored
+        if new.is_sparse != old.is_sparse or (old.is_sparse and not have_one_pattern(new, old)):
+            raise ArgumentError(f"{name} has another pattern than it was prepared with; prepare again")
+        if name in self._index_arrays:
+            if not np.array_equal(Tensor._of(new).to_numpy(), kept.to_numpy()):
+                raise ArgumentError(f"the index array {name} has other contents than it was prepared with")
+            return kept
+        if not old.is_sparse or is_from_torch(value):
+            return value
+        return Tensor._of(replace(old, values=new.values, fill_value=new.fill_value))
+
+
+def _copy(value: Any, symbol: Symbol, recipe: Recipe) -> Any:
+    """In the declared format and type. To convert once is the very point, so nothing warns of it."""
+    name, declared = symbol.name, recipe.declared(symbol.name)
+    if is_dask(value):
+        raise ArgumentError(f"{name} is a Dask array, which is not in memory to be kept; pass its .compute()")
+    if type(value) in WEAK_TYPES:
+        conformed(value, symbol, declared)
+        return value
+    tensor = Tensor._of(value._stored if isinstance(value, Tensor) else stored_of(value, name, declared.dtype))
+    is_sparse = tensor._stored.is_sparse
+    stored = conformed(tensor, symbol, declared._replace(format=None))
+    if declared.format:
+        format = for_order(declared.format, len(stored.shape), name, [stored.format])
+        fill = None if is_sparse or is_dense(format) else declared.fill
+        stored = asarray(Tensor._of(stored), format, fill)._stored
+    return Tensor._of(stored.copy())
+
+
+def _index_arrays(program: Program) -> frozenset[str]:
+    """The operands that subscripts read."""
+    accesses = (access for step in program.assignments for access in (step.target, *step.value.accesses))
+    return frozenset(inner.tensor.name for access in accesses for inner in access.accesses if inner is not access)
