@@ -141,6 +141,8 @@ PROJECTS = {
     "counts": '"y(i) = B(i,j,k) + D(i,j,k)" -f B:dsd -t B:int8 -f D:suq:2,1,0 -t D:uint64 --index-type D:uint16',
     "in_place": '"u(i) = x(i) + a * p(i); s(i) = r(i) - A(i,j) * q(j); t = s(i) * s(i)" -f A:csr --results u,s,t',
     "over_a_copy": '"y(j) = d(j) * A(i,j) * x(i); Z(i,j) = A(i,j) * W(i,j)" -f A:csr -f Z:dd --results y,Z',
+    "functions": '"y(i) = tan(x(i) / 9) + sinh(x(i)) * arccos(tanh(x(i))) + lgamma(1 + exp2(x(i))) + erfc(x(i)) * '
+    'logaddexp(x(i), A(i,j)) + arctan2(expit(x(i)), hypot(x(i), 1)) + isfinite(log2(x(i))) * rint(x(i))" -f A:csr',
     "names": '"int(I) = main(I,α) * sizes(α) / 2" -f main:dcsr',
 }
 
