@@ -143,20 +143,24 @@ def test_what_can_be_exact_is(dtype):
     assert_array_equal(kernel(x=3 * n, y=4 * n)[4], 5 * abs(n))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_a_number_has_the_same_bits_wherever_it_falls(dtype):
-    """In a strip, in a tail, at a sparse tensor's entries, in a tile, in a sum, and alone."""
-    f = "(sin({0}) + erf({0}) * log1p({0} * {0}))".format
+@pytest.mark.parametrize("dtype, where", [("float32", "native"), ("float64", "without fma")])
+def test_a_number_has_the_same_bits_wherever_it_falls(dtype, where, monkeypatch):
+    """In a strip, in a tail, at a sparse tensor's entries, in a tile, in a sum, in an unrolled loop, and alone."""
+    machine(monkeypatch, where)
+    f = "(sin({0}) + hypot({0}, log1p({0} * {0})))".format
     text = f"""strip(i) = {f("x(i)")}; entries(i) = stored(s(i)) * {f("s(i)")}; alone = {f("x(7)")}
-        tile(k,i) = {f("sum(j, A(k,j) * X(j,i))")}; summed(i) = sum(j, stored(D(i,j)) * {f("D(i,j)")})"""
-    kernel = tcgen.compile(text, outputs=["strip", "entries", "tile", "summed", "alone"])
+        tile(k,i) = {f("sum(j, A(k,j) * X(j,i))")}; summed(i) = sum(j, stored(D(i,j)) * {f("D(i,j)")})
+        jammed(i,j) = stored(R(i,j)) * {f("sum(k, W(i,k) * V(j,k))")}"""
+    kernel = tcgen.compile(text, outputs=["strip", "entries", "tile", "summed", "jammed", "alone"])
     x = np.random.default_rng(0).normal(0, 2, 150).astype(dtype)
     x[::5] *= 2**21
     wanted = None
     for part in (slice(None), *(slice(width, 2 * width + 8) for width in range(0, 70, 3))):
         v = x[part]
         sparse = {"s": (v, "s"), "A": (np.ones((1, 1), dtype), "csr"), "D": (np.diag(v), "csr")}
-        *results, alone = kernel(x=v, X=v[None], **{name: tcgen.asarray(*both) for name, both in sparse.items()})
+        sparse["R"] = np.ones((1, len(v)), dtype), "csr"
+        full = {"x": v, "X": v[None], "V": v[:, None], "W": np.ones((1, 1), dtype)}
+        *results, alone = kernel(**full, **{name: tcgen.asarray(*both) for name, both in sparse.items()})
         wanted = results[0] if wanted is None else wanted
         for result in results:
             assert_array_equal(np.asarray(result).ravel(), wanted[part])

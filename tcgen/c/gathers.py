@@ -4,6 +4,8 @@ Where fibers differ in length, a loop over the last few entries ends in a mispre
 more step takes its place: it runs on into the following fibers, and masks off the lanes that it should not have had.
 """
 
+from dataclasses import replace
+
 from tcgen.c import build
 from tcgen.c.nodes import (
     Accumulate,
@@ -41,6 +43,10 @@ def gathered(loop: For) -> list[Statement] | None:
 
 
 def _gathered(loop: For) -> list[Statement]:
+    flags = tuple(statement for statement in loop.body if _is_flag(statement, loop))
+    if flags and loop.start:  # that an entry was met
+        rest = tuple(statement for statement in loop.body if statement not in flags)
+        return [If(build.less(loop.start, loop.stop), flags), *_gathered(replace(loop, body=rest))]
     body, position = body_of(loop), loop.variable
     if not body.accumulators or not all(_may_run_in_vain(statement, body) for statement in body.statements):
         raise UnfitError
@@ -83,6 +89,13 @@ def _of_streams(loop: For) -> list[Statement]:
     """The requests for the entries themselves, without which fibers that are all tail would wait on memory."""
     local = declared_in(loop.body)
     return [s for s in loop.body if isinstance(s, Prefetch) and s.variables.isdisjoint(local)]
+
+
+def _is_flag(statement: Statement, loop: For) -> bool:
+    match statement:
+        case Assign(Var() as flag, build.TRUE):
+            return flag not in declared_in(loop.body)
+    return False
 
 
 def _may_run_in_vain(statement: Statement, body: Body) -> bool:

@@ -114,10 +114,12 @@ class Lanes:
             )
         if vector.element == "double" and source == INDEX and self.steps_by_one(expr):
             return vector.function("counting", Cast("double", expr))
-        value = self.whole(expr, source)
-        return vector.converted(
-            self.vector.of(source).function("real", value) if is_from_complex > is_to_complex else value
-        )
+        if kind_of(source) in "iu" and self.reads_on:  # a gather has too few lanes to convert them at once
+            return self._by_lanes(Cast(vector.element, expr), vector)
+        value, given = self.whole(expr, source), self.vector.of(source)
+        if is_from_complex and not is_to_complex:
+            value, given = given.function("real", value), given.of(part_of(source))
+        return vector.converted(value, given)
 
     def _called(self, call: Call, operation: Operation) -> Expr:
         """A truth value comes as the mask of the arguments' type."""
@@ -149,7 +151,7 @@ class Lanes:
 
     def _mask(self, condition: Expr, mask: Vector) -> Expr:
         def resized(value: Expr, source: Vector) -> Expr:
-            return value if source.mask == mask else mask.converted(value)
+            return value if source.mask == mask else mask.converted(value, source.mask)
 
         match condition:
             case _ if not self.varies(condition):
@@ -175,7 +177,8 @@ class Lanes:
                     self._called(condition, condition.operation), self.vector.of(condition.operation.argument)
                 )
             case Load(Var(), index) if type_of(condition) == BOOL and self.steps_by_one(index):
-                return Unary("-", mask.converted(self._loaded(condition, self.vector.of(BYTE))))
+                stored = self.vector.of(BYTE)
+                return Unary("-", mask.converted(self._loaded(condition, stored), stored))
         return Unary("-", self._by_lanes(Cast(BOOL, condition), mask))
 
     def _under(self, *conditions: Expr) -> Self:

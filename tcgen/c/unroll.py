@@ -3,13 +3,14 @@
 from dataclasses import replace
 
 from tcgen.c import build
+from tcgen.c.batches import in_batches, with_calls_named
 from tcgen.c.nodes import Comment, Declare, For, Prefetch, Shape, Statement, loops_in
 from tcgen.c.replicate import Body
 
 
 def unrolled(loop: For, times: int) -> list[Statement] | None:
     """`times` entries at once, each with accumulators of its own, sharing inner loops; None if that is not possible."""
-    body, position = Body.of(loop), loop.variable
+    body, position = Body.of(replace(loop, body=with_calls_named(loop.body))), loop.variable
     if not body.can_be_replicated:
         return None
     partial = [
@@ -27,7 +28,7 @@ def unrolled(loop: For, times: int) -> list[Statement] | None:
         Comment(f"{how}: {times} steps of {position.name} at once."),
         Declare(position, loop.start),
         *(Declare(part, step.identity) for step, part in steps),
-        For(position, None, loop.stop, statements, build.integer(times)),
+        For(position, None, loop.stop, in_batches(statements), build.integer(times)),
         Comment(f"The remaining steps of {position.name}, one by one."),
         replace(loop, start=None, body=rest, shape=Shape.ORDERED),
         *(replace(step, value=part) for step, part in steps),

@@ -126,8 +126,15 @@ class Vector:
         helper = Helper("outlined", tuple(settings.items()), (_routine(self, operation.name),))
         return Call(f"{name}_call", arguments, helper)
 
-    def converted(self, value: Expr) -> Call:
-        """From a vector of as many lanes."""
+    def converted(self, value: Expr, source: Vector) -> Expr:
+        """From a vector of as many lanes. GCC goes lane by lane, unless integers double or halve in steps."""
+        size, goal = bytes_of(source.element), bytes_of(self.element)
+        if kind_of(source.element) in "iu" and (size < goal // 2 or (size < 4 and kind_of(self.element) == "f")):
+            step = self.of(f"int{16 * size}_t")
+            return self.converted(step.converted(value, source), step)
+        if kind_of(source.element) in "iu" and kind_of(self.element) in "iu" and size > 2 * goal:
+            step = self.of(f"int{4 * size}_t")
+            return self.converted(step.converted(value, source), step)
         return Call("__builtin_convertvector", (value, Const(self.type, self.helper)))
 
 

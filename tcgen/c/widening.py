@@ -183,7 +183,7 @@ class Widening(Lanes):
         if isinstance(store, Accumulate) and not active and type_name != BOOL:
             return _accumulating(vector, store, self._in_memory(element, vector), self._term(store, vector))
         value = self.whole((store.assignment if isinstance(store, Accumulate) else store).value, type_name)
-        value = vector.converted(Unary("-", value)) if type_name == BOOL else value
+        value = vector.converted(Unary("-", value), self.vector.mask) if type_name == BOOL else value
         if active:
             return Evaluate(vector.function("store_where", active, address_of(element), value))
         return Assign(self._in_memory(element, vector), value)

@@ -22,6 +22,8 @@ def counting_form(exprs: Sequence[Expr], index: Index, vectors: int) -> Strips |
         return None
     if calls_functions(exprs, index):
         return _FOR_FUNCTIONS
+    if exprs[-1].type.kind == "b":
+        return None  # C compilers pack truth values from several vectors at once
     return Strips(vectors) if all(is_contiguous(node, index) for node in varying if isinstance(node, Access)) else None
 
 
