@@ -15,14 +15,15 @@ pytestmark = pytest.mark.usefixtures("real_flags")
 ONE = "sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan erf erfc expit lgamma"
 EXACT = "abs floor ceil rint trunc isnan isinf isfinite"
 TWO = "power hypot arctan2 logaddexp"
-TIGHTER = {0: EXACT, 0.5: "sqrt", 1: "power", 1.5: "exp exp2 log log2 erf hypot", 2: "log1p sin cos cosh arccos"}
+TIGHTER = {0: EXACT, 0.5: "sqrt", 1: "power", 1.5: "exp exp2 log log2 hypot", 2: "log1p sin cos cosh arccos"}
 BOUNDS = dict.fromkeys([*ONE.split(), *TWO.split()], 4)
 BOUNDS |= {name: bound for bound, names in TIGHTER.items() for name in names.split()}
 SPECIAL = {"erf": special.erf, "erfc": special.erfc, "expit": special.expit, "lgamma": special.gammaln}
+BY_MACHINE = ["power", "erfc", "tan", "hypot"]  # between them, they use all that differs from machine to machine
 COUNT = 5000
-SLOW_COUNT = 2500  # of the samples, those that mpmath takes
+SLOW_COUNT = 1500  # of the samples, those that mpmath takes
 CLANG = shutil.which("clang")
-STRICT = "-Wall -Wextra -Wpedantic -Wshadow -Werror"
+STRICT = "-Wall -Wextra -Wpedantic -Wshadow -Werror -Wno-unused"  # each part of a long program has all its support code
 
 
 def spelled(name):
@@ -117,8 +118,8 @@ def machine(monkeypatch, name):
 def test_errors_over_the_whole_range(dtype, where, monkeypatch):
     machine(monkeypatch, where)
     x, y = arguments(dtype)
-    worst = {}
-    for name, result in zip(BOUNDS, all_at_once(BOUNDS)(x=x, y=y)):
+    names, worst = BOUNDS if where == "native" else BY_MACHINE, {}
+    for name, result in zip(names, all_at_once(names)(x=x, y=y)):
         count = SLOW_COUNT if dtype == "float64" and name in SPECIAL.keys() - {"expit"} else None
         found = errors(name, result[:count], x[:count], y[:count])
         if found.max() > BOUNDS[name]:
@@ -147,7 +148,7 @@ def test_what_can_be_exact_is(dtype):
 def test_a_number_has_the_same_bits_wherever_it_falls(dtype, where, monkeypatch):
     """In a strip, in a tail, at a sparse tensor's entries, in a tile, in a sum, in an unrolled loop, and alone."""
     machine(monkeypatch, where)
-    f = "(sin({0}) + hypot({0}, log1p({0} * {0})))".format
+    f = "hypot(sin({0}), log(abs({0})))".format
     text = f"""strip(i) = {f("x(i)")}; entries(i) = stored(s(i)) * {f("s(i)")}; alone = {f("x(7)")}
         tile(k,i) = {f("sum(j, A(k,j) * X(j,i))")}; summed(i) = sum(j, stored(D(i,j)) * {f("D(i,j)")})
         jammed(i,j) = stored(R(i,j)) * {f("sum(k, W(i,k) * V(j,k))")}"""

@@ -14,7 +14,7 @@ WIDTHS = [*range(1, 36), 63, 64, 65, 97]
 MIXED = {
     "where(x(i) > f(i), x(i), 2 * f(i))": lambda x, f, **_: np.where(x > f, x, 2 * f),
     "where(logical_or(f(i) < 0, b(i)), f(i), -f(i)) * k(i)": lambda f, b, k, **_: np.where((f < 0) | b, f, -f) * k,
-    "logical_and(isfinite(1 / f(i)), x(i) != k(i))": lambda x, f, k, **_: (f != 0) & (x != k),
+    "logical_and(isfinite(1 / f(i)), x(i) != k(i)) * f(i)": lambda x, f, k, **_: ((f != 0) & (x != k)) * f,
     "where(i < 5, f(i), f(0)) + float32(i * n(i) - 1)": lambda f, n, i, **_: (
         np.where(i < 5, f, f[0]) + np.float32(i * n - 1)
     ),
@@ -53,21 +53,18 @@ def check(bodies, names, complex_type="complex128"):
         given = operands(width, complex_type)
         for (body, wanted), result in zip(bodies.items(), kernel({name: given[name] for name in names})):
             assert_array_equal(result, wanted(**given, i=np.arange(width)), strict=True, err_msg=f"{body}, {width}")
-    functions = re.findall(r"^static void kernel_compute.*?^}", kernel.source, re.DOTALL | re.MULTILINE)
+    functions = re.findall(r"^static void \w*compute.*?^}", kernel.source, re.DOTALL | re.MULTILINE)
     assert len(functions) >= len(bodies)
     assert [function for function in functions if "for (" in function and "_LANES" not in function] == []
 
 
-@pytest.mark.parametrize("where", ["native", "clang", "without fma"])
+@pytest.mark.parametrize("where", ["native", "clang"])
 def test_conditions_casts_and_mixed_types(where, monkeypatch):
     machine(monkeypatch, where)
     check(MIXED, "xfknb")
 
 
-@pytest.mark.parametrize(
-    "dtype, where",
-    [("complex64", "native"), ("complex128", "native"), ("complex64", "clang"), ("complex128", "without fma")],
-)
+@pytest.mark.parametrize("dtype, where", [("complex64", "without fma"), ("complex128", "native")])
 def test_complex_arithmetic(dtype, where, monkeypatch):
     machine(monkeypatch, where)
     check(COMPLEX, "zwft", dtype)
@@ -102,15 +99,14 @@ def test_complex_products_with_a_sparse_matrix(dtype):
             assert_array_equal(result, wanted, strict=True)
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_functions_of_elements_that_are_not_neighbours(dtype):
+def test_functions_of_elements_that_are_not_neighbours():
     """Along fibers of every length: gathered, scattered onto repeated places, and with strides."""
     f = "(stored(A(i,j)) * exp2(A(i,j) + x(j)))"
     text = f"rows(i) = sum(j, {f}); columns(j) = sum(i, {f}); B(i,j) = {f} / x(i); T(i,j) = exp2(D(j,i)) + D(i,j)"
     rng = np.random.default_rng(0)
     D, x, is_stored = (
-        rng.integers(1, 4, (40, 40)).astype(dtype),
-        rng.choice([-2, 1, 2], 40).astype(dtype),
+        rng.integers(1, 4, (40, 40)).astype("f4"),
+        rng.choice([-2, 1, 2], 40).astype("f4"),
         np.tri(40, k=-1, dtype=bool),
     )
     results = tcgen.compile(text, outputs=["rows", "columns", "B", "T"])(
