@@ -62,7 +62,8 @@ def _lattice(place: Place, index: Index, domain: Expr, walks: Mapping[Access, Fi
 def _is_worth_a_table(place: Place, fiber: Fiber) -> bool:
     """Whether it stays the same through an enclosing loop, and is met only once further out."""
     home = place.home(fiber)
-    return len(home) < len(place.bound) and is_new_in(fiber, home) and not place.is_portable
+    is_steady = len(home) < len(place.bound) and is_new_in(fiber, home)
+    return is_steady and not fiber.subscripts[-1].is_padded and not place.is_portable
 
 
 @dataclass(frozen=True)

@@ -31,8 +31,13 @@ def _compares_indices(expr: Expr) -> bool:
     """Whether it compares some index with others, with sizes, with integer scalars or with index arrays."""
     if not isinstance(expr, Call) or expr.operator not in _COMPARISONS or expr.reductions:
         return False
-    has_index = any(isinstance(node, Coordinate) for node in expr.nodes)
-    return has_index and all(access.type.kind in "iu" and not access.tensor.sparse_depth for access in expr.accesses)
+    are_integers = all(access.type.kind in "iu" and not access.tensor.sparse_depth for access in expr.accesses)
+    return are_integers and _has_index(expr)
+
+
+def _has_index(expr: Expr) -> bool:
+    """As a value, and not only in a subscript."""
+    return isinstance(expr, Coordinate) or (isinstance(expr, Call) and any(map(_has_index, expr.arguments)))
 
 
 class Linear(NamedTuple):

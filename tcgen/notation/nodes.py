@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, TypeAlias
+from functools import cached_property, reduce
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
 from tcgen.levels.axes import Axis
@@ -16,6 +16,7 @@ from tcgen.storage.dtypes import FLOAT64, INT64, DType, Number
 from tcgen.storage.format import Format, levels_of, sparse_depth, unmapped
 
 Dimension: TypeAlias = int  # indices and tensor modes that must be of one size have the same number
+T = TypeVar("T")
 
 
 class Index(NamedTuple):
@@ -24,42 +25,76 @@ class Index(NamedTuple):
     depth: int = 0  # tells an index that a reduction binds from its namesakes further out
 
 
-class Affine(NamedTuple):
-    """A subscript: a sum of integer multiples of indices, plus an offset."""
+class Subscript(NamedTuple):
+    """A sum of integer multiples of indices, plus an offset, plus multiples of parts that are not affine."""
 
     terms: tuple[tuple[Index, int], ...] = ()
     offset: int = 0
+    computed: tuple[tuple[Expr, int], ...] = ()  # once typed, they are int64
+    is_padded: bool = False  # it may leave its mode: a read then gives the fill value, and a write is dropped
 
     @staticmethod
-    def of(index: Index) -> Affine:
-        return Affine(((index, 1),))
+    def of(index: Index) -> Subscript:
+        return Subscript(((index, 1),))
+
+    @property
+    def parts(self) -> tuple[Expr, ...]:
+        return tuple(part for part, _ in self.computed)
 
     @property
     def indices(self) -> tuple[Index, ...]:
-        return tuple(index for index, _ in self.terms)
+        own = tuple([index for index, _ in self.terms])
+        if not self.computed:
+            return own
+        return tuple(dict.fromkeys([*own, *(index for part in self.parts for index in sorted(part.free))]))
+
+    @property
+    def is_affine(self) -> bool:
+        """If so, the sizes alone show whether it stays inside its mode."""
+        return not self.computed and not self.is_padded
 
     @property
     def bare(self) -> Index | None:
         """The index, if the subscript is nothing else."""
-        return self.terms[0][0] if len(self.terms) == 1 and self.terms[0][1] == 1 and not self.offset else None
+        is_bare = len(self.terms) == 1 and self.terms[0][1] == 1 and not self.offset and self.is_affine
+        return self.terms[0][0] if is_bare else None
+
+    @property
+    def value(self) -> Expr:
+        """As an expression."""
+        terms = [*self.computed, *((Coordinate(Subscript.of(index)), times) for index, times in self.terms)]
+        scaled = [term if times == 1 else Call("multiply", (Literal(times, INT64), term), INT64) for term, times in terms]
+        offset = [Literal(self.offset, INT64)] if self.offset or not scaled else []
+        return reduce(lambda left, right: Call("add", (left, right), INT64), [*scaled, *offset])
 
     def coefficient(self, index: Index) -> int:
-        return dict(self.terms).get(index, 0)
+        """By how much it rises with the index; 0 unless that is a constant."""
+        return 0 if any(index in part.free for part, _ in self.computed) else dict(self.terms).get(index, 0)
 
-    def plus(self, other: Affine, times: int = 1) -> Affine:
-        terms = dict(self.terms)
-        for index, coefficient in other.terms:
-            terms[index] = terms.get(index, 0) + times * coefficient
-        return Affine(tuple(term for term in terms.items() if term[1]), self.offset + times * other.offset)
+    def plus(self, other: Subscript, times: int = 1) -> Subscript:
+        terms, computed = _added(self.terms, other.terms, times), _added(self.computed, other.computed, times)
+        return Subscript(terms, self.offset + times * other.offset, computed, self.is_padded or other.is_padded)
 
-    def substituted(self, mapping: Mapping[Index, Affine]) -> Affine:
-        total = Affine((), self.offset)
+    def rebuilt(self, change: Callable[[Expr], Expr]) -> Subscript:
+        """With `change` applied to each computed part."""
+        return self._replace(computed=tuple((change(part), times) for part, times in self.computed))
+
+    def substituted(self, mapping: Mapping[Index, Subscript], depth: int = 1) -> Subscript:
+        total = self.rebuilt(lambda part: substituted(part, mapping, depth))._replace(terms=())
         for index, coefficient in self.terms:
-            total = total.plus(mapping.get(index, Affine.of(index)), coefficient)
+            total = total.plus(mapping.get(index, Subscript.of(index)), coefficient)
         return total
 
 
 _NUMBERS = (int, float, complex)
+Affine = Subscript
+
+
+def _added(terms: Iterable[tuple[T, int]], others: Iterable[tuple[T, int]], times: int) -> tuple[tuple[T, int], ...]:
+    total: dict[T, int] = {}
+    for term, coefficient in (*terms, *((term, times * coefficient) for term, coefficient in others)):
+        total[term] = total.get(term, 0) + coefficient
+    return tuple(item for item in total.items() if item[1])
 
 
 class _Interning(type):
@@ -167,7 +202,7 @@ class Literal(Expr):
 class Coordinate(Expr):
     """An index, or an affine form of indices, used as a value."""
 
-    form: Affine
+    form: Subscript
 
     @cached_property
     def free(self) -> frozenset[Index]:
@@ -184,7 +219,16 @@ class Size(Expr):
 @dataclass(frozen=True, eq=False)
 class Access(Expr):
     tensor: Symbol
-    subscripts: tuple[Affine, ...]
+    subscripts: tuple[Subscript, ...]
+
+    @cached_property
+    def children(self) -> tuple[Expr, ...]:
+        return tuple(part for subscript in self.subscripts for part in subscript.parts)
+
+    def rebuilt(self, change: Callable[[Expr], Expr]) -> Access:
+        if not self.children:
+            return self
+        return replace(self, subscripts=tuple(subscript.rebuilt(change) for subscript in self.subscripts))
 
     @property
     def type(self) -> DType:
@@ -195,11 +239,11 @@ class Access(Expr):
         return frozenset(index for subscript in self.subscripts for index in subscript.indices)
 
     @cached_property
-    def by_level(self) -> tuple[Affine, ...]:
+    def by_level(self) -> tuple[Subscript, ...]:
         """The subscripts in storage order."""
         return tuple(self.subscripts[level.mode] for level in self.tensor.levels)
 
-    def path(self, levels: int) -> tuple[Symbol, tuple[Affine, ...]]:
+    def path(self, levels: int) -> tuple[Symbol, tuple[Subscript, ...]]:
         """The way through its leading levels. Accesses with equal paths are stored in the same places so far."""
         lender = self.tensor.lender if levels <= self.tensor.sparse_depth else None
         return lender or self.tensor, self.by_level[:levels]
@@ -214,6 +258,23 @@ class Access(Expr):
         """Whether it reaches every element of the tensor, each once."""
         spanned = tuple(subscript.bare.dimension for subscript in self.subscripts if subscript.bare)
         return spanned == self.tensor.shape and len(self.free) == len(self.subscripts)
+
+    @property
+    def is_affine(self) -> bool:
+        return all(subscript.is_affine for subscript in self.subscripts)
+
+    @property
+    def is_one_to_one(self) -> bool:
+        """Whether it is sure to reach no element twice."""
+        alone = (form for form in self.subscripts if len(form.indices) == 1 and form.coefficient(form.indices[0]))
+        return self.free == {form.indices[0] for form in alone}
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter(Access):
+    """A target that is reached through other than plain indices."""
+
+    reducer: str = "sum"  # joins the values that land on one element
 
 
 @dataclass(frozen=True, eq=False)
@@ -289,7 +350,7 @@ class Recurrence(Expr):
 
 @dataclass(frozen=True)
 class Assignment:
-    """Users subscript a target with bare indices. A gradient may use affine forms; values that then meet are added."""
+    """The value is computed at each point of the target's indices. Those that meet are added, or as a `Scatter` says."""
 
     target: Access
     value: Expr
@@ -300,7 +361,7 @@ class Bound(NamedTuple):
 
     tensor: Symbol
     mode: int
-    subscript: Affine
+    subscript: Subscript
 
 
 class Derived(NamedTuple):
@@ -335,8 +396,12 @@ class Program:
     derived: tuple[Derived, ...] = ()  # a plan adds these
 
 
+def reducer_of(target: Access) -> str:
+    return target.reducer if isinstance(target, Scatter) else "sum"
+
+
 def bare_access(tensor: Symbol, indices: tuple[Index, ...]) -> Access:
-    return Access(tensor, tuple(map(Affine.of, indices)))
+    return Access(tensor, tuple(map(Subscript.of, indices)))
 
 
 def transformed(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
@@ -358,16 +423,17 @@ def replaced(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
     return expr.rebuilt(lambda child: replaced(child, replacements))
 
 
-def substituted(expr: Expr, mapping: Mapping[Index, Affine], depth: int = 1) -> Expr:
+def substituted(expr: Expr, mapping: Mapping[Index, Subscript], depth: int = 1) -> Expr:
     """`expr` with other forms for its free indices. Its reductions bind new indices, numbered from `depth` inward."""
     match expr:
-        case Access(tensor, subscripts):
-            return Access(tensor, tuple(subscript.substituted(mapping) for subscript in subscripts))
+        case Access(_, subscripts):
+            return replace(expr, subscripts=tuple(subscript.substituted(mapping, depth) for subscript in subscripts))
         case Coordinate(form):
-            return Coordinate(form.substituted(mapping))
+            form = form.substituted(mapping)
+            return form.value if form.computed else Coordinate(form._replace(is_padded=False))
         case Reduce(reducer, indices, body):
             bound = {index: index._replace(depth=depth + n) for n, index in enumerate(indices)}
-            inner = {**mapping, **{old: Affine.of(new) for old, new in bound.items()}}
+            inner = {**mapping, **{old: Subscript.of(new) for old, new in bound.items()}}
             return Reduce(reducer, tuple(bound.values()), substituted(body, inner, depth + len(indices)))
     return expr.rebuilt(lambda child: substituted(child, mapping, depth))
 

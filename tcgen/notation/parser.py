@@ -11,7 +11,7 @@ from typing import NamedTuple, NoReturn
 from tcgen.errors import NotationError, quoted
 from tcgen.notation.nodes import (
     Access,
-    Affine,
+    Subscript,
     Call,
     Coordinate,
     Expr,
@@ -24,6 +24,7 @@ from tcgen.notation.nodes import (
     transformed,
 )
 from tcgen.notation.operators import OPERATORS, REDUCERS
+from tcgen.notation.subscripts import is_never_integer, padded, subscript_of
 from tcgen.storage.dtypes import VALUE_TYPES
 from tcgen.storage.format import MAX_ORDER
 from tcgen.storage.layout import MAX_SIZE
@@ -92,6 +93,13 @@ def square_brackets_for(name: object) -> str:
     return f"; {name} is a built-in name, so a tensor of that name takes square brackets, as in {name}[i]"
 
 
+def if_a_function(name: str) -> str:
+    """What to add to a message about a tensor that the user may have meant as a function."""
+    if is_built_in(name):
+        return f"(the function {name} takes round brackets)"
+    return f"(if you meant a function, there is none named {name})"
+
+
 def pointed(text: str, at: int) -> str:
     """The part of `text` around a place, with a caret under it."""
     start = max(text.rfind("\n", 0, at) + 1, at - 70)
@@ -103,7 +111,7 @@ def pointed(text: str, at: int) -> str:
 
 def _is_callable(name: str) -> bool:
     is_function = name in OPERATORS and OPERATORS[name].public and not OPERATORS[name].symbol
-    return is_function or name in REDUCERS or name in VALUE_TYPES
+    return is_function or name in REDUCERS or name in VALUE_TYPES or name == "padded"
 
 
 class _Parser:
@@ -252,7 +260,7 @@ class _Parser:
             self.sized_names.setdefault(name.text, name)
             return Size(Index(name.text, 0)) if self.take("size") else self.expected(f"'size', as in {name.text}.size")
         self.bare_names.setdefault(name.text, name)
-        return Coordinate(Affine.of(Index(name.text, 0)))
+        return Coordinate(Subscript.of(Index(name.text, 0)))
 
     def listed(self) -> list[tuple[Expr, Token]]:
         """The expressions between brackets, each with its first token."""
@@ -267,6 +275,10 @@ class _Parser:
 
     def call(self, name: Token) -> Expr:
         arguments = [argument for argument, _ in self.listed()]
+        if name.text == "padded":
+            if len(arguments) != 1 or not isinstance(arguments[0], Access):
+                self.fail(f"padded takes one tensor, as in padded(x(i-1)){square_brackets_for(name.text)}", name)
+            return padded(arguments[0])
         if name.text not in REDUCERS:
             is_cast = name.text in VALUE_TYPES
             if len(arguments) != (arity := 1 if is_cast else OPERATORS[name.text].arity):
@@ -285,11 +297,11 @@ class _Parser:
 
     def access(self, name: Token) -> Access:
         items = self.listed() if self.next.text in _CLOSING else []
-        subscripts = tuple(self.affine(item, start, name) for item, start in items)
+        subscripts = tuple(self.subscript(item, start, name) for item, start in items)
         self.indices.update(index.name for subscript in subscripts for index in subscript.indices)
         return self.tensor(name, subscripts)
 
-    def tensor(self, name: Token, subscripts: tuple[Affine, ...]) -> Access:
+    def tensor(self, name: Token, subscripts: tuple[Subscript, ...]) -> Access:
         self.accesses += 1
         order = len(subscripts)
         if self.accesses > MAX_ACCESSES:
@@ -300,29 +312,10 @@ class _Parser:
             self.fail(f"{name.text} has {order} subscripts here, but {self.orders[name.text]} elsewhere", name)
         return Access(Symbol(name.text, (0,) * order), subscripts)
 
-    def affine(self, node: Expr, start: Token, tensor: Token) -> Affine:
-        form = None
-        match node:
-            case Coordinate():
-                form = node.form
-            case Literal(int(value)):
-                form = Affine((), value)
-            case Call("negative" | "add" | "subtract" | "multiply" as operator, arguments):
-                *_, left, right = Affine(), *(self.affine(argument, start, tensor) for argument in arguments)
-                if operator != "multiply":
-                    form = left.plus(right, 1 if operator == "add" else -1)
-                elif not (left.terms and right.terms):
-                    form = Affine().plus(left, right.offset) if left.terms else Affine().plus(right, left.offset)
-        if form is None:
-            self.fail(
-                f"a subscript of {tensor.text} must be an index, an integer or an affine form such as 2*i+1 "
-                + (
-                    f"(the function {tensor.text} takes round brackets)"
-                    if is_built_in(tensor.text)
-                    else f"(if you meant a function, there is none named {tensor.text})"
-                ),
-                start,
-            )
-        if any(abs(number) > MAX_SIZE for number in (form.offset, *dict(form.terms).values())):
+    def subscript(self, node: Expr, start: Token, tensor: Token) -> Subscript:
+        if is_never_integer(node):
+            self.fail(f"a subscript of {tensor.text} must be an integer {if_a_function(tensor.text)}", start)
+        form = subscript_of(node)
+        if any(abs(number) > MAX_SIZE for number in (form.offset, *(n for _, n in (*form.terms, *form.computed)))):
             self.fail("a number in a subscript must be at most 2**62", start)
         return form

@@ -1,12 +1,15 @@
 """Expression trees back to index notation."""
 
-from tcgen.notation.nodes import Access, Affine, Assignment, Call, Coordinate, Expr, Literal, Recurrence, Reduce, Size
+from tcgen.notation.nodes import Access, Subscript, Assignment, Call, Coordinate, Expr, Literal, Recurrence, Reduce, Size
 from tcgen.notation.operators import OPERATORS
 from tcgen.notation.parser import PRECEDENCE, SIGN_PRECEDENCE, is_built_in
 
 
-def show_subscript(form: Affine) -> str:
-    terms = [{1: "+", -1: "-"}.get(times, f"{times:+}*") + index.name for index, times in form.terms]
+def show_subscript(form: Subscript) -> str:
+    is_alone = form.value in form.parts
+    parts = [(show(part, 0 if is_alone else PRECEDENCE["*"] + (times != 1)), times) for part, times in form.computed]
+    named = [*parts, *((index.name, times) for index, times in form.terms)]
+    terms = [{1: "+", -1: "-"}.get(times, f"{times:+}*") + text for text, times in named]
     offset = f"{form.offset:+}" if form.offset or not terms else ""
     return "".join([*terms, offset]).removeprefix("+")
 
@@ -23,9 +26,9 @@ def show(expr: Expr, context: int = 0) -> str:
             return f"{index.name}.size"
         case Access(tensor, subscripts):
             listed = ",".join(map(show_subscript, subscripts))
-            if is_built_in(tensor.name):
-                return f"{tensor.name}[{listed}]"
-            return f"{tensor.name}({listed})" if subscripts else tensor.name
+            text = f"{tensor.name}({listed})" if subscripts else tensor.name
+            text = f"{tensor.name}[{listed}]" if is_built_in(tensor.name) else text
+            return f"padded({text})" if any(subscript.is_padded for subscript in subscripts) else text
         case Recurrence(_, body):
             return show(body, context)
         case Reduce(reducer, indices, body):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tcgen.errors import ArgumentError, NotationError, quoted
 from tcgen.notation.nodes import (
     Access,
-    Affine,
+    Subscript,
     Assignment,
     Bound,
     Call,
@@ -122,22 +122,23 @@ class _Dimensions:
         return self.numbers.setdefault(self.root(member), len(self.numbers))
 
 
-def _fixes(subscript: Affine, tensor: Symbol, value: Expr) -> bool:
+def _fixes(subscript: Subscript, tensor: Symbol, value: Expr) -> bool:
     """A bare subscript fixes its index, unless the same tensor is also read through an affine form of it."""
     others = (other for access in value.accesses if access.tensor is tensor for other in access.subscripts)
-    return bool(subscript.bare) and all(other.bare or subscript.bare not in other.indices for other in others)
+    shifted = (other for other in others if other.is_affine and not other.bare)
+    return bool(subscript.bare) and all(subscript.bare not in other.indices for other in shifted)
 
 
 def _with_dimensions(program: Program) -> Program:
     dimensions = _Dimensions()
-    loose: list[tuple[int, Symbol, int, Affine]] = []
+    loose: list[tuple[int, Symbol, int, Subscript]] = []
     for n, assignment in enumerate(program.assignments):
-        for access in (assignment.target, *assignment.value.accesses):
+        for access in (*assignment.target.accesses, *assignment.value.accesses):
             for mode, subscript in enumerate(access.subscripts):
                 is_stepped = access is assignment.target and isinstance(assignment.value, Recurrence)
                 if is_stepped or _fixes(subscript, access.tensor, assignment.value):
                     dimensions.join((n, subscript.bare), (access.tensor, mode))
-                else:
+                elif subscript.is_affine:
                     loose.append((n, access.tensor, mode, subscript))
 
     indices: dict[Index, None] = {}
@@ -146,14 +147,15 @@ def _with_dimensions(program: Program) -> Program:
         indices[found := Index(index.name, dimensions.number((n, index)))] = None
         return found
 
-    def sized_form(n: int, form: Affine) -> Affine:
-        return Affine(tuple((sized_index(n, index), times) for index, times in form.terms), form.offset)
+    def sized_form(n: int, form: Subscript) -> Subscript:
+        return form._replace(terms=tuple((sized_index(n, index), times) for index, times in form.terms))
 
     def sized_tensor(tensor: Symbol) -> Symbol:
         return replace(tensor, shape=tuple(dimensions.number((tensor, mode)) for mode in range(len(tensor.shape))))
 
     def sized_access(n: int, access: Access) -> Access:
-        return Access(sized_tensor(access.tensor), tuple(sized_form(n, form) for form in access.subscripts))
+        subscripts = tuple(sized_form(n, form) for form in access.subscripts)
+        return replace(access, tensor=sized_tensor(access.tensor), subscripts=subscripts)
 
     def sized(n: int, assignment: Assignment) -> Assignment:
         def change(node: Expr) -> Expr:
@@ -165,7 +167,10 @@ def _with_dimensions(program: Program) -> Program:
                 return Size(sized_index(n, node.index))
             return sized_access(n, node) if isinstance(node, Access) else node
 
-        return Assignment(sized_access(n, assignment.target), transformed(assignment.value, change))
+        return Assignment(
+            sized_access(n, assignment.target.rebuilt(lambda part: transformed(part, change))),
+            transformed(assignment.value, change),
+        )
 
     assignments = [sized(n, assignment) for n, assignment in enumerate(program.assignments)]
     reductions = [reduction for assignment in assignments for reduction in assignment.value.reductions]

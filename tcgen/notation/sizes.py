@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tcgen.errors import ShapeError, quoted
-from tcgen.notation.nodes import Affine, Bound, Dimension, Index, Program
+from tcgen.notation.nodes import Subscript, Bound, Dimension, Index, Program
 from tcgen.notation.printer import show_subscript
 from tcgen.storage.layout import MAX_SIZE
 
@@ -64,7 +64,7 @@ def checked_sizes(program: Program, given: Mapping[str, Any] | None) -> dict[str
     return {name: operator.index(size) for name, size in (given or {}).items()}
 
 
-def _extremes(form: Affine, sizes: Mapping[Dimension, int]) -> tuple[int, int]:
+def _extremes(form: Subscript, sizes: Mapping[Dimension, int]) -> tuple[int, int]:
     """The least and greatest value of a subscript. An index of unknown size counts as 0."""
     reaches = [times * max(sizes.get(index.dimension, 1) - 1, 0) for index, times in form.terms]
     return form.offset + sum(r for r in reaches if r < 0), form.offset + sum(r for r in reaches if r > 0)

@@ -27,9 +27,10 @@ from tcgen.notation.recurrences import starts_of
 from tcgen.notation.results import result_format
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.states import check_requirements, is_as_declared, state_of
+from tcgen.notation.subscripts import gathered, index_arrays
 from tcgen.notation.types import Typer
 from tcgen.notation.zeros import Zeros
-from tcgen.storage.dtypes import FLOAT64, INT32, DType, Number, fill_value_of
+from tcgen.storage.dtypes import FLOAT64, INT32, INT64, DType, Number, fill_value_of
 from tcgen.storage.format import Format, for_order, is_dense, symmetry_of
 
 
@@ -56,7 +57,8 @@ def specialize(
 ) -> TypedProgram:
     """`traits` goes by the names of the symbols. Results keep index types of None where those are left open."""
     program = symmetry.with_square(program, [n for n, t in traits.items() if t.format and symmetry_of(t.format)])
-    symbols = {operand.name: _operand(operand, traits.get(operand.name, Traits())) for operand in program.operands}
+    indexing = index_arrays(program)
+    symbols = {o.name: _operand(o, traits.get(o.name, Traits()), o.name in indexing) for o in program.operands}
     typer = Typer(symbols, frozenset(name for name, known in traits.items() if known.weak))
     assignments: list[Assignment] = []
     requirements: list[Requirement] = []
@@ -64,7 +66,7 @@ def specialize(
     adjoints.check_operands(program, symbols)
     scalars: dict[Expr, Expr] = {}  # temporaries, which have no levels to say that they may be unstored
     fusible: dict[str, Symbol] = {}  # each in the format that it would have as a result
-    starts = starts_of(program)
+    laid_out = starts_of(program) | indexing | gathered(program)  # temporaries that are read as tensors
     for assignment in program.assignments:
         target, tensor, name = assignment.target, assignment.target.tensor, assignment.target.tensor.written_name
         known, order = traits.get(tensor.name, Traits()), len(tensor.shape)
@@ -83,7 +85,7 @@ def specialize(
             if is_result:
                 continue
             value = target  # a copy, into the declared format
-        value = typer.typed(value)
+        target, value = typer.subscripted(target, tensor), typer.typed(value)
         value = adjoints.simplified(value) if models else value
         if model := symbols.get(models.get(tensor.name, "")):
             if symmetry_of(model.format) and tensor in program.outputs:
@@ -102,7 +104,7 @@ def specialize(
         symbol = Symbol(tensor.name, tensor.shape, value.type, format, fill)
         if tensor in program.outputs:
             value = build.pruned(value, fill) if prune and not is_dense(format) else value
-        elif known.format is None and tensor.name not in starts:
+        elif known.format is None and tensor.name not in laid_out:
             fusible[tensor.name] = symbol
             value_in_full = replaced(value, scalars)
             scalars |= {} if order else {Access(symbol, ()): value_in_full}
@@ -127,8 +129,8 @@ def specialize(
     return TypedProgram(typed, frozenset(fusible), tuple(typer.narrowed), profile, profile.widths)
 
 
-def _operand(operand: Symbol, known: Traits) -> Symbol:
-    dtype = FLOAT64 if known.dtype is None else known.dtype
+def _operand(operand: Symbol, known: Traits, is_in_subscript: bool) -> Symbol:
+    dtype = (INT64 if is_in_subscript else FLOAT64) if known.dtype is None else known.dtype
     format = for_order(known.format or "dense", len(operand.shape), operand.name)
     widths = (INT32 if width is None else width for width in (format.positions, format.coordinates))
     format = Format(str(format)) if is_dense(format) else Format(format, *widths)

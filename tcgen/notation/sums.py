@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tcgen.notation.nodes import Call, Expr, Index, Literal, Reduce, replaced
+from tcgen.notation.nodes import Access, Call, Expr, Index, Literal, Reduce, replaced
 
 _SIGNS = ("add", "subtract", "negative")
 _QUOTIENTS = ("divide", "floor_divide")
@@ -46,7 +46,8 @@ def _summed_inside(call: Call, n: int, index: Index) -> tuple[Expr, Expr]:
 
 def _uses(expr: Expr, index: Index) -> list[tuple[int, Expr]]:
     """The children in which `index` is the implicit one."""
-    return [(n, child) for n, child in enumerate(expr.children) if index in child.free and index in expr.free]
+    children = () if isinstance(expr, Access) else expr.children
+    return [(n, child) for n, child in enumerate(children) if index in child.free and index in expr.free]
 
 
 def _around_products(expr: Expr, index: Index, barrier: Site | None = None) -> Iterator[Site]:

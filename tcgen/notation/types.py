@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tcgen.errors import ArgumentError
 from tcgen.notation import build
-from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Literal, Reduce, Requirement, Size, Symbol
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Literal, Reduce, Requirement, Size, Subscript, Symbol
 from tcgen.notation.numbers import ARITHMETIC, LARGEST, TOO_LARGE, computed
 from tcgen.notation.operators import OPERATORS
+from tcgen.notation.parser import if_a_function
 from tcgen.notation.printer import show
+from tcgen.notation.ranges import extent_of, requirement_for
 from tcgen.storage.dtypes import BOOL, FLOAT64, INT32, INT64, DType, Number
 
 UINT64 = np.dtype("uint64")
@@ -44,12 +46,34 @@ class Typer:
         found = self._visit(expr)
         return self._converted(found, found.expr.type)
 
+    def subscripted(self, access: Access, tensor: Symbol) -> Access:
+        """An access to `tensor`, with typed subscripts, of which it is required that they stay inside it."""
+        typed = replace(access, tensor=tensor, subscripts=tuple(self._subscript(f, tensor) for f in access.subscripts))
+        for mode, form in enumerate(access.subscripts):
+            if form.computed and not form.is_padded and (requirement := requirement_for(typed, mode, form)):
+                self._requirements.append(requirement)
+        return typed
+
+    def _subscript(self, form: Subscript, tensor: Symbol) -> Subscript:
+        def integer(part: Expr) -> Expr:
+            typed, name = self.typed(part), tensor.written_name
+            if typed.type.kind not in ("iu" if part is form.value else "biu"):
+                raise ArgumentError(
+                    f"a subscript of {name} must be an integer, but {show(part)[:200]} is {typed.type}; give it an "
+                    f"integer type, or write int64(...) around it {if_a_function(name)}"
+                )
+            return build.cast(typed, INT64)
+
+        return form.rebuilt(integer)
+
     def _visit(self, expr: Expr) -> _Typed:
         match expr:
             case Literal(value):
                 return _weak_literal(value)
-            case Access(tensor, subscripts):
-                return _Typed(Access(self.symbols[tensor.name], subscripts), tensor.name in self.weak_names)
+            case Access(tensor):
+                return _Typed(self.subscripted(expr, self.symbols[tensor.name]), tensor.name in self.weak_names)
+            case Call("extent", (argument,)):
+                return _Typed(extent_of(build.cast(self.typed(argument), INT64)))
             case Size():
                 return _Typed(expr, weak=True)
             case Call("huge", (argument,)):

@@ -17,7 +17,7 @@ from itertools import product
 import numpy as np
 
 from tcgen.notation import build
-from tcgen.notation.nodes import Call, Expr, Index, Literal, Reduce, Size, replaced, substituted
+from tcgen.notation.nodes import Access, Call, Expr, Index, Literal, Reduce, Size, replaced, substituted
 from tcgen.notation.precision import doubled, in_double
 from tcgen.notation.sparsity import fill_of, has_fill
 from tcgen.plan.contractions import least_work
@@ -68,6 +68,8 @@ def likely_children(node: Expr) -> tuple[Expr, ...]:
             return trusted, short
         case Call("masked", (Call("unlikely") as doubt, _, _)):
             return (doubt,)
+        case Access():
+            return ()  # the loops that bind their indices compute its subscripts
     return node.children
 
 

@@ -15,7 +15,7 @@ from tcgen.notation.nodes import Access, Index
 def reached(access: Access, bound: Collection[Index]) -> int:
     """How many leading levels have all their indices bound."""
     for level, subscript in enumerate(access.by_level):
-        for index, _ in subscript.terms:
+        for index in subscript.indices:
             if index not in bound:
                 return level
     return len(access.subscripts)
@@ -34,7 +34,7 @@ def walked_level(access: Access, bound: Collection[Index], index: Index) -> int 
 def is_out_of_turn(access: Access, bound: Collection[Index]) -> bool:
     """Whether a level that decides what is stored has its indices bound while a level above it has not."""
     later = access.by_level[reached(access, bound) : access.tensor.sparse_depth]
-    return any(form.terms and all(index in bound for index in form.indices) for form in later)
+    return any(form.indices and all(index in bound for index in form.indices) for form in later)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,55 @@
+"""Assignments whose targets have other subscripts than plain indices."""
+
+from tcgen.notation import build
+from tcgen.notation.nodes import (
+    Access,
+    Assignment,
+    Coordinate,
+    Expr,
+    Index,
+    Literal,
+    Scatter,
+    Subscript,
+    Symbol,
+    bare_access,
+)
+from tcgen.notation.operators import REDUCERS
+from tcgen.storage.dtypes import BOOL, INT64, DType, Number
+from tcgen.storage.format import Format
+
+_NONE = Literal(2**63 - 1, INT64)  # the least index of those that won, if none did
+
+
+def scatter_format(target: Scatter, value: Expr) -> Format:
+    order = len(target.subscripts)
+    is_plain = any(form.bare for form in target.subscripts) and not any(a.tensor.sparse_depth for a in value.accesses)
+    return Format("d" * order if order == 1 or is_plain else "ds" if order == 2 else "s" * order)
+
+
+def untouched(target: Scatter, dtype: DType) -> Number:
+    """The value of an element that nothing lands on."""
+    return REDUCERS[target.reducer].identity(dtype)
+
+
+def located(target: Scatter, value: Expr, format: Format) -> tuple[list[Assignment], Access, Expr]:
+    """A typed scatter by argmin or argmax: the best values, the least indices that have them, and then a plain copy."""
+    assert target.located
+    tensor, indices = target.tensor, tuple(dict.fromkeys(i for form in target.subscripts for i in form.indices))
+
+    def temporary(role: str, reducer: str, dtype: DType) -> Scatter:
+        fill = REDUCERS[reducer].identity(dtype)
+        symbol = Symbol(f"{role}#{tensor.name}", tensor.shape, dtype, Format(str(format)), fill)
+        return Scatter(symbol, target.subscripts, reducer)
+
+    # Computed twice, a value might be rounded in two ways, and then equal nothing.
+    shape = tuple(index.dimension for index in indices)
+    values = bare_access(Symbol(f"values#{tensor.name}", shape, value.type, Format("d" * len(shape))), indices)
+    best, first = temporary("best", target.reducer.removeprefix("arg"), value.type), temporary("first", "min", INT64)
+    is_best = build.call("equal", values, Access(best.tensor, best.subscripts), dtype=BOOL)
+    wins = build.call("logical_or", is_best, build.call("isnan", values, dtype=BOOL))
+    candidates = build.call("where", wins, Coordinate(Subscript.of(target.located)), _NONE)
+    own = tuple(Index(f"at{mode}", dimension) for mode, dimension in enumerate(tensor.shape))
+    least = bare_access(first.tensor, own)
+    found = build.call("where", build.call("equal", least, _NONE, dtype=BOOL), Literal(-1, INT64), least)
+    steps = [Assignment(values, value), Assignment(best, values), Assignment(first, candidates)]
+    return steps, bare_access(tensor, own), found

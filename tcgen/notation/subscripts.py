@@ -1,0 +1,56 @@
+"""Integer expressions as subscripts, and the ways in which a program uses tensors through them."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Literal, Program, Subscript
+
+_LINEAR = ("negative", "add", "subtract", "multiply")
+
+
+def subscript_of(expr: Expr) -> Subscript:
+    """Sums are taken apart only beside an index, where they are int64. Elsewhere they keep their types, and wrap."""
+    match expr:
+        case Coordinate(form):
+            return form
+        case Literal(int(value)):
+            return Subscript((), value)
+        case Call(operator, arguments) if operator in _LINEAR:
+            *_, left, right = Subscript(), *map(subscript_of, arguments)
+            if left.terms or right.terms or not (left.computed or right.computed):
+                if operator != "multiply":
+                    return left.plus(right, 1 if operator == "add" else -1)
+                for form, factor in (left, right), (right, left):
+                    if not factor.terms and not factor.computed:
+                        return Subscript().plus(form, factor.offset)
+    return Subscript(computed=((expr, 1),))
+
+
+def is_never_integer(expr: Expr) -> bool:
+    """Whatever the types of the operands."""
+    match expr:
+        case Literal(value):
+            return not isinstance(value, int)
+        case Call(operator, arguments):
+            return operator == "divide" or (operator in _LINEAR and any(map(is_never_integer, arguments)))
+    return False
+
+
+def padded(access: Access) -> Access:
+    """A bare subscript fixes its index as it does elsewhere, and so cannot leave its mode."""
+    subscripts = (form if form.bare else form._replace(is_padded=True) for form in access.subscripts)
+    return replace(access, subscripts=tuple(subscripts))
+
+
+def index_arrays(program: Program) -> set[str]:
+    """The names of the tensors that subscripts read."""
+    return {inner.tensor.name for access in accesses_of(program) for inner in access.accesses[1:]}
+
+
+def gathered(program: Program) -> set[str]:
+    """The names of the tensors that are reached through other than affine subscripts."""
+    return {access.tensor.name for access in accesses_of(program) if not access.is_affine}
+
+
+def accesses_of(program: Program) -> Iterator[Access]:
+    return (access for step in program.assignments for side in (step.target, step.value) for access in side.accesses)
