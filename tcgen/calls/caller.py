@@ -7,9 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 from tcgen.calls import outputs
+from tcgen.calls.extents import Extents
 from tcgen.calls.operands import check_names, conformed, number_array, with_written_names
 from tcgen.calls.recipe import Recipe
 from tcgen.calls.shortcut import Shortcut, shortcut_for
+from tcgen.data.tensor import Tensor
 from tcgen.notation.profile import Profile, profile_of
 from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits
@@ -42,6 +44,7 @@ class Caller:
         self.names = tuple(operand.name for operand in recipe.program.operands)
         # Under one name, kernels that differ in nothing else share a library in the cache.
         self._variants = variants or variants_of(recipe.program, replace(recipe.options, name="kernel"))
+        self._extents = Extents(recipe, Caller)
         self._launches: dict[tuple[Any, ...], Launch] = {}
 
     def __call__(self, given: dict[str, Any], out: Any, sizes: Any, threads: Any) -> Any:
@@ -63,13 +66,15 @@ class Caller:
         given = bound(recipe, given, out)
         operands = [conformed(given[s.name], s, recipe.declared(s.name), keeps_halves=True) for s in symbols]
         weak = [type(given[name]) in WEAK_TYPES and name not in recipe.dtypes for name in self.names]
-        key = (*(operand.kind for operand in operands), *weak, extras)
+        outs = outputs.listed(recipe, out)
+        found, is_by_value = self._open_sizes(given, operands, outs, sizes, threads) if self._extents else ({}, False)
+        key = (*(operand.kind for operand in operands), *weak, extras, *found.items())
         if (launch := self._launches.get(key)) is None:
-            launch = self._prepared(operands, weak, outputs.listed(recipe, out), sizes)
+            launch = self._prepared(operands, weak, outs, {**(sizes or {}), **found} if found else sizes)
             self._launches = {**(self._launches if len(self._launches) < LAUNCHES else {}), key: launch}
         for name, dtype in launch.variant.narrowed:
             number_array(given[name], dtype, name)
-        shortcut = shortcut_for(recipe, launch, given, operands, out, sizes)
+        shortcut = None if is_by_value else shortcut_for(recipe, launch, given, operands, out, sizes)
         pointers = [pointer for operand in operands for pointer in operand.pointers]
         threads = launch.threads if threads is None else checked_threads(threads)
         results = outputs.results_of(recipe, launch, operands, pointers, out, threads)
@@ -77,16 +82,30 @@ class Caller:
             self.latest, self._shortcuts = shortcut, (shortcut, *self._shortcuts[: SHORTCUTS - 1])
         return results
 
+    def _open_sizes(
+        self,
+        given: Mapping[str, Any],
+        operands: Sequence[Stored],
+        outs: Sequence[outputs.Out],
+        sizes: Any,
+        threads: Any,
+    ) -> tuple[dict[str, int], bool]:
+        conformed = {name: Tensor._of(one) if one.shape else given[name] for name, one in zip(self.names, operands)}
+        return self._extents.found(conformed, self._shapes(operands, outs), sizes, threads)
+
+    def _shapes(self, operands: Sequence[Stored], outs: Sequence[outputs.Out]) -> dict[str, tuple[int, ...]]:
+        shapes = {name: operand.shape for name, operand in zip(self.names, operands)}
+        return shapes | {one.name: out.shape for one, out in zip(self.recipe.program.outputs, outs) if out is not None}
+
     def _prepared(
         self, operands: Sequence[Stored], weak: Sequence[bool], outs: Sequence[outputs.Out], sizes: Any
     ) -> Launch:
         program, traits = self.recipe.program, self.recipe.traits
-        shapes = {name: operand.shape for name, operand in zip(self.names, operands)}
+        shapes = self._shapes(operands, outs)
         for name, operand, is_weak in zip(self.names, operands, weak):
             traits[name] = traits_of(operand)._replace(weak=is_weak)
         for output, out in zip(program.outputs, outs):
             traits[output.name] = outputs.traits_for(out, output, traits[output.name])
-            shapes |= {} if out is None else {output.name: out.shape}
         found = infer_sizes(program, shapes, sizes)  # a mistake should not have to wait for the compiler
         for tensor in (assignment.target.tensor for assignment in program.assignments):
             if format := traits[tensor.name].format:

@@ -127,6 +127,8 @@ def spread(frame: Frame, tensor: Symbol, level: int) -> cn.Call:
 
 def advance(scope: Scope, expr: Expr) -> None:
     """Gives every access of `expr` a cursor for each level that the loops so far have reached."""
+    for access in reversed((scope.team.target, *expr.accesses)):
+        scope.name_parts(access)
     for access in expr.accesses:
         scope.cursors.setdefault(Fiber(*access.path(0)), Cursor(c.ZERO, c.TRUE, scope))
         for level in range(reached(access, scope.bound)):
@@ -138,5 +140,8 @@ def advance(scope: Scope, expr: Expr) -> None:
                 continue
             parent, view = scope.cursor(access, level), scope.frame.view(access.tensor, level)
             position, has_it = kind.locate(view, parent.position, scope.coordinate(fiber.subscripts[-1]))
-            present, is_readable = c.all_of([parent.present, has_it]), parent.is_readable and kind.is_full
+            mode = access.tensor.levels[level].mode
+            is_inside = scope.subscripts.is_inside(access, mode) if access.tensor.sparse_depth else c.TRUE
+            present = c.all_of([parent.present, is_inside, has_it])
+            is_readable = parent.is_readable and kind.is_full and is_inside == c.TRUE
             scope.cursors[fiber] = Cursor(position, present, scope, is_readable=is_readable)

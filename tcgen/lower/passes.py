@@ -39,7 +39,7 @@ class Passes:
     parts: cn.Expr = c.ONE
 
     def __post_init__(self) -> None:
-        self.team = Team(self.frame, self.memory, self.block)
+        self.team = Team(self.frame, self.memory, self.block, self.stage.target)
         terms = [self._monomial(term) for term in self.stage.work] or [c.ONE]
         self.emit(cn.Declare(self.team.work, reduce(lambda a, b: cn.Binary("+", a, b), terms)))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
@@ -11,8 +11,9 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.frame import Frame
 from tcgen.lower.memory import Memory
+from tcgen.lower.subscripts import Subscripts
 from tcgen.nest.nodes import Fiber, Reduction
-from tcgen.notation.nodes import Access, Affine, Expr, Index, Reduce, Symbol
+from tcgen.notation.nodes import Access, Expr, Index, Reduce, Subscript, Symbol
 from tcgen.notation.sparsity import fold_presence
 from tcgen.plan.graph import reached
 
@@ -43,6 +44,7 @@ class Team:
     frame: Frame
     memory: Memory
     setup: list[cn.Statement]  # of the kernel's own function, before the threads start
+    target: Access
     work: cn.Var = field(default_factory=lambda: cn.Var("work", "double"))
     size: cn.Expr = c.ONE
     worker: cn.Var = field(default_factory=lambda: cn.Var("worker", "int"))
@@ -69,6 +71,8 @@ class Scope:
     facts: dict[cn.Expr, bool] = field(default_factory=dict)
     reductions: dict[Reduce, Reduction] = field(default_factory=dict)  # how those that are known by now run
     tables: dict[Fiber, cn.Expr] = field(default_factory=dict)  # that this very block has filled
+    plain: Mapping[Subscript, Subscript] = field(default_factory=dict)  # what they come to in a loop's interior
+    names: dict[cn.Expr, cn.Expr] = field(default_factory=dict)  # the variables that hold parts of subscripts
 
     @property
     def frame(self) -> Frame:
@@ -77,7 +81,7 @@ class Scope:
     def nested(self) -> Scope:
         """A scope for an inner block."""
         known = dict(self.bound), dict(self.cursors), dict(self.values), dict(self.facts), dict(self.reductions)
-        return Scope(self.team, [], *known)
+        return Scope(self.team, [], *known, plain=self.plain, names=dict(self.names))
 
     def schedule(self, reductions: Iterable[Reduction]) -> None:
         self.reductions |= {reduction.node: reduction for reduction in reductions}
@@ -137,11 +141,19 @@ class Scope:
             emit(inner)
         return self.emit(cn.If(condition, *(tuple(inner.block) for inner in branches)))
 
-    def coordinate(self, form: Affine) -> cn.Expr:
-        total: cn.Expr = c.ZERO
-        for index, times in form.terms:
-            total = c.add(total, c.multiply(c.integer(times), self.bound[index]))
-        return c.add(total, form.offset)
+    @property
+    def subscripts(self) -> Subscripts:
+        return Subscripts(self.frame, self.bound, self.plain, self.names)
+
+    def coordinate(self, form: Subscript) -> cn.Expr:
+        return self.subscripts.coordinate(form)
+
+    def name_parts(self, access: Access) -> None:
+        """Computes, once, each part of its subscripts that is known by now."""
+        for form in access.subscripts:
+            for part in self.plain.get(form, form).parts:
+                if part.free <= self.bound.keys() and (value := self.subscripts.part(part)) not in self.names:
+                    self.names[value] = self.named(f"{access.tensor.written_name}_at", value)
 
     def position(self, access: Access, full_levels: Iterable[int], parent: cn.Expr = c.ZERO) -> cn.Expr:
         """Where its subscripts for a run of full levels lead, from the position `parent` above them."""

@@ -1,6 +1,7 @@
 """Lowers expressions. Each gives its value, and the condition under which it is stored."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
@@ -32,7 +33,22 @@ def run_nest(scope: Scope, loops: Sequence[Loop], body: Body, span: Span | None 
 
     ranges = {atom: within(atom.limits) for atom in loop.lattice.atoms if isinstance(atom, Range)}
     span = within(loop.limits) if loop.limits else span
-    return lower_loop(scope, loop, lambda inner: run_nest(inner, loops[1:], body), span, ranges)
+
+    def lower(scope: Scope, loop: Loop, span: Span | None) -> None:
+        lower_loop(scope, loop, lambda inner: run_nest(inner, loops[1:], body), span, ranges)
+
+    if not loop.interior or all(form in scope.plain for form, _ in loop.interior.plain):
+        return lower(scope, loop, span)
+    first, end = span = span or whole
+    middle = limited(scope, loop.index, span, loop.interior.limits, lambda term: evaluate(scope, term).total)
+    interior, edge = scope.nested(), replace(loop, form=None)
+    interior.plain = {**scope.plain, **dict(loop.interior.plain)}
+    lower(interior, loop, middle)
+    if middle[0] != first:
+        lower(scope, edge, (first, middle[0]))
+    scope.emit(cn.Comment(f"The interior of {loop.index.name}, where no subscript meets a boundary."))
+    scope.emit(cn.Scope(tuple(interior.block)))
+    return lower(scope, edge, (middle[1], end)) if middle[1] != end else None
 
 
 def _hoist(scope: Scope, expr: Expr) -> None:
@@ -94,6 +110,8 @@ def _unstored(expr: Expr) -> Value:
 def _read(scope: Scope, access: Access) -> Value:
     cursor, values = scope.cursor(access), scope.frame.arrays(access.tensor).values
     element = cn.Load(values, cursor.position) if values.type.endswith("*") else values
+    if not access.tensor.sparse_depth:
+        return _everywhere(scope.subscripts.or_fill(access, element))
     present = scope.known(cursor.present)
     is_branch_free = cursor.is_readable and access.type.kind == "f" and not scope.frame.plan.portable
     if is_branch_free and access.tensor.sparse_depth == len(access.subscripts) and present != c.TRUE:

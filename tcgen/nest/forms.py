@@ -5,10 +5,12 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from tcgen.c.forms import Collapse, Form, Gather, Search, Strips, Tile, Unroll
+from tcgen.nest.interiors import as_inside, interior_of, plainly
 from tcgen.nest.nodes import (
     Count,
     Fiber,
     Follow,
+    Interior,
     Loop,
     Nest,
     Reduction,
@@ -19,7 +21,7 @@ from tcgen.nest.nodes import (
     loops_within,
 )
 from tcgen.nest.vectors import calls_functions, counting_form, fiber_form
-from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Literal, Reduce, replaced
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Literal, Reduce, Subscript, replaced
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.precision import doubled
 from tcgen.plan.graph import reached
@@ -54,6 +56,7 @@ class _Around:
     tile: Index | None = None
     settled: tuple[Expr, ...] = ()  # conditions that their limits make sure of
     is_collapsed: bool = False  # the next loop is joined with the last, and so is long even if it walks a fiber
+    plain: tuple[tuple[Subscript, Subscript], ...] = ()  # what subscripts come to in their interiors
 
 
 def _formed(reductions: tuple[Reduction, ...], bound: tuple[Index, ...], around: _Around) -> tuple[Reduction, ...]:
@@ -83,15 +86,20 @@ class _Chain:
             return ()
         loop, inside = self.loops[0], (*self.bound, self.loops[0].index)
         settled = (*around.settled, *loop.settled)
-        form = self._with_true(settled)._form(around)
+        known = self._with_true(settled)._within(around.plain)
+        interior = known._interior(around)
+        plain = (*around.plain, *(interior.plain if interior else ()))
+        form = known._within(plain)._form(around)
         inner = _Around(
             around.is_jammed or isinstance(form, Unroll),
             loop.index if isinstance(form, Tile) else around.tile,
             settled,
             form == Collapse(),
+            plain,
         )
         reductions = _formed(loop.reductions, inside, inner)
         first = replace(loop, form=form, reductions=reductions, partial_sum=self._partial_sum(form, around))
+        first = replace(first, interior=interior)
         return first, *replace(self, loops=self.loops[1:], bound=inside).formed(inner)
 
     def _with_true(self, conditions: tuple[Expr, ...]) -> _Chain:
@@ -102,6 +110,23 @@ class _Chain:
         first = replace(self.loops[0], domain=replaced(self.loops[0].domain, known))
         return replace(self, loops=(first, *self.loops[1:]), value=replaced(self.value, known))
 
+    def _within(self, plain: tuple[tuple[Subscript, Subscript], ...]) -> _Chain:
+        """As its body is in an interior."""
+        forms = dict(plain)
+        return replace(self, value=as_inside(self.value, forms), target=self.target and plainly(self.target, forms))
+
+    @property
+    def _accesses(self) -> list[Access]:
+        return [*self.value.accesses, *(self.target.accesses if self.target else ())]
+
+    def _interior(self, around: _Around) -> Interior | None:
+        """For the last loop around an assignment, and for a loop of a reduction that can then run in vectors."""
+        loop = self.loops[0]
+        if len(self.loops) > 1 or _steady_step(loop) != Count():
+            return None
+        interior = interior_of(self._accesses, self.bound, loop.index)
+        return interior if interior and (self.target or self._within(interior.plain)._form(around)) else None
+
     @property
     def _inner(self) -> list[Loop]:
         return [*loops_of(self.loops[0].reductions), *loops_within(self.loops[1:])]
@@ -111,6 +136,8 @@ class _Chain:
         step = _steady_step(loop)
         if step is None:
             return None
+        if any(form.is_padded and loop.index in form.indices for a in self._accesses for form in a.subscripts):
+            return None  # some steps must not touch the element that the subscript names
         if self.ends_in_tile and len(self.loops) == 1:
             return Tile(is_shared=around.is_jammed) if step == Count() else None
         if around.tile and around.tile in self.value.free:
@@ -145,6 +172,9 @@ class _Chain:
         loop, inner = self.loops[0], self._inner
         if any(loop.index in one.condition.free for other in inner for one in other.ranges):
             return None
+        shifts = (form for access in self._accesses for form in access.subscripts if form.computed)
+        if any(loop.index in form.indices and not set(form.indices) <= {*self.bound, loop.index} for form in shifts):
+            return None  # it may move the interior of a loop inside
         if any(other.walk != Count() or _steady_step(other) is None for other in inner):
             return None
         if _branches(loop, (*self.bound, loop.index), step) or any(

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 from tcgen.c.forms import Form, Registers
 from tcgen.nest.lattice import Lattice
 from tcgen.notation.conditions import Limit
-from tcgen.notation.nodes import Access, Affine, Expr, Index, Reduce, Symbol
+from tcgen.notation.nodes import Access, Expr, Index, Reduce, Subscript, Symbol
 from tcgen.plan.nodes import Stage
 
 
@@ -18,7 +18,7 @@ class Fiber(NamedTuple):
     """The children of one position: a tensor, and subscripts down to the level that a loop walks."""
 
     tensor: Symbol
-    subscripts: tuple[Affine, ...]
+    subscripts: tuple[Subscript, ...]
 
     @property
     def level(self) -> int:
@@ -96,6 +96,13 @@ class When:
 Walk: TypeAlias = Count | Follow | Merge | Leap | UnlessSkewed | When | None  # None visits nothing
 
 
+class Interior(NamedTuple):
+    """The part of a loop in which no subscript meets a boundary. It runs apart from the ends, and has the loop's form."""
+
+    plain: tuple[tuple[Subscript, Subscript], ...]  # subscripts, and the affine ones that they come to there
+    limits: tuple[Limit, ...]
+
+
 @dataclass(frozen=True)
 class Loop:
     index: Index
@@ -111,6 +118,7 @@ class Loop:
     partial_sum: int = 0  # the terms of each sum in single precision, if it does not add each in double
     polls: bool = False  # at each step it looks whether the call is to stop
     is_descending: bool = False
+    interior: Interior | None = None
 
     @property
     def limits(self) -> tuple[Limit, ...]:

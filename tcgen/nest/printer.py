@@ -67,6 +67,8 @@ def _chain(verb: str, loops: tuple[Loop, ...], plan: Plan) -> Iterator[str]:
     forms = [f"limited by {' and '.join(_atom(one, plan) for one in loop.ranges)}"] if loop.ranges else []
     if loop.is_descending:
         forms.append("descending")
+    if loop.interior:
+        forms.append("with its interior apart")
     if loop.form:
         forms.append(str(loop.form))
     if loop.partial_sum:

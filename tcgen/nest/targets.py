@@ -66,9 +66,10 @@ def presence_of(stage: Stage) -> Expr | None:
 
 def threads_of(stage: Stage) -> Threads | None:
     value = stage.value
+    is_one_fiber = (stage.writer is Writer.WORKSPACE or stage.selects) and len(stage.target.subscripts) == 1
     if stage.is_total and isinstance(value, Reduce):
         index, sharing = stage.cut or value.indices[0], Sharing.TOTALS
-    elif not stage.loops or stage.is_serial or (stage.writer is Writer.WORKSPACE and len(stage.target.subscripts) == 1):
+    elif not stage.loops or stage.is_serial or is_one_fiber:
         return None
     else:
         index = stage.cut or stage.loops[0]

@@ -63,7 +63,9 @@ class Subscript(NamedTuple):
     def value(self) -> Expr:
         """As an expression."""
         terms = [*self.computed, *((Coordinate(Subscript.of(index)), times) for index, times in self.terms)]
-        scaled = [term if times == 1 else Call("multiply", (Literal(times, INT64), term), INT64) for term, times in terms]
+        scaled = [
+            term if times == 1 else Call("multiply", (Literal(times, INT64), term), INT64) for term, times in terms
+        ]
         offset = [Literal(self.offset, INT64)] if self.offset or not scaled else []
         return reduce(lambda left, right: Call("add", (left, right), INT64), [*scaled, *offset])
 
@@ -275,6 +277,22 @@ class Scatter(Access):
     """A target that is reached through other than plain indices."""
 
     reducer: str = "sum"  # joins the values that land on one element
+    located: Index | None = None  # whose value an argmin or an argmax gives
+
+
+@dataclass(frozen=True, eq=False)
+class Selection(Access):
+    """A target that keeps only the `count` largest values along its last mode."""
+
+    count: Expr
+    gaps_compete: bool = True  # as zeros, which stay unstored if they win
+
+    @cached_property
+    def children(self) -> tuple[Expr, ...]:
+        return (self.count,)
+
+    def rebuilt(self, change: Callable[[Expr], Expr]) -> Access:
+        return replace(self, count=change(self.count))
 
 
 @dataclass(frozen=True, eq=False)
@@ -402,6 +420,16 @@ def reducer_of(target: Access) -> str:
 
 def bare_access(tensor: Symbol, indices: tuple[Index, ...]) -> Access:
     return Access(tensor, tuple(map(Subscript.of, indices)))
+
+
+def outermost(indices: Iterable[Index]) -> tuple[Index, ...]:
+    """Namesakes that no reduction binds, and that differ from one another."""
+    found: dict[str, Index] = {}
+    for name, dimension, _ in indices:
+        while name in found:
+            name += "_"
+        found[name] = Index(name, dimension)
+    return tuple(found.values())
 
 
 def transformed(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:

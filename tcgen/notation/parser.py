@@ -11,15 +11,16 @@ from typing import NamedTuple, NoReturn
 from tcgen.errors import NotationError, quoted
 from tcgen.notation.nodes import (
     Access,
-    Subscript,
     Call,
     Coordinate,
     Expr,
     Index,
     Literal,
     Reduce,
+    Scatter,
     Size,
     Step,
+    Subscript,
     Symbol,
     transformed,
 )
@@ -64,6 +65,15 @@ class Statement:
     update: str | None  # the operator of `+=` or `-=`
     places: Mapping[str, int]  # where in the text each name first stands bare, as an index does
     steps: tuple[Step, ...] = ()  # of a recurrence
+
+    @property
+    def is_joined(self) -> bool:
+        """Whether it is a scatter, and its value the reduction that joins what lands together."""
+        return isinstance(self.value, Reduce) and not _landing_indices(self.target).isdisjoint(self.value.indices)
+
+
+def _landing_indices(target: Access) -> set[Index]:
+    return {index for form in target.subscripts if not form.bare for index in form.indices}
 
 
 def parse(text: str) -> list[Statement]:
@@ -111,7 +121,7 @@ def pointed(text: str, at: int) -> str:
 
 def _is_callable(name: str) -> bool:
     is_function = name in OPERATORS and OPERATORS[name].public and not OPERATORS[name].symbol
-    return is_function or name in REDUCERS or name in VALUE_TYPES or name == "padded"
+    return is_function or name in REDUCERS or name in VALUE_TYPES or name in ("padded", "topk")
 
 
 class _Parser:
@@ -122,6 +132,7 @@ class _Parser:
         self.indices: set[str] = set()  # of the current statement
         self.bare_names: dict[str, Token] = {}  # scalars, or indices used as values: the statement's end will tell
         self.sized_names: dict[str, Token] = {}  # those before `.size`
+        self.selections: list[Token] = []
         self.nesting = self.operations = self.accesses = 0
 
     def scan(self) -> list[Token]:
@@ -168,14 +179,31 @@ class _Parser:
         loops = self.loops()
         name = self.name("the name of a result")
         target = self.access(name)
-        if not all(subscript.bare for subscript in target.subscripts):
-            self.fail(f"the subscripts of the result {name.text} must be plain indices", name)
         sign = self.take("=", *UPDATES) or self.expected("'=', '+=' or '-='")
         value = transformed(self.expression(), self.resolved)
+        target = target.rebuilt(lambda part: transformed(part, self.resolved))
         if len(self.indices) > MAX_INDICES:
             self.fail(f"this assignment has {len(self.indices)} indices; the limit is {MAX_INDICES}", name)
+        if not all(subscript.bare for subscript in target.subscripts):
+            target = self.scatter(target, value, name)
         places = {name: token.at for name, token in self.bare_names.items()}
         return Statement(target, value, UPDATES.get(sign), places, self.steps(loops, target, name))
+
+    def scatter(self, target: Access, value: Expr, result: Token) -> Scatter:
+        """A reduction over an index of a computed subscript says how the values that land together are joined."""
+        landing = _landing_indices(target)
+        joining = [reduction for reduction in value.reductions if not landing.isdisjoint(reduction.indices)]
+        if inner := [reduction for reduction in joining if reduction is not value]:
+            reducer, index = inner[0].reducer, min(landing.intersection(inner[0].indices)).name
+            self.fail(
+                f"{reducer} runs over {index}, which says where in {result.text} a value lands, so it must be the "
+                "whole right side; compute the rest in another assignment",
+                result,
+            )
+        if not joining:
+            return Scatter(target.tensor, target.subscripts)
+        located = joining[0].indices[0] if joining[0].locates else None
+        return Scatter(target.tensor, target.subscripts, joining[0].reducer, located)
 
     def loops(self) -> list[tuple[Token, bool]]:
         """Those of `for i, j descending:`. Before anything but a name, `for` is the name of a tensor."""
@@ -203,6 +231,8 @@ class _Parser:
             return self.tensor(self.bare_names[name], ())
         if isinstance(node, Size) and (name := node.index.name) not in self.indices:
             self.fail(f"only an index has a size, and {name} is no index of this assignment", self.sized_names[name])
+        if isinstance(node, Call) and node.operator == "topk" and node.arguments[1].free:
+            self.fail("the count of topk is an integer or a scalar, and has no index", self.selections[-1])
         if isinstance(node, Call) and node.operator == "stored" and not isinstance(node.arguments[0], Access):
             self.fail("stored takes one tensor, as in stored(A(i,j))", self.next)
         return node
@@ -279,6 +309,13 @@ class _Parser:
             if len(arguments) != 1 or not isinstance(arguments[0], Access):
                 self.fail(f"padded takes one tensor, as in padded(x(i-1)){square_brackets_for(name.text)}", name)
             return padded(arguments[0])
+        if name.text == "topk":
+            if len(arguments) != 3 or not isinstance(arguments[0], Coordinate):
+                advice = square_brackets_for(name.text)
+                self.fail(f"topk takes an index, a count and a value, as in topk(j, 3, A(i,j)){advice}", name)
+            self.indices.add(arguments[0].form.indices[0].name)
+            self.selections.append(name)
+            return Call(name.text, tuple(arguments))
         if name.text not in REDUCERS:
             is_cast = name.text in VALUE_TYPES
             if len(arguments) != (arity := 1 if is_cast else OPERATORS[name.text].arity):

@@ -1,6 +1,19 @@
 """Expression trees back to index notation."""
 
-from tcgen.notation.nodes import Access, Subscript, Assignment, Call, Coordinate, Expr, Literal, Recurrence, Reduce, Size
+from tcgen.notation.nodes import (
+    Access,
+    Assignment,
+    Call,
+    Coordinate,
+    Expr,
+    Literal,
+    Recurrence,
+    Reduce,
+    Scatter,
+    Selection,
+    Size,
+    Subscript,
+)
 from tcgen.notation.operators import OPERATORS
 from tcgen.notation.parser import PRECEDENCE, SIGN_PRECEDENCE, is_built_in
 
@@ -49,4 +62,9 @@ def show_assignment(assignment: Assignment) -> str:
     target, value = assignment.target, assignment.value
     steps = value.steps if isinstance(value, Recurrence) else ()
     loops = [show_subscript(target.subscripts[mode]) + (" descending" if down else "") for mode, down in steps]
+    if isinstance(target, Selection):
+        value = Call("topk", (Coordinate(target.subscripts[-1]), target.count, value))
+    elif isinstance(target, Scatter) and target.reducer != "sum":
+        landing = dict.fromkeys(index for form in target.subscripts if not form.bare for index in form.indices)
+        value = Reduce(target.reducer, (target.located,) if target.located else tuple(landing), value)
     return (f"for {', '.join(loops)}: " if loops else "") + f"{show(target)} = {show(value)}"

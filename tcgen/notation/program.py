@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from functools import partial
 
 from tcgen.errors import ArgumentError, NotationError, quoted
 from tcgen.notation.nodes import (
     Access,
-    Subscript,
     Assignment,
     Bound,
     Call,
@@ -17,7 +17,9 @@ from tcgen.notation.nodes import (
     Program,
     Recurrence,
     Reduce,
+    Scatter,
     Size,
+    Subscript,
     Symbol,
     bare_access,
     substituted,
@@ -28,6 +30,8 @@ from tcgen.notation.operators import REDUCERS
 from tcgen.notation.parser import Statement, parse, pointed
 from tcgen.notation.printer import show
 from tcgen.notation.recurrences import recurrence_of, versioned
+from tcgen.notation.selections import with_selections_apart
+from tcgen.notation.sizes import mode_name
 from tcgen.notation.sums import other_reading, with_sums
 
 
@@ -38,7 +42,7 @@ def read_program(text: str, outputs: Sequence[str] | None = None) -> Program:
     latest: dict[str, Symbol] = {}
     updated: list[str] = []
     for statement in parse(text):
-        value = _with_implicit_sums(statement, text)
+        value = _landing(statement, text) if statement.is_joined else _with_implicit_sums(statement, text)
         steps = [Assignment(statement.target, value)]
         if statement.update:
             steps = _accumulation(statement.target, statement.update, value)
@@ -48,7 +52,7 @@ def read_program(text: str, outputs: Sequence[str] | None = None) -> Program:
         for step in steps:
             name = step.target.tensor.name
             recurrence = statement.steps and recurrence_of(step.target, statement.steps, step.value, name in latest)
-            for access in (recurrence or step.value).accesses:
+            for access in (*step.target.accesses[1:], *(recurrence or step.value).accesses):
                 is_own = recurrence and not recurrence.start and access.tensor.name == name
                 if access.tensor.name not in latest and not is_own:
                     latest[access.tensor.name] = operands[access.tensor.name] = access.tensor
@@ -56,9 +60,9 @@ def read_program(text: str, outputs: Sequence[str] | None = None) -> Program:
                 assignments.append(versioned(step.target, recurrence, latest))
                 latest[name] = assignments[-1].target.tensor
                 continue
-            value = with_symbols(step.value, latest)
+            target, value = step.target.rebuilt(partial(with_symbols, symbols=latest)), with_symbols(step.value, latest)
             latest[name] = replace(step.target.tensor, name=latest[name].name + "'" if name in latest else name)
-            assignments.append(Assignment(replace(step.target, tensor=latest[name]), value))
+            assignments.append(Assignment(replace(target, tensor=latest[name]), value))
 
     assigned = {assignment.target.tensor.written_name: assignment.target.tensor for assignment in assignments}
     for name in outputs or ():
@@ -70,11 +74,20 @@ def read_program(text: str, outputs: Sequence[str] | None = None) -> Program:
         raise ArgumentError(f"outputs must name at least one result, and each only once, not {quoted(outputs)}")
     results = [assigned[name] for name in outputs] if outputs else [assignments[-1].target.tensor]
     program = Program(text, tuple(operands.values()), tuple(assignments), tuple(results), (), updated=tuple(updated))
-    return _with_dimensions(program)
+    return with_selections_apart(_with_dimensions(program))
 
 
-def _with_implicit_sums(statement: Statement, text: str) -> Expr:
-    summed = statement.value.free - statement.target.free
+def _landing(statement: Statement, text: str) -> Expr:
+    """What a scatter's reduction joins. Implicit sums stand inside it."""
+    whole = statement.value
+    assert isinstance(whole, Reduce)
+    others = tuple(index for index in whole.indices if index not in statement.target.free)
+    body = _with_implicit_sums(replace(statement, value=whole.body), text, others)
+    return Reduce(whole.reducer, others, body) if others else body
+
+
+def _with_implicit_sums(statement: Statement, text: str, bound: Sequence[Index] = ()) -> Expr:
+    summed = statement.value.free - statement.target.free - set(bound)
     outside = with_sums(statement.value, summed)
     if doubt := other_reading(statement.value, summed):
         index, inside = doubt
@@ -91,15 +104,16 @@ def _shortened(text: str) -> str:
 
 
 def _accumulation(target: Access, operator: str, value: Expr) -> list[Assignment]:
-    """`target += value`, or `-=`, as plain assignments. An addition to a diagonal must keep the rest of the tensor."""
-    if len(target.free) == len(target.subscripts):
+    """`target += value`, or `-=`, as plain assignments. A scatter, or an addition to a diagonal, keeps the rest."""
+    if len(target.free) == len(target.subscripts) and not isinstance(target, Scatter):
         return [Assignment(target, Call(operator, (target, value)))]
-    diagonal = replace(target.tensor, name=f"{target.tensor.name} diagonal")
-    indices = tuple(Index(f"{subscript.indices[0].name}{n}", 0) for n, subscript in enumerate(target.subscripts))
+    # A name with a # after it has the declarations of the tensor.
+    part = replace(target.tensor, name=target.tensor.name + ("#part" if isinstance(target, Scatter) else " diagonal"))
+    indices = tuple(Index(f"{form.bare.name if form.bare else 'at'}{n}", 0) for n, form in enumerate(target.subscripts))
     whole = bare_access(target.tensor, indices)
     return [
-        Assignment(replace(target, tensor=diagonal), value),
-        Assignment(whole, Call(operator, (whole, bare_access(diagonal, indices)))),
+        Assignment(replace(target, tensor=part), value),
+        Assignment(whole, Call(operator, (whole, bare_access(part, indices)))),
     ]
 
 
@@ -155,6 +169,8 @@ def _with_dimensions(program: Program) -> Program:
 
     def sized_access(n: int, access: Access) -> Access:
         subscripts = tuple(sized_form(n, form) for form in access.subscripts)
+        if isinstance(access, Scatter) and access.located:
+            access = replace(access, located=sized_index(n, access.located))
         return replace(access, tensor=sized_tensor(access.tensor), subscripts=subscripts)
 
     def sized(n: int, assignment: Assignment) -> Assignment:
@@ -173,13 +189,21 @@ def _with_dimensions(program: Program) -> Program:
         )
 
     assignments = [sized(n, assignment) for n, assignment in enumerate(program.assignments)]
-    reductions = [reduction for assignment in assignments for reduction in assignment.value.reductions]
+    renumbered = partial(substituted, mapping={})
+    scattered = (assignment.target.tensor for assignment in assignments if isinstance(assignment.target, Scatter))
+    modes = [Index(mode_name(t.written_name, mode), size) for t in scattered for mode, size in enumerate(t.shape)]
+    reductions = [
+        reduction
+        for assignment in assignments
+        for side in (assignment.target, assignment.value)
+        for reduction in side.reductions
+    ]
     return replace(
         program,
         operands=tuple(map(sized_tensor, program.operands)),
-        assignments=tuple(Assignment(a.target, substituted(a.value, {})) for a in assignments),
+        assignments=tuple(Assignment(a.target.rebuilt(renumbered), renumbered(a.value)) for a in assignments),
         outputs=tuple(map(sized_tensor, program.outputs)),
         bounds=tuple(dict.fromkeys(Bound(sized_tensor(t), mode, sized_form(n, form)) for n, t, mode, form in loose)),
         nonempty=tuple(dict.fromkeys(i for r in reductions if REDUCERS[r.reducer].needs_elements for i in r.indices)),
-        indices=tuple(indices),
+        indices=tuple(dict.fromkeys([*indices, *modes])),
     )

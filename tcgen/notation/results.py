@@ -2,13 +2,19 @@
 
 from collections.abc import Callable, Collection
 
-from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Literal, Reduce
+from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Literal, Reduce, Scatter, Selection
 from tcgen.notation.sparsity import is_sparse, sparsity
 from tcgen.storage.format import Format, arranged, block_of, is_mapped, leading_letters, unmapped, without_symmetry
 
 
 def result_format(target: Access, value: Expr) -> Format:
     order = len(target.subscripts)
+    if isinstance(target, Scatter):
+        is_plain = any(form.bare for form in target.subscripts) and not _sparse_accesses(value)
+        return Format("d" * order if order == 1 or is_plain else "ds" if order == 2 else "s" * order)
+    if isinstance(target, Selection):
+        is_short = order > 1 and target.tensor.shape[0] in dense_dimensions(value.accesses)
+        return Format(("d" if is_short else "s") + "s" * (order - 1))
     if not order or not stays_sparse(value):
         return Format("d" * order)
     if kept := _kept_map(target, value):
@@ -77,6 +83,8 @@ def stays_sparse(expr: Expr, reduced: frozenset[Index] = frozenset()) -> bool:
             return False
         case Call():
             return _in_some_clause(expr, lambda child: stays_sparse(child, reduced))
+        case Access(_, subscripts) if expr.children and len(expr.free) < min(len(subscripts), 2):
+            return False  # elements picked from a matrix, as by `A[rows, columns]`
     return bool(expr.free)
 
 

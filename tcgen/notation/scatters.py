@@ -12,23 +12,18 @@ from tcgen.notation.nodes import (
     Subscript,
     Symbol,
     bare_access,
+    reducer_of,
 )
 from tcgen.notation.operators import REDUCERS
 from tcgen.storage.dtypes import BOOL, INT64, DType, Number
-from tcgen.storage.format import Format
+from tcgen.storage.format import Format, unmapped, without_symmetry
 
 _NONE = Literal(2**63 - 1, INT64)  # the least index of those that won, if none did
 
 
-def scatter_format(target: Scatter, value: Expr) -> Format:
-    order = len(target.subscripts)
-    is_plain = any(form.bare for form in target.subscripts) and not any(a.tensor.sparse_depth for a in value.accesses)
-    return Format("d" * order if order == 1 or is_plain else "ds" if order == 2 else "s" * order)
-
-
-def untouched(target: Scatter, dtype: DType) -> Number:
+def untouched(target: Access, dtype: DType) -> Number:
     """The value of an element that nothing lands on."""
-    return REDUCERS[target.reducer].identity(dtype)
+    return REDUCERS[reducer_of(target)].identity(dtype)
 
 
 def located(target: Scatter, value: Expr, format: Format) -> tuple[list[Assignment], Access, Expr]:
@@ -38,7 +33,9 @@ def located(target: Scatter, value: Expr, format: Format) -> tuple[list[Assignme
 
     def temporary(role: str, reducer: str, dtype: DType) -> Scatter:
         fill = REDUCERS[reducer].identity(dtype)
-        symbol = Symbol(f"{role}#{tensor.name}", tensor.shape, dtype, Format(str(format)), fill)
+        symbol = Symbol(
+            f"{role}#{tensor.name}", tensor.shape, dtype, Format(str(unmapped(without_symmetry(format)))), fill
+        )
         return Scatter(symbol, target.subscripts, reducer)
 
     # Computed twice, a value might be rounded in two ways, and then equal nothing.

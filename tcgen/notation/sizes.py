@@ -1,19 +1,50 @@
 """Finds the size of every dimension for one call, and shows that no subscript can leave its tensor."""
 
 import operator
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from tcgen.errors import ShapeError, quoted
-from tcgen.notation.nodes import Subscript, Bound, Dimension, Index, Program
+from tcgen.notation.nodes import Bound, Dimension, Index, Program, Subscript
 from tcgen.notation.printer import show_subscript
+from tcgen.storage.format import MAX_ORDER
 from tcgen.storage.layout import MAX_SIZE
+
+_OF_MODE = " mode "
 
 
 def infer_sizes(
     program: Program, shapes: Mapping[str, tuple[int, ...]], given: Mapping[str, Any] | None = None
 ) -> dict[Dimension, int]:
     """`shapes` has those of the operands, and perhaps of results, by the names of their symbols."""
+    named = checked_sizes(program, given)
+    sizes, sources = known_sizes(program, shapes, named)
+    for index in program.indices:
+        if index.dimension not in sizes:
+            tensor, is_mode, _ = index.name.partition(_OF_MODE)
+            if is_mode:
+                raise ShapeError(f"nothing fixes the shape of {tensor}; give it, as in sizes={{{tensor!r}: (10,)}}")
+            raise ShapeError(f"no operand fixes the size of {index.name}; give it, as in sizes={{{index.name!r}: 10}}")
+    for bound in program.bounds:
+        _check(bound, sizes)
+    for index in program.indices:
+        if not any(other.name in named and other.dimension == index.dimension for other in program.indices):
+            _check_nothing_is_left_over(program, index, sizes, sources.get(index.dimension))
+    for index in program.nonempty:
+        if not sizes[index.dimension]:
+            raise ShapeError(f"{index.name} has size 0, and there is no max or min of no elements")
+    return sizes
+
+
+def mode_name(tensor: str, mode: int) -> str:
+    """A program lists the modes of a scatter's target among its indices, since no index may have their sizes."""
+    return f"{tensor}{_OF_MODE}{mode}"
+
+
+def known_sizes(
+    program: Program, shapes: Mapping[str, tuple[int, ...]], named: Mapping[str, int]
+) -> tuple[dict[Dimension, int], dict[Dimension, str]]:
+    """Those that follow from shapes, from the `named` sizes and from affine subscripts; and what fixed the first two."""
     sizes: dict[Dimension, int] = {}
     sources: dict[Dimension, str] = {}
 
@@ -30,38 +61,53 @@ def infer_sizes(
                 raise ShapeError(f"{name} has {len(tensor.shape)} subscripts, but its shape is {shape}")
             for mode, (dimension, size) in enumerate(zip(tensor.shape, shape)):
                 fix(dimension, size, f"mode {mode} of {name}")
-    named = checked_sizes(program, given)
     for name, size in named.items():
         for index in program.indices:
             if index.name == name:
                 fix(index.dimension, size, "sizes")
 
-    while found := _largest_open_sizes(program.bounds, sizes):
+    while found := _largest_open_sizes(program.bounds, sizes) or _just_enough(program, sizes):
         sizes |= found
-    for index in program.indices:
-        if index.dimension not in sizes:
-            raise ShapeError(f"no operand fixes the size of {index.name}; give it, as in sizes={{{index.name!r}: 10}}")
-    for bound in program.bounds:
-        _check(bound, sizes)
-    for index in program.indices:
-        if not any(other.name in named and other.dimension == index.dimension for other in program.indices):
-            _check_nothing_is_left_over(program, index, sizes, sources.get(index.dimension))
-    for index in program.nonempty:
-        if not sizes[index.dimension]:
-            raise ShapeError(f"{index.name} has size 0, and there is no max or min of no elements")
-    return sizes
+    return sizes, sources
 
 
 def checked_sizes(program: Program, given: Mapping[str, Any] | None) -> dict[str, int]:
     if given is not None and not isinstance(given, Mapping):
         raise ShapeError(f"sizes must map indices to integers, as in {{'j': 5}}, not {quoted(given)}")
     names = list(dict.fromkeys(index.name for index in program.indices))
-    for name, size in (given or {}).items():
+    given = dict(pair for name, size in (given or {}).items() for pair in _by_modes(name, size, names))
+    for name, size in given.items():
         if name not in names:
-            raise ShapeError(f"sizes names {quoted(name)}, which is not an index; the indices are {names}")
+            indices = [index for index in names if _OF_MODE not in index]
+            raise ShapeError(
+                f"sizes names {quoted(name)}, which is no index, and no result with computed subscripts; "
+                f"the indices are {indices}"
+            )
         if not hasattr(size, "__index__") or not 0 <= operator.index(size) <= MAX_SIZE:
             raise ShapeError(f"the size of {name} must be an integer from 0 to 2**62, not {quoted(size)}")
-    return {name: operator.index(size) for name, size in (given or {}).items()}
+    return {name: operator.index(size) for name, size in given.items()}
+
+
+def _by_modes(name: str, size: Any, names: Collection[str]) -> list[tuple[str, Any]]:
+    """The shape of a scatter's target as a size for each mode. Any other item stays as it is."""
+    modes = [mode for n in range(MAX_ORDER) if (mode := mode_name(name, n)) in names]
+    if not modes or (name in names and not isinstance(size, tuple | list)):
+        return [(name, size)]
+    shape = size if isinstance(size, tuple | list) else [size]
+    if len(shape) != len(modes):
+        raise ShapeError(f"{name} has {len(modes)} subscripts, but sizes gives it the shape {quoted(size)}")
+    return list(zip(modes, shape))
+
+
+def _just_enough(program: Program, sizes: Mapping[Dimension, int]) -> dict[Dimension, int]:
+    """For the open modes that only affine subscripts of a target reach."""
+    found: dict[Dimension, int] = {}
+    for tensor, mode, subscript in program.bounds:
+        dimension, lengths = tensor.shape[mode], [sizes.get(index.dimension) for index in subscript.indices]
+        if Index(mode_name(tensor.written_name, mode), dimension) in program.indices and None not in lengths:
+            size = max(_extremes(subscript, sizes)[1] + 1, 0) if all(lengths) else 0
+            found[dimension] = max(found.get(dimension, 0), min(size, MAX_SIZE))
+    return {dimension: size for dimension, size in found.items() if dimension not in sizes}
 
 
 def _extremes(form: Subscript, sizes: Mapping[Dimension, int]) -> tuple[int, int]:

@@ -17,6 +17,8 @@ from tcgen.notation.nodes import (
     Program,
     Recurrence,
     Requirement,
+    Scatter,
+    Selection,
     Symbol,
     replaced,
     with_symbols,
@@ -25,8 +27,9 @@ from tcgen.notation.precision import with_wide_sums
 from tcgen.notation.profile import Profile
 from tcgen.notation.recurrences import starts_of
 from tcgen.notation.results import result_format
+from tcgen.notation.scatters import located, untouched
 from tcgen.notation.sparsity import fill_of
-from tcgen.notation.states import check_requirements, is_as_declared, state_of
+from tcgen.notation.states import before_steps, check_requirements, is_as_declared, state_of
 from tcgen.notation.subscripts import gathered, index_arrays
 from tcgen.notation.types import Typer
 from tcgen.notation.zeros import Zeros
@@ -81,11 +84,15 @@ def specialize(
             body = adjoints.simplified(typer.typed(value.body)) if models else typer.typed(value.body)
             body = with_conditions(zeros.settled(state.name, _as_declared(body, state.dtype, name)))
             steps = Recurrence(value.steps, body, value.start and typer.typed(value.start))
-            assignments.append(Assignment(replace(target, tensor=state), steps))
+            assignments += [
+                *before_steps(typer.taken_arrays(), state),
+                Assignment(replace(target, tensor=state), steps),
+            ]
             if is_result:
                 continue
             value = target  # a copy, into the declared format
-        target, value = typer.subscripted(target, tensor), typer.typed(value)
+        target, value = typer.assignment(target, value)
+        assignments += typer.taken_arrays()
         value = adjoints.simplified(value) if models else value
         if model := symbols.get(models.get(tensor.name, "")):
             if symmetry_of(model.format) and tensor in program.outputs:
@@ -93,18 +100,20 @@ def specialize(
             value = adjoints.confined(value, target, model, fusible.get(model.name, model).format)
             if tensor in program.outputs:
                 known = Traits(known.format or model.format, model.dtype, 0)
+        if isinstance(target, Scatter) and target.located:
+            format = for_order(known.format or result_format(target, with_symbols(value, fusible)), order, name)
+            finding, target, value = located(target, with_conditions(zeros.settled(tensor.name, value)), format)
+            assignments, known = [*assignments, *finding], known._replace(format=format)
         value = zeros.settled(tensor.name, _as_declared(value, known.dtype, name))
         format = known.format or result_format(target, with_symbols(value, fusible))
         format = for_order(format, order, name, like=[access.tensor.format for access in value.accesses])
         value = with_conditions(value)  # they make no result sparse that was not declared so
-        natural_fill = (
-            target.is_whole and fill_of(replaced(value, scalars))
-        ) or 0  # a negative zero becomes a plain one
+        natural_fill = _natural_fill(target, replaced(value, scalars))
         fill = fill_value_of(natural_fill if known.fill is None else known.fill, value.type, name)
         symbol = Symbol(tensor.name, tensor.shape, value.type, format, fill)
         if tensor in program.outputs:
             value = build.pruned(value, fill) if prune and not is_dense(format) else value
-        elif known.format is None and tensor.name not in laid_out:
+        elif known.format is None and tensor.name not in laid_out and not isinstance(target, Scatter | Selection):
             fusible[tensor.name] = symbol
             value_in_full = replaced(value, scalars)
             scalars |= {} if order else {Access(symbol, ()): value_in_full}
@@ -127,6 +136,12 @@ def specialize(
     check_requirements(typed)
     profile = profile or Profile()
     return TypedProgram(typed, frozenset(fusible), tuple(typer.narrowed), profile, profile.widths)
+
+
+def _natural_fill(target: Access, value: Expr) -> Number:
+    if not target.is_whole or isinstance(target, Selection):
+        return untouched(target, value.type)
+    return fill_of(value) or 0  # a negative zero becomes a plain one
 
 
 def _operand(operand: Symbol, known: Traits, is_in_subscript: bool) -> Symbol:

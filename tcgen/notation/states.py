@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tcgen.errors import ArgumentError
-from tcgen.notation.nodes import Access, Expr, Program, Recurrence, Symbol
+from tcgen.notation.nodes import Access, Assignment, Expr, Program, Recurrence, Symbol
 from tcgen.notation.printer import show
 from tcgen.notation.recurrences import recurrences_of
 from tcgen.notation.types import Typer
@@ -65,6 +65,17 @@ def _steady_type(result: Symbol, body: Expr, typer: Typer, start: Expr | None) -
     names = {access.tensor.name for access in body.accesses} - typer.weak_names - {result.name}
     others = sorted((typer.symbols[name].dtype for name in names), key=lambda dtype: (dtype.itemsize, dtype.kind))
     return next((d for d in (*others, outcome(widest)) if np.can_cast(d, widest) and is_steady(d)), widest)
+
+
+def before_steps(arrays: list[Assignment], state: Symbol) -> list[Assignment]:
+    """The index arrays of a recurrence, which are computed before it starts."""
+    for array in arrays:
+        if any(access.tensor is state for access in array.value.accesses):
+            raise ArgumentError(
+                f"the subscript {show(array.value)[:200]} is computed before the recurrence for "
+                f"{state.written_name} starts, so it cannot depend on {state.written_name}"
+            )
+    return arrays
 
 
 def check_requirements(program: Program) -> None:

@@ -1,9 +1,11 @@
 """Integer expressions as subscripts, and the ways in which a program uses tensors through them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Literal, Program, Subscript
+from tcgen.notation.nodes import Access, Assignment, Call, Coordinate, Expr, Literal, Program, Reduce, Subscript, Symbol
+from tcgen.notation.operators import OPERATORS
+from tcgen.storage.format import is_dense, is_mapped
 
 _LINEAR = ("negative", "add", "subtract", "multiply")
 
@@ -36,6 +38,15 @@ def is_never_integer(expr: Expr) -> bool:
     return False
 
 
+def is_one_step(node: Expr) -> bool:
+    """Whether C has an expression for a typed node, given those for its children."""
+    if isinstance(node, Access):
+        return is_dense(node.tensor.format) and not is_mapped(node.tensor.format)
+    if isinstance(node, Call):
+        return node.operator == "cast" or bool(OPERATORS[node.operator].c)
+    return not isinstance(node, Reduce)
+
+
 def padded(access: Access) -> Access:
     """A bare subscript fixes its index as it does elsewhere, and so cannot leave its mode."""
     subscripts = (form if form.bare else form._replace(is_padded=True) for form in access.subscripts)
@@ -50,6 +61,19 @@ def index_arrays(program: Program) -> set[str]:
 def gathered(program: Program) -> set[str]:
     """The names of the tensors that are reached through other than affine subscripts."""
     return {access.tensor.name for access in accesses_of(program) if not access.is_affine}
+
+
+def needed_for(
+    assignments: Sequence[Assignment], tensors: Iterable[Symbol], models: Mapping[str, str] | None = None
+) -> tuple[list[Assignment], set[str]]:
+    """The assignments that `tensors` depend on, and the names of all that take part. Each needs its model, if any."""
+    kept, names = [], {tensor.name for tensor in tensors}
+    for assignment in reversed(assignments):
+        if (name := assignment.target.tensor.name) in names:
+            kept.append(assignment)
+            names.add((models or {}).get(name, name))
+            names.update(access.tensor.name for access in (*assignment.target.accesses, *assignment.value.accesses))
+    return kept[::-1], names
 
 
 def accesses_of(program: Program) -> Iterator[Access]:

@@ -46,7 +46,8 @@ def _summed_inside(call: Call, n: int, index: Index) -> tuple[Expr, Expr]:
 
 def _uses(expr: Expr, index: Index) -> list[tuple[int, Expr]]:
     """The children in which `index` is the implicit one."""
-    children = () if isinstance(expr, Access) else expr.children
+    is_along = isinstance(expr, Call) and expr.operator == "topk" and index in expr.arguments[0].free
+    children = () if isinstance(expr, Access) or is_along else expr.children
     return [(n, child) for n, child in enumerate(children) if index in child.free and index in expr.free]
 
 

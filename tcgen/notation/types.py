@@ -9,13 +9,32 @@ import numpy as np
 
 from tcgen.errors import ArgumentError
 from tcgen.notation import build
-from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Literal, Reduce, Requirement, Size, Subscript, Symbol
+from tcgen.notation.nodes import (
+    Access,
+    Assignment,
+    Call,
+    Coordinate,
+    Expr,
+    Literal,
+    Reduce,
+    Requirement,
+    Scatter,
+    Selection,
+    Size,
+    Subscript,
+    Symbol,
+    bare_access,
+    outermost,
+    substituted,
+)
 from tcgen.notation.numbers import ARITHMETIC, LARGEST, TOO_LARGE, computed
 from tcgen.notation.operators import OPERATORS
 from tcgen.notation.parser import if_a_function
 from tcgen.notation.printer import show
 from tcgen.notation.ranges import extent_of, requirement_for
+from tcgen.notation.subscripts import is_one_step
 from tcgen.storage.dtypes import BOOL, FLOAT64, INT32, INT64, DType, Number
+from tcgen.storage.format import Format
 
 UINT64 = np.dtype("uint64")
 WEAK_TYPES: dict[type, DType] = {int: INT64, float: FLOAT64, complex: np.dtype(complex)}
@@ -36,6 +55,8 @@ class Typer:
     weak_names: frozenset[str] = frozenset()
     narrowed: dict[tuple[str, DType], None] = field(default_factory=dict)  # Python integers, and types they must fit
     _requirements: list[Requirement] = field(default_factory=list)
+    _arrays: list[Assignment] = field(default_factory=list)
+    _array_of: dict[Expr, Symbol] = field(default_factory=dict)
 
     def all_requirements(self, given: Sequence[Requirement]) -> tuple[Requirement, ...]:
         """Those of the expressions typed so far, and `given` with its types."""
@@ -54,6 +75,47 @@ class Typer:
                 self._requirements.append(requirement)
         return typed
 
+    def assignment(self, target: Access, value: Expr) -> tuple[Access, Expr]:
+        """Both sides, typed. The target's tensor stays as it is."""
+        target = self.subscripted(target, target.tensor)
+        value = self.typed(value)
+        if isinstance(target, Scatter):
+            return target, build.cast(value, _reduced_type(target.reducer, value.type))
+        if isinstance(target, Selection):
+            if value.type.kind == "c":
+                raise ArgumentError(f"topk needs real values, but {show(value)[:200]} is {value.type}")
+            return replace(target, count=self._count(target.count)), value
+        return target, value
+
+    def taken_arrays(self) -> list[Assignment]:
+        """The assignments to index arrays that the expressions typed since the last call need."""
+        taken, self._arrays = self._arrays, []
+        return taken
+
+    def _count(self, written: Expr) -> Expr:
+        count, problem = self.typed(written), f"the count of topk, {show(written)[:200]}, must be an integer from 0 up"
+        if count.type.kind not in "iu" or (isinstance(count, Literal) and count.value.real < 0):
+            raise ArgumentError(problem if count.type.kind in "iu" else f"{problem}, but it is {count.type}")
+        count = self._in_one_step(build.cast(count, INT64), is_checked=True)
+        if _may_be_negative(count):
+            holds = build.call("greater_equal", count, build.literal(0, INT64), dtype=BOOL)
+            self._requirements.append(Requirement(holds, count, f"{problem}, but it is {{value}}"))
+        return count
+
+    def _in_one_step(self, integer: Expr, is_checked: bool) -> Expr:
+        """What needs a loop or a search goes into an array. So does what might be rounded otherwise than its check."""
+        is_direct = all(is_one_step(node) and (node.type.kind in "biu" or not is_checked) for node in integer.nodes)
+        if is_direct:
+            return integer
+        indices = tuple(sorted(integer.free))
+        own = outermost(indices)
+        value = substituted(integer, {old: Subscript.of(new) for old, new in zip(indices, own)})
+        if value not in self._array_of:
+            shape, layout = tuple(index.dimension for index in own), Format("d" * len(own))
+            self._array_of[value] = Symbol(f"index#s{len(self._array_of)}", shape, INT64, layout)
+            self._arrays.append(Assignment(bare_access(self._array_of[value], own), value))
+        return bare_access(self._array_of[value], indices)
+
     def _subscript(self, form: Subscript, tensor: Symbol) -> Subscript:
         def integer(part: Expr) -> Expr:
             typed, name = self.typed(part), tensor.written_name
@@ -62,7 +124,7 @@ class Typer:
                     f"a subscript of {name} must be an integer, but {show(part)[:200]} is {typed.type}; give it an "
                     f"integer type, or write int64(...) around it {if_a_function(name)}"
                 )
-            return build.cast(typed, INT64)
+            return self._in_one_step(build.cast(typed, INT64), is_checked=not form.is_padded)
 
         return form.rebuilt(integer)
 

@@ -34,6 +34,8 @@ class Blocking(NamedTuple):
 def cheapest_blocking(statistics: Statistics, target: Access, value: Expr) -> Blocking | None:
     if target.tensor.sparse_depth or not target.is_whole or not target.free or not _is_dense(value):
         return None
+    if not all(access.is_affine for access in value.accesses):
+        return None
     prices = _Prices(statistics)
     options = [*_products(prices, target, value), *_transpositions(prices, target, value)]
     return min(options, key=lambda option: option.cost + prices.writing(target, option), default=None)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tcgen.notation.nodes import Access, Call, Expr, Reduce, Symbol, replaced
+from tcgen.notation.nodes import Access, Call, Expr, Reduce, Selection, Symbol, replaced
 from tcgen.notation.sparsity import fill_of, fold_presence, is_sparse
 from tcgen.plan.costs import SEARCH
 from tcgen.plan.nodes import Drain, Writer
@@ -15,8 +15,8 @@ RECOMPUTING = 1.25  # the pass that counts must now add the values up too
 
 def drained(orders: OrderSearch, target: Access, value: Expr) -> Schedule | None:
     """A stage that gathers the one reduction in `value`, and computes the rest of it as each entry is taken out."""
-    if not isinstance(value, Call) or value.operator != "pruned":  # or else the result is as large as the product
-        return None
+    if not isinstance(value, Call) or (value.operator != "pruned" and not isinstance(target, Selection)):
+        return None  # the result is as large as the product
     totals = list(dict.fromkeys(_outermost(value)))
     if len(totals) != 1 or not target.is_whole or target.tensor.sparse_depth < max(len(target.subscripts), 1):
         return None

@@ -38,12 +38,17 @@ class Inverses:
     plan: Callable[[Access, Expr], Symbol]  # an assignment, as it stands
     _tensors: dict[Access, Symbol] = field(default_factory=dict)
 
-    def walking(self, value: Expr) -> Expr | None:
+    def turned(self, target: Access, value: Expr) -> tuple[Access, Expr] | None:
+        """Another way to write an assignment, if it has a subscript to turn round."""
+        walking = self._walking(value)
+        return (target, walking) if walking else self._gathering(target, value)
+
+    def _walking(self, value: Expr) -> Expr | None:
         """`value`, with a sum over the stored coordinates for each sparse level that could only be searched."""
         changed = transformed(value, lambda node: self._walked(node) if isinstance(node, Access) else node)
         return None if changed is value else substituted(changed, {})
 
-    def gathering(self, target: Access, value: Expr) -> tuple[Access, Expr] | None:
+    def _gathering(self, target: Access, value: Expr) -> tuple[Access, Expr] | None:
         """The same assignment, with a plain index for the first level of the target that has none."""
         tensor, reducer = target.tensor, reducer_of(target)
         leading = tensor.levels[: max(tensor.sparse_depth - 1, 1)]

@@ -150,6 +150,7 @@ class Ledger:
             indices, format = own_indices(access), arranged(letters.ljust(len(modes), "d"), modes)
             value = bare_access(source, indices)
             target = self.target(f"{source.written_name} copy", indices, value, format)
+            target = replace(target, tensor=replace(target.tensor, fill=source.fill))
             schedule = self._copy_orders.schedule(target, value, may_share=lambda pattern: False)
             copy = self._copies[source, modes] = self.record(schedule._replace(entries=self.statistics.entries(source)))
             self._originals[copy] = source

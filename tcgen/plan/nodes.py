@@ -9,7 +9,7 @@ from functools import cached_property
 from itertools import chain, count
 from typing import NamedTuple, TypeAlias
 
-from tcgen.notation.nodes import Access, Dimension, Expr, Index, Program, Reduce, Symbol
+from tcgen.notation.nodes import Access, Dimension, Expr, Index, Program, Reduce, Selection, Symbol
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.precision import doubled
 from tcgen.plan.blocks import Blocks
@@ -90,6 +90,10 @@ class Stage:
     blocks: Blocks | None = None  # if it runs block by block
 
     @property
+    def selects(self) -> bool:
+        return isinstance(self.target, Selection)
+
+    @property
     def slices(self) -> tuple[Stage, ...]:
         return self.sweep.slices if self.sweep else ()
 
@@ -146,7 +150,7 @@ class Stage:
         return bool(self.loops) and self.owns_slices_of(self.loops[0])
 
     def owns_slices_of(self, index: Index) -> bool:
-        return any(form.indices == (index,) for form in self.target.subscripts)
+        return any(form.indices == (index,) and form.coefficient(index) for form in self.target.subscripts)
 
     def can_overwrite(self, operand: Symbol) -> bool:
         """Whether it writes each element once, and reads `operand` only there."""

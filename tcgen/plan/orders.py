@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from tcgen.notation import build
-from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce, replaced
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce, Selection, reducer_of, replaced
 from tcgen.notation.operators import OPERATORS, REDUCERS
 from tcgen.plan.blocking import cheapest_blocking
 from tcgen.plan.costs import (
@@ -104,12 +104,13 @@ class OrderSearch:
                     search(tiling[1], (*nest, tiled), cost + step_cost + tiling[0])
                 search(inner, (*nest, loop), cost + step_cost)
 
+        may_follow = partial(_fiber_by_fiber, target) if isinstance(target, Selection) else may_follow
         is_free = may_follow is _in_any_order and not self.order and not self.portable
         found = self._seldom._in_blocks(target, value) if is_free else []  # each cheaper than the one before
         self._greedy_from = self.steps + (EFFORT_FOR_ONE if self.steps < EFFORT else EFFORT_FOR_ONE // 10)
         whole = Contraction.of(value)
-        if whole.reducer != "sum" and not target.is_whole:
-            whole = Contraction("sum", (), (value,))
+        if whole.reducer != reducer_of(target) and not target.is_whole:
+            whole = Contraction(reducer_of(target), (), (value,))
         # What a scatter never reaches is left at the identity in a dense target, and at the fill value in any other.
         may_scatter = not REDUCERS[whole.reducer].locates and (
             (target.is_whole and not target.tensor.sparse_depth)
@@ -174,7 +175,7 @@ class OrderSearch:
         self, target: Access, rest: Contraction, nest: Nest, cost: float, may_share: Callable[[Access], bool]
     ) -> Schedule:
         loops = indices_of(nest)
-        meets = len(loops) > len(target.free) or any(len(form.terms) > 1 for form in target.subscripts)
+        meets = len(loops) > len(target.free) or not target.is_one_to_one
         reducer = rest.reducer if meets else None
         priced = self.priced(rest.expr, nest)
         writer, pattern = choose_writer(target, loops, priced.expr, reducer, may_share)
@@ -262,6 +263,10 @@ class OrderSearch:
         )
         others = sorted({other for access in across for other in access.free} - {index})
         return self._with_copies(rest, across, (*others, index)) if can_tile else None
+
+
+def _fiber_by_fiber(target: Access, bound: tuple[Index, ...], index: Index) -> bool:
+    return len(bound) >= len(target.subscripts) - 1 or target.by_level[len(bound)].bare == index
 
 
 def _modes_in_turn(access: Access, bound: tuple[Index, ...]) -> tuple[int, ...]:

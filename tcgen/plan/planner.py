@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from tcgen.notation.nodes import Access, Assignment, Expr, Recurrence, Symbol, occurrences, substituted, transformed
+from tcgen.notation.scatters import untouched
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.maps import without_maps
@@ -95,8 +96,8 @@ def _plan_assignments(typed: TypedProgram, checks: Sequence[Check], search: Sear
             )
             meanings[tensor.name] = Assignment(target, search.keep(value) if tensor.name in kept or is_large else value)
             continue
-        if not target.is_whole and tensor.fill != 0:
-            target, value = search.on_zeros(target, value)
+        if not target.is_whole and tensor.fill != untouched(target, tensor.dtype):
+            target, value = search.by_way_of_part(target, value)
         elif tensor.name in typed.fusible and _is_better_dense(target, value, search):
             target = replace(target, tensor=replace(tensor, format=Format("d" * len(tensor.shape))))
         planned[tensor.name] = search.assign(target, value, is_output=tensor in typed.program.outputs)
@@ -109,6 +110,6 @@ def _plan_assignments(typed: TypedProgram, checks: Sequence[Check], search: Sear
 
 def _is_better_dense(target: Access, value: Expr, search: Search) -> bool:
     """For a temporary that is written through affine subscripts, or on a diagonal."""
-    is_diagonal = sum(len(form.terms) for form in target.subscripts) > len(target.free)
+    is_diagonal = target.is_affine and sum(len(form.terms) for form in target.subscripts) > len(target.free)
     fits = search.statistics.short.issuperset(target.tensor.shape)
     return fits and not is_diagonal and (fill_of(value) is None or len(target.subscripts) == 1)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tcgen.notation.nodes import Access, Expr, transformed
+from tcgen.notation.nodes import Access, Expr, Selection, transformed
 from tcgen.notation.printer import show
 from tcgen.plan.nodes import Plan, Stage
 
@@ -30,4 +30,6 @@ def show_stage(stage: Stage, plan: Plan) -> str:
     text = f"{loops}{show_planned(stage.target, plan)} {sign} {show_planned(stage.value, plan)}"
     if stage.drain:
         text += f"; each {stage.drain.total.tensor.name} is stored as {show_planned(stage.drain.value, plan)}"
+    if isinstance(stage.target, Selection):
+        text += f"; each fiber keeps its {show_planned(stage.target.count, plan)} largest values"
     return f"if {plan.names[stage.refusal.broken]}, fail with {text}" if stage.refusal else text

@@ -58,7 +58,7 @@ def _with_outputs_last(
     needed = {tensor for check in checks for tensor in check}
     for assignment in reversed(assignments):
         if assignment.target.tensor in needed:
-            needed.update(access.tensor for access in assignment.value.accesses)
+            needed.update(access.tensor for access in (*assignment.target.accesses, *assignment.value.accesses))
     drafts = {output.name: replace(output, name=f"{output.name}#draft") for output in outputs if output in needed}
     if not drafts:
         return tuple(assignments)
@@ -70,5 +70,6 @@ def _with_outputs_last(
                 index._replace(name=f"{index.name}{n}", depth=0) for n, index in enumerate(own_indices(target))
             )
             copies.append(Assignment(bare_access(tensor, indices), bare_access(draft, indices)))
+        target = target.rebuilt(lambda part: with_symbols(part, drafts))
         drafted.append(Assignment(replace(target, tensor=draft or tensor), with_symbols(assignment.value, drafts)))
     return (*drafted, *copies)

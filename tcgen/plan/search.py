@@ -14,6 +14,7 @@ from tcgen.notation.nodes import (
     Index,
     Literal,
     Reduce,
+    Selection,
     Symbol,
     bare_access,
     replaced,
@@ -21,11 +22,13 @@ from tcgen.notation.nodes import (
     transformed,
 )
 from tcgen.notation.results import natural_order, stays_sparse
+from tcgen.notation.scatters import untouched
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.drains import drained
 from tcgen.plan.expansions import expanded
 from tcgen.plan.gaps import with_false_skipped, with_gaps_skipped
+from tcgen.plan.inverses import Inverses
 from tcgen.plan.ledger import Ledger, own_indices
 from tcgen.plan.orders import EFFORT, OrderSearch, Schedule
 from tcgen.plan.patterns import pattern_of, sole_pattern, with_masks_outside, with_patterns_kept, without_idle_masks
@@ -45,6 +48,7 @@ class Search:
         self.ledger = Ledger(self.statistics, portable)
         self.program = typed.program
         self.orders = OrderSearch(self.statistics, self.ledger.reordered, order, portable)
+        self._inverses = Inverses(self.ledger, lambda target, value: self.ledger.record(self._fused(target, value)))
         self._temporaries: dict[Expr, Expr] = {}
         self._masks: set[Symbol] = set()
         self._solved: dict[tuple[Access, Expr], Schedule] = {}
@@ -64,10 +68,11 @@ class Search:
         """Plans a temporary for `value`, and gives the expression that reads it."""
         return self._temporary(with_gaps_skipped(value))
 
-    def on_zeros(self, target: Access, value: Expr) -> tuple[Access, Expr]:
-        """An assignment to the whole of a target that `value` reaches only in part, and that is zero elsewhere."""
+    def by_way_of_part(self, target: Access, value: Expr) -> tuple[Access, Expr]:
+        """An assignment to the whole of a target that `value` reaches only in part, and whose fill value is not the rest."""
         tensor, indices = target.tensor, own_indices(target)
-        part = Symbol(self.ledger.new_name("temp"), tensor.shape, tensor.dtype, Format("s" * len(indices)))
+        layout, rest = Format("s" * len(indices)), untouched(target, tensor.dtype)
+        part = Symbol(self.ledger.new_name("temp"), tensor.shape, tensor.dtype, layout, rest)
         part = self.assign(replace(target, tensor=part), value, is_output=False)
         return bare_access(tensor, indices), bare_access(part, indices)
 
@@ -100,6 +105,8 @@ class Search:
         if best and (termwise := expanded(value, self.statistics)):
             found = self._best(target, substituted(termwise, {}))
             best = found if total(found) * WORTH_EXPANDING < total(best) else best
+        if best and (turned := self._inverses.turned(target, value)):
+            best = min(best, self._best(*turned), key=total)
         for n, split in enumerate(candidates):
             if n >= (1 if is_long else 2 if self.orders.steps > EFFORT else len(candidates)):
                 break
@@ -115,6 +122,8 @@ class Search:
     def _candidates(self, target: Access, value: Expr) -> list[Split]:
         """The likeliest first, and then those that keep the least."""
         found = list(splits(value, target.free, self.statistics))
+        if isinstance(target, Selection):  # it holds no more than it keeps
+            found = [split for split in found if not split.part.free >= target.free or fill_of(split.part) is not None]
         is_against_grain = [form.bare for form in target.by_level] != self._layout(value)
         is_whole = value.reductions and value.free == target.free and not target.tensor.sparse_depth
         if is_against_grain and is_whole and target.tensor in self.program.outputs:

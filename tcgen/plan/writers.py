@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tcgen.notation.nodes import Access, Expr, Index
+from tcgen.notation.nodes import Access, Expr, Index, Selection
 from tcgen.plan.nodes import Writer
 from tcgen.plan.patterns import sole_pattern
 
@@ -19,13 +19,13 @@ def choose_writer(
         in_order += 1
     if in_order == depth:
         pattern = sole_pattern(value)
-        if pattern and may_share(pattern) and _has_same_levels(target, pattern):
+        if pattern and not isinstance(target, Selection) and may_share(pattern) and _has_same_levels(target, pattern):
             return Writer.SHARED, pattern
         return Writer.APPEND, None
     if depth == len(levels) and reducer and in_order == depth - 1:
         return Writer.WORKSPACE, None
     has_one_list = levels[-1].kind.can_walk and all(level.is_full for level in levels[:-1])
-    if has_one_list and not reducer and target.is_whole:
+    if has_one_list and not reducer and target.is_one_to_one and target.by_level[-1].bare:
         return Writer.BUCKETS, None
     return Writer.LIST, None
 

@@ -7,6 +7,7 @@ from tcgen.lower.writers.dense import write_dense, write_shared
 from tcgen.lower.writers.lists import write_list
 from tcgen.lower.writers.overflow import coordinate_checks
 from tcgen.lower.writers.refill import refill_appended, refill_buckets, refill_gathered
+from tcgen.lower.writers.selection import write_selected
 from tcgen.lower.writers.steps import write_steps
 from tcgen.lower.writers.workspace import write_gathered
 from tcgen.plan.nodes import Writer
@@ -35,4 +36,5 @@ def write(passes: Passes) -> None:
         return
     if passes.stage.writer.counts_first:
         passes.emit(*coordinate_checks(passes.frame, passes.memory, passes.stage.target.tensor))
-    _WRITERS[passes.stage.writer](passes)
+    is_selected = passes.stage.selects and passes.stage.writer is Writer.APPEND
+    (write_selected if is_selected else _WRITERS[passes.stage.writer])(passes)

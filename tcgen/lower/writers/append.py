@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
@@ -104,14 +105,18 @@ class Appender:
             self.commit(inner, level)
 
 
-def assemble(
-    passes: Passes,
-    first_unordered: int,
-    last_level: Callable[[Appender, Scope, Span | None], None],
-    around: Callable[[Scope, Callable[[], None]], None] = lambda scope, loops: loops(),
-    after_each: cn.Statement | None = None,
-) -> None:
-    """Counts, allocates and fills. The loops follow the levels above `first_unordered`; `last_level` does the rest."""
+class Assembly(NamedTuple):
+    """The loops follow the levels above `first_unordered`, and `last_level` does the rest."""
+
+    first_unordered: int
+    last_level: Callable[[Appender, Scope, Span | None], None]
+    around: Callable[[Scope, Callable[[], None]], None] = lambda scope, loops: loops()
+    after_each: tuple[cn.Statement, ...] = ()  # pass
+
+
+def assemble(passes: Passes, assembly: Assembly) -> None:
+    """Counts, allocates and fills."""
+    first_unordered, last_level, around, after_each = assembly
     stage, frame, tensor, part = passes.stage, passes.frame, passes.stage.target.tensor, passes.part
     arrays, top = frame.arrays(tensor), min(frame.arrays(tensor).positions)
     starts = {level: cn.Var(f"{passes.name}_starts{level}", "int64_t *") for level in arrays.positions}
@@ -126,7 +131,7 @@ def assemble(
                 scope.emit(*(cn.Assign(cn.Load(starts[level], part), counters[level]) for level in starts))
 
         passes.run("count" if is_counting else "fill", emit)
-        passes.emit(*([after_each] if after_each else []))
+        passes.emit(*after_each)
 
     def positions_allocation(level: int, parents: cn.Expr) -> list[cn.Statement]:
         return passes.memory.allocation(arrays.positions[level], c.add(parents, 1), zeroed=True)
@@ -171,4 +176,4 @@ def write_appended(passes: Passes) -> None:
     tensor = passes.stage.target.tensor
     passes.start_threads()
     last = len(tensor.shape) - 1 if tensor.sparse_depth == len(tensor.shape) else -1
-    assemble(passes, last, in_turn(last))
+    assemble(passes, Assembly(last, in_turn(last)))

@@ -19,7 +19,7 @@ def for_each_value(
 
     def body(inner: Scope) -> None:
         value = evaluate(inner, nest.stage.value)
-        with inner.branch(value.present) as where_stored:
+        with inner.branch(c.all_of([value.present, inner.subscripts.is_inside(nest.stage.target)])) as where_stored:
             use(where_stored, value.stored)
 
     run_nest(scope, nest.loops[depth:], body, span)

@@ -3,14 +3,14 @@
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.passes import Passes
-from tcgen.lower.writers.append import assemble, in_turn
+from tcgen.lower.writers.append import Assembly, assemble, in_turn
 from tcgen.plan.nodes import Stage
 
 
 def write_list(passes: Passes) -> None:
     stage, frame, tensor = passes.stage, passes.frame, passes.stage.target.tensor
     passes.start_threads()
-    assemble(passes, 0, in_turn(0))
+    assemble(passes, Assembly(0, in_turn(0)))
     arrays, levels = frame.arrays(tensor), stage.written_levels
     columns = cn.ArrayOf("int64_t *", tuple(arrays.coordinates[level] for level in range(levels)))
     keys = columns, c.integer(levels), c.integer(_unsorted_levels(stage))

@@ -11,8 +11,9 @@ from tcgen.lower.fibers import advance
 from tcgen.lower.passes import Passes
 from tcgen.lower.scope import Scope, Span, Value
 from tcgen.lower.values import evaluate
-from tcgen.lower.writers.append import Appender, assemble
+from tcgen.lower.writers.append import Appender, Assembly, assemble
 from tcgen.lower.writers.block import for_each_value
+from tcgen.lower.writers.selection import selecting
 
 
 def write_gathered(passes: Passes) -> None:
@@ -82,4 +83,5 @@ def write_gathered(passes: Passes) -> None:
     passes.memory.own(spaces, cn.Call(f"{kind}_free", (spaces,), helper))
     failure = passes.memory.failure(cn.Call(f"{kind}_failed", (spaces,), helper))
     passes.emit(cn.Assign(spaces, cn.Call(f"{kind}_new", arguments, helper)), failure)
-    assemble(passes, last, gather, with_local_copy, after_each=failure)
+    assembly = Assembly(last, gather, with_local_copy, (failure,))
+    assemble(passes, selecting(passes, assembly) if stage.selects else assembly)

@@ -1,0 +1,87 @@
+"""The shape of a scatter's target where nothing else gives it: just enough for its subscripts, as a kernel finds."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tcgen.calls.recipe import Recipe
+from tcgen.notation.nodes import Access, Assignment, Call, Dimension, Expr, Index, Program, Scatter, Size, Symbol
+from tcgen.notation.sizes import checked_sizes, known_sizes, mode_name
+from tcgen.notation.subscripts import needed_for
+
+Runner = Callable[[dict[str, Any], Any, Any, Any], Any]  # takes the operands, out, sizes and threads
+
+
+class _Reach(NamedTuple):
+    """A computed subscript of a target."""
+
+    mode: Index
+    value: Expr
+    needs: frozenset[Dimension]  # the sizes without which it cannot be computed
+
+
+class Extents:
+    def __init__(self, recipe: Recipe, runner_of: Callable[[Recipe], Runner]) -> None:
+        self._program, self._runner_of = recipe.program, runner_of
+        while recipe.forward:  # a gradient may have dropped the scatter, and still have its dimensions
+            recipe = recipe.forward
+        self._recipe = recipe
+        self._reaches = [
+            _Reach(
+                Index(mode_name(target.tensor.written_name, mode), size), form.value, _needs(recipe.program, form.value)
+            )
+            for target in (step.target for step in recipe.program.assignments if isinstance(step.target, Scatter))
+            for mode, (form, size) in enumerate(zip(target.subscripts, target.tensor.shape))
+            if form.computed
+        ]
+        self._runners: dict[tuple[Any, ...], tuple[Runner, list[str]]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._reaches)
+
+    def found(
+        self, operands: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]], sizes: Any, threads: Any
+    ) -> tuple[dict[str, int], bool]:
+        """The sizes to add to `sizes`; and whether they follow from the operands' values, and not only from shapes."""
+        named, found, is_by_value = checked_sizes(self._program, sizes), dict[str, int](), False
+        while True:
+            known, _ = known_sizes(self._program, shapes, named | found)
+            ready = tuple(r for r in self._reaches if r.mode.dimension not in known and r.needs <= known.keys())
+            if not ready:
+                return found, is_by_value
+            if (key := (ready, frozenset(known))) not in self._runners:
+                recipe = self._finding(*key)
+                self._runners[key] = self._runner_of(recipe), [operand.name for operand in recipe.program.operands]
+            run, names = self._runners[key]
+            lengths = run({name: operands[name] for name in names}, None, {f"n{d}": known[d] for d in known}, threads)
+            for mode, _, _ in ready:
+                found[mode.name] = max(int(n) for r, n in zip(ready, lengths) if r.mode.dimension == mode.dimension)
+            is_by_value = is_by_value or bool(names)
+
+    def _finding(self, reaches: tuple[_Reach, ...], known: frozenset[Dimension]) -> Recipe:
+        whole = self._recipe.program
+        results = [Access(Symbol(f"extent#{n}", ()), ()) for n in range(len(reaches))]
+        last = [Assignment(result, Call("extent", (reach.value,))) for result, reach in zip(results, reaches)]
+        assignments, read = needed_for([*whole.assignments, *last], [result.tensor for result in results])
+        bounds = (
+            b for b in whole.bounds if known >= {b.tensor.shape[b.mode], *(i.dimension for i in b.subscript.indices)}
+        )
+        program = Program(
+            f"the shapes of the results of\n{whole.text}",
+            tuple(operand for operand in whole.operands if operand.name in read),
+            tuple(assignments),
+            tuple(result.tensor for result in results),
+            tuple(Index(f"n{dimension}", dimension) for dimension in sorted(known)),
+            tuple(bounds),
+            tuple(index for index in whole.nonempty if index.dimension in known),
+        )
+        options = replace(self._recipe.options, order=(), prune=False)
+        return replace(self._recipe, program=program, outputs=tuple(r.tensor.name for r in results), options=options)
+
+
+def _needs(program: Program, value: Expr) -> frozenset[Dimension]:
+    assignments, _ = needed_for(program.assignments, [access.tensor for access in value.accesses])
+    nodes = [node for side in (value, *(s for a in assignments for s in (a.target, a.value))) for node in side.nodes]
+    indices = [*(i for node in nodes for i in node.free), *(node.index for node in nodes if isinstance(node, Size))]
+    modes = (size for node in nodes if isinstance(node, Access) for size in node.tensor.shape)
+    return frozenset([*(index.dimension for index in indices), *modes])
