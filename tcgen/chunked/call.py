@@ -21,10 +21,12 @@ from tcgen.chunked.stages import Workshop
 from tcgen.compiler import exclusively
 from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError, ShapeError
-from tcgen.notation.nodes import Symbol
+from tcgen.notation.nodes import Scatter, Selection, Symbol
+from tcgen.notation.printer import show
 from tcgen.notation.recurrences import recurrences_of
 from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits, specialize
+from tcgen.notation.subscripts import accesses_of
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.traits import traits_of
 from tcgen.storage.assemble import without_map
@@ -41,6 +43,13 @@ def lazy_call(recipe: Recipe, given: Mapping[str, Any], out: Any, sizes: Any, th
         raise ArgumentError(
             f"the recurrence for {name} runs step after step, and so takes no Dask operand; compute that first"
         )
+    for access in accesses_of(program):
+        if isinstance(access, Selection | Scatter) or not access.is_affine:
+            what = "topk" if isinstance(access, Selection) else show(access)[:200]
+            raise ArgumentError(
+                f"{what} may reach across chunks, and so takes no Dask operand; compute that first, "
+                "or call the kernel on each chunk with dask.array.map_blocks"
+            )
     if out is not None or any(output.written_name in program.updated for output in program.outputs):
         raise ArgumentError(
             "with a Dask operand the result is a new, lazy array, so there is no out= and no += to a result; "

@@ -1,17 +1,16 @@
 """Reverse-mode differentiation: an untyped program to the untyped program for its gradients."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 
 from tcgen.gradients.adjoint import Adjoint, apply
 from tcgen.gradients.recurrence_rules import adjoint_recurrence, check_differentiable
-from tcgen.gradients.reduction_rules import through_reduction
+from tcgen.gradients.reduction_rules import through_reduction, through_scatter
 from tcgen.gradients.scalar_rules import through_call
 from tcgen.notation.nodes import (
     Access,
-    Affine,
     Assignment,
     Call,
     Expr,
@@ -20,10 +19,14 @@ from tcgen.notation.nodes import (
     Program,
     Recurrence,
     Reduce,
+    Scatter,
+    Subscript,
     Symbol,
     bare_access,
+    outermost,
     substituted,
 )
+from tcgen.notation.subscripts import needed_for
 
 _ZERO = Literal(0.0)
 
@@ -37,7 +40,7 @@ def differentiated(program: Program, variables: Sequence[str], results: Sequence
     operands = {operand.name: operand for operand in program.operands}
     outputs = [sweep.gather(operands[name], sweep.unused(f"d{name}")) for name in variables]
     checked = [access.tensor for r in program.requirements for access in (*r.holds.accesses, *r.value.accesses)]
-    assignments, read = _needed([*program.assignments, *sweep.assignments], [*outputs, *checked], sweep.models)
+    assignments, read = needed_for([*program.assignments, *sweep.assignments], [*outputs, *checked], sweep.models)
     # What `+=` adds to is not passed under its own name, so the gradient asks for it only if it must.
     taken = [operand for operand in program.operands if operand.name in read or operand.name not in program.updated]
     return replace(
@@ -83,7 +86,17 @@ class _Sweep:
             value: Expr = Access(seed, target.subscripts)
             if model := self._operands.get(self.models.get(tensor.name, "")):  # this gradient is constant in its gaps
                 value = apply("masked", Access(model, target.subscripts), value, _ZERO)
-            self._visit(assignment.value, Adjoint(value, _indices_of(target)))
+            adjoint: Adjoint | None = Adjoint(value, _indices_of(target))
+            if adjoint and isinstance(target, Scatter):
+                adjoint = through_scatter(target, assignment.value, adjoint, self._scattered)
+            if adjoint:
+                self._visit(assignment.value, adjoint)
+
+    def _scattered(self, like: Scatter, value: Expr) -> Access:
+        """Scatters `value` into a new tensor, and reads for each point the element that it landed on."""
+        tensor = Symbol(self.unused(f"{like.tensor.written_name} {like.reducer}"), like.tensor.shape)
+        self.assignments.append(Assignment(replace(like, tensor=tensor), value))
+        return Access(tensor, like.subscripts)
 
     def _undo_recurrence(self, target: Access, recurrence: Recurrence, seed: Symbol) -> None:
         """Once the result has its whole adjoint, the body is an ordinary assignment in which the result is constant."""
@@ -110,7 +123,7 @@ class _Sweep:
         """Assigns the sum of the adjoints of all reads of `tensor`."""
         reads = self._reads[tensor.name]
         whole = next((access for access, _ in reads if access.is_whole), None)
-        indices = _outermost(_indices_of(whole) if whole else [Index("at", size) for size in tensor.shape])
+        indices = outermost(_indices_of(whole) if whole else [Index("at", size) for size in tensor.shape])
         terms: list[Expr] = [bare_access(seed, indices)] if seed else []
         for access, value in reads:
             if access.is_whole:
@@ -160,7 +173,7 @@ class _Sweep:
         return replace(adjoint, value=read)
 
     def _assign(self, target: Access, value: Expr, model: Symbol | None = None) -> None:
-        renaming = _renaming(indices := _indices_of(target), _outermost(indices))
+        renaming = _renaming(indices := _indices_of(target), outermost(indices))
         subscripts = tuple(subscript.substituted(renaming) for subscript in target.subscripts)
         self.assignments.append(Assignment(Access(target.tensor, subscripts), substituted(value, renaming)))
         if model:
@@ -171,27 +184,5 @@ def _indices_of(access: Access) -> tuple[Index, ...]:
     return tuple(dict.fromkeys(index for subscript in access.subscripts for index in subscript.indices))
 
 
-def _outermost(indices: Iterable[Index]) -> tuple[Index, ...]:
-    """Namesakes that no reduction binds, and that differ from one another."""
-    found: dict[str, Index] = {}
-    for name, dimension, _ in indices:
-        while name in found:
-            name += "_"
-        found[name] = Index(name, dimension)
-    return tuple(found.values())
-
-
-def _renaming(old: Iterable[Index], new: Iterable[Index]) -> dict[Index, Affine]:
-    return dict(zip(old, map(Affine.of, new)))
-
-
-def _needed(
-    assignments: Sequence[Assignment], outputs: Collection[Symbol], models: Mapping[str, str]
-) -> tuple[list[Assignment], set[str]]:
-    """The assignments that `outputs` depend on, and the names of all tensors that take part."""
-    kept, names = [], {output.name for output in outputs}
-    for assignment in reversed(assignments):
-        if (name := assignment.target.tensor.name) in names:
-            kept.append(assignment)
-            names |= {models.get(name, name), *(access.tensor.name for access in assignment.value.accesses)}
-    return kept[::-1], names
+def _renaming(old: Iterable[Index], new: Iterable[Index]) -> dict[Index, Subscript]:
+    return dict(zip(old, map(Subscript.of, new)))

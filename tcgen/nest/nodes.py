@@ -97,7 +97,7 @@ Walk: TypeAlias = Count | Follow | Merge | Leap | UnlessSkewed | When | None  # 
 
 
 class Interior(NamedTuple):
-    """The part of a loop in which no subscript meets a boundary. It runs apart from the ends, and has the loop's form."""
+    """The part of a loop in which no subscript meets a boundary. It runs apart from the ends, in the loop's form."""
 
     plain: tuple[tuple[Subscript, Subscript], ...]  # subscripts, and the affine ones that they come to there
     limits: tuple[Limit, ...]

@@ -277,7 +277,7 @@ class Scatter(Access):
     """A target that is reached through other than plain indices."""
 
     reducer: str = "sum"  # joins the values that land on one element
-    located: Index | None = None  # whose value an argmin or an argmax gives
+    located: tuple[Index, ...] = ()  # an argmin or an argmax gives the winner's place among their points
 
 
 @dataclass(frozen=True, eq=False)
@@ -368,7 +368,7 @@ class Recurrence(Expr):
 
 @dataclass(frozen=True)
 class Assignment:
-    """The value is computed at each point of the target's indices. Those that meet are added, or as a `Scatter` says."""
+    """The value is computed at each point of the target's indices. Values that meet are joined by `reducer_of`."""
 
     target: Access
     value: Expr

@@ -202,7 +202,7 @@ class _Parser:
             )
         if not joining:
             return Scatter(target.tensor, target.subscripts)
-        located = joining[0].indices[0] if joining[0].locates else None
+        located = joining[0].indices if joining[0].locates else ()
         return Scatter(target.tensor, target.subscripts, joining[0].reducer, located)
 
     def loops(self) -> list[tuple[Token, bool]]:

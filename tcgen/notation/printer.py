@@ -66,5 +66,5 @@ def show_assignment(assignment: Assignment) -> str:
         value = Call("topk", (Coordinate(target.subscripts[-1]), target.count, value))
     elif isinstance(target, Scatter) and target.reducer != "sum":
         landing = dict.fromkeys(index for form in target.subscripts if not form.bare for index in form.indices)
-        value = Reduce(target.reducer, (target.located,) if target.located else tuple(landing), value)
+        value = Reduce(target.reducer, target.located or tuple(landing), value)
     return (f"for {', '.join(loops)}: " if loops else "") + f"{show(target)} = {show(value)}"

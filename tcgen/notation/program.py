@@ -169,8 +169,8 @@ def _with_dimensions(program: Program) -> Program:
 
     def sized_access(n: int, access: Access) -> Access:
         subscripts = tuple(sized_form(n, form) for form in access.subscripts)
-        if isinstance(access, Scatter) and access.located:
-            access = replace(access, located=sized_index(n, access.located))
+        if isinstance(access, Scatter):
+            access = replace(access, located=tuple(sized_index(n, index) for index in access.located))
         return replace(access, tensor=sized_tensor(access.tensor), subscripts=subscripts)
 
     def sized(n: int, assignment: Assignment) -> Assignment:

@@ -1,5 +1,7 @@
 """Assignments whose targets have other subscripts than plain indices."""
 
+from collections.abc import Sequence
+
 from tcgen.notation import build
 from tcgen.notation.nodes import (
     Access,
@@ -9,6 +11,7 @@ from tcgen.notation.nodes import (
     Index,
     Literal,
     Scatter,
+    Size,
     Subscript,
     Symbol,
     bare_access,
@@ -26,9 +29,16 @@ def untouched(target: Access, dtype: DType) -> Number:
     return REDUCERS[reducer_of(target)].identity(dtype)
 
 
+def place_among(indices: Sequence[Index]) -> Expr:
+    """The number of a point, as `np.ravel_multi_index` gives it."""
+    place: Expr = Coordinate(Subscript.of(indices[0]))
+    for index in indices[1:]:
+        place = build.call("add", build.call("multiply", place, Size(index)), Coordinate(Subscript.of(index)))
+    return place
+
+
 def located(target: Scatter, value: Expr, format: Format) -> tuple[list[Assignment], Access, Expr]:
     """A typed scatter by argmin or argmax: the best values, the least indices that have them, and then a plain copy."""
-    assert target.located
     tensor, indices = target.tensor, tuple(dict.fromkeys(i for form in target.subscripts for i in form.indices))
 
     def temporary(role: str, reducer: str, dtype: DType) -> Scatter:
@@ -44,7 +54,7 @@ def located(target: Scatter, value: Expr, format: Format) -> tuple[list[Assignme
     best, first = temporary("best", target.reducer.removeprefix("arg"), value.type), temporary("first", "min", INT64)
     is_best = build.call("equal", values, Access(best.tensor, best.subscripts), dtype=BOOL)
     wins = build.call("logical_or", is_best, build.call("isnan", values, dtype=BOOL))
-    candidates = build.call("where", wins, Coordinate(Subscript.of(target.located)), _NONE)
+    candidates = build.call("where", wins, place_among(target.located), _NONE)
     own = tuple(Index(f"at{mode}", dimension) for mode, dimension in enumerate(tensor.shape))
     least = bare_access(first.tensor, own)
     found = build.call("where", build.call("equal", least, _NONE, dtype=BOOL), Literal(-1, INT64), least)

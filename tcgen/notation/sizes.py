@@ -44,7 +44,7 @@ def mode_name(tensor: str, mode: int) -> str:
 def known_sizes(
     program: Program, shapes: Mapping[str, tuple[int, ...]], named: Mapping[str, int]
 ) -> tuple[dict[Dimension, int], dict[Dimension, str]]:
-    """Those that follow from shapes, from the `named` sizes and from affine subscripts; and what fixed the first two."""
+    """Those that follow from shapes, from `named` sizes and from affine subscripts; and what fixed the first two."""
     sizes: dict[Dimension, int] = {}
     sources: dict[Dimension, str] = {}
 

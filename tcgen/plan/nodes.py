@@ -100,6 +100,7 @@ class Stage:
     @property
     def accesses(self) -> list[Access]:
         values = [*(stage.value for stage in (*self.slices, self)), *([self.drain.value] if self.drain else [])]
+        values += self.target.children
         return [
             access for value in values for access in value.accesses if not self.drain or access is not self.drain.total
         ]

@@ -69,7 +69,7 @@ class Search:
         return self._temporary(with_gaps_skipped(value))
 
     def by_way_of_part(self, target: Access, value: Expr) -> tuple[Access, Expr]:
-        """An assignment to the whole of a target that `value` reaches only in part, and whose fill value is not the rest."""
+        """An assignment to the whole of a target that `value` reaches only in part, for a fill value of its own."""
         tensor, indices = target.tensor, own_indices(target)
         layout, rest = Format("s" * len(indices)), untouched(target, tensor.dtype)
         part = Symbol(self.ledger.new_name("temp"), tensor.shape, tensor.dtype, layout, rest)

@@ -31,6 +31,7 @@ class Appender:
     last_level: Callable[[Appender, Scope, Span | None], None]
     first_unordered: int  # from this level on, `last_level` takes over
     fibers: dict[int, tuple[cn.Expr, cn.Expr]] = field(default_factory=dict)  # the parent and first child of each
+    offer: Callable[[cn.Expr, cn.Expr], cn.Call] | None = None  # takes coordinates and values in the target's place
 
     @property
     def stage(self) -> Stage:
@@ -62,6 +63,9 @@ class Appender:
         scope.emit(c.increment(counter))
 
     def append(self, scope: Scope, value: cn.Expr, last: cn.Expr | None = None) -> None:
+        if self.offer:
+            scope.emit(cn.Evaluate(self.offer(last or scope.coordinate(self.stage.target.by_level[-1]), value)))
+            return
         self.store(scope, self.arrays.values, self.counter, value)
         self.commit(scope, self.stage.written_levels - 1, last)
 

@@ -1,7 +1,8 @@
 """The target of a `topk`. The pass that counts offers each fiber's values to a heap; the other copies what it kept."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
@@ -9,16 +10,6 @@ from tcgen.lower.passes import MOST_PARTS, Passes
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.writers.append import Appender, Assembly, assemble, in_turn
 from tcgen.notation.nodes import Selection
-
-
-@dataclass(frozen=True)
-class _Offering(Appender):
-    """Takes the values of a fiber, in order, in place of the target."""
-
-    offer: Callable[[cn.Expr, cn.Expr], cn.Expr] = c.add
-
-    def append(self, scope: Scope, value: cn.Expr, last: cn.Expr | None = None) -> None:
-        scope.emit(cn.Evaluate(self.offer(last or scope.coordinate(self.stage.target.by_level[-1]), value)))
 
 
 def write_selected(passes: Passes) -> None:
@@ -42,9 +33,8 @@ def selecting(passes: Passes, whole: Assembly) -> Assembly:
 
     def select(appender: Appender, scope: Scope, span: Span | None) -> None:
         most = scope.named("most", scope.subscripts.part(target.count))
-        fields = vars(appender) | {"is_counting": False}
         scope.emit(cn.Evaluate(operation("begin")))
-        whole.last_level(_Offering(**fields, offer=lambda *entry: operation("offer", most, *entry)), scope, span)
+        whole.last_level(replace(appender, is_counting=False, offer=partial(operation, "offer", most)), scope, span)
         size = scope.frame.size(target.tensor.shape[-1]) if target.gaps_compete else c.ZERO
         scope.emit(c.increment(appender.counter, operation("finish", most, size)))
 
