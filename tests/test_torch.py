@@ -130,7 +130,7 @@ class TestOperator:
         torch.library.opcheck(torch.ops.tcgen.call, (self.operator._state, *arguments, False))
 
     def test_it_compiles_as_one_graph_for_any_size(self):
-        compiled, w = torch.compile(self.layer, fullgraph=True, backend="aot_eager"), trained(5)
+        compiled, w = torch.compile(self.layer, fullgraph=True, dynamic=True, backend="aot_eager"), trained(5)
         for H in trained(3, 2), trained(3, 4):
             assert_same_gradients(compiled(w, H), scattered(w) @ H, w, H)
 

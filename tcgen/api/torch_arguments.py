@@ -16,13 +16,13 @@ import torch
 
 from tcgen.data.layouts import extended, features_of, with_dense_levels
 from tcgen.data.tensor import Tensor, asarray
-from tcgen.data.torch_tensors import type_of
+from tcgen.data.torch_tensors import has_tangent, type_of
 from tcgen.errors import ArgumentError
 from tcgen.gradients.autograd import Part
 from tcgen.storage.dtypes import Number, fill_value_of
 from tcgen.storage.format import Format, is_dense, modes_of
 from tcgen.storage.pattern import Pattern
-from tcgen.storage.stored import Stored
+from tcgen.storage.stored import Stored, level_sizes
 from tcgen.storage.validate import from_arrays
 
 # The patterns that tcgen itself has passed to the operator, which need no check, by their sizes and their memory.
@@ -35,24 +35,31 @@ def arguments_of(operands: Mapping[str, Any], sizes: Any, threads: Any) -> tuple
     numbers: list[Any] = []
     for name, operand in operands.items():
         if isinstance(operand, (bool, int, float, torch.SymInt)) and not isinstance(operand, np.generic):
-            layout, numbers = f"{layout}number {name}\n", [*numbers, operand]
+            layout, numbers = f"{layout}number\t{name}\n", [*numbers, operand]
         elif type(operand) is complex:
-            layout, numbers = f"{layout}complex {name}\n", [*numbers, operand.real, operand.imag]
+            layout, numbers = f"{layout}complex\t{name}\n", [*numbers, operand.real, operand.imag]
         else:
             model, values, theirs = _split(operand, name)
             if model is None:
-                layout += f"dense {name}\n"
+                layout += f"dense\t{name}\n"
             else:
                 levels = [*model.pattern.positions, *model.pattern.coordinates]
                 present = "".join(["-" if array is None else "+" for array in levels])
-                layout += f"sparse {name} {model.format.__str__()} {model.fill_value!r} {present} {len(theirs)}\n"
-                numbers += [*model.shape, len(model.values)]
+                layout += f"sparse\t{name}\t{model.format.__str__()}\t{len(model.shape)}\t{present}\t{len(theirs)}\n"
+                fill = model.fill_value
+                numbers += [
+                    *model.shape,
+                    len(model.values),
+                    *([fill.real, fill.imag] if isinstance(fill, complex) else [fill, 0]),
+                ]
                 arrays += [_tensor(array) for array in (*levels, *theirs) if array is not None]
+            if torch.compiler.is_compiling() and has_tangent(values):
+                raise ArgumentError(f"{name} has a tangent, and forward mode does not work under torch.compile")
             arrays.append(values)
     for name, size in (sizes or {}).items():
-        layout, numbers = f"{layout}size {name}\n", [*numbers, size]
+        layout, numbers = f"{layout}size\t{name}\n", [*numbers, size]
     if threads is not None:
-        layout, numbers = f"{layout}threads threads\n", [*numbers, threads]
+        layout, numbers = f"{layout}threads\tthreads\n", [*numbers, threads]
     return layout, numbers, arrays
 
 
@@ -109,7 +116,7 @@ class Described(NamedTuple):
     def features(self) -> tuple[int, ...]:
         if self.format is None:
             return ()
-        sizes = tuple(self.outer[mode] for mode in modes_of(self.format))
+        sizes = level_sizes(self.outer, self.format)
         return features_of(self.entries, sizes, not sizes or self.levels[-1] is None, tuple(self.values.shape))
 
     @property
@@ -123,8 +130,8 @@ class Described(NamedTuple):
     def part(self, name: str) -> Part:
         if self.format is None:
             return Part(None, self.values)
-        modes, order = modes_of(self.format), len(self.outer)
-        sizes = [self.outer[mode] for mode in modes]
+        modes, sizes = modes_of(self.format), level_sizes(self.outer, self.format)
+        order = len(sizes)
         if is_dense(self.format):
             by_level = self.values.reshape(*sizes, *self.features)
             return Part(None, by_level.permute(*np.argsort(modes), *range(order, by_level.ndim)))
@@ -151,7 +158,7 @@ class Given:
     @staticmethod
     def of(layout: str, numbers: Sequence[Any], arrays: Sequence[torch.Tensor]) -> Given:
         given, number, place = Given(), iter(numbers), iter(range(len(arrays)))
-        for kind, name, *facts in (line.split(" ") for line in layout.splitlines()):
+        for kind, name, *facts in (line.split("\t") for line in layout.splitlines()):
             match kind:
                 case "number":
                     given.numbers[name] = next(number)
@@ -165,17 +172,18 @@ class Given:
                     at = next(place)
                     given.tensors[name] = Described(arrays[at], at, tuple(arrays[at].shape))
                 case "sparse":
-                    format, fill, present, copies = facts
-                    *shape, count = islice(number, len(present) // 2 + 1)
+                    format, order, present, copies = facts
+                    *shape, count, real, imaginary = islice(number, int(order) + 3)
+                    fill = complex(real, imaginary) if imaginary else _fixed(real)
                     levels = [arrays[next(place)] if mark == "+" else None for mark in present]
                     theirs, at = [arrays[at] for at in islice(place, int(copies))], next(place)
-                    described = arrays[at], at, tuple(shape), Format(format), _number(fill), count, levels, theirs
+                    described = arrays[at], at, tuple(shape), Format(format), fill, count, levels, theirs
                     given.tensors[name] = Described(*described)
         return given
 
 
-def _number(text: str) -> Number:
-    """The reverse of `repr`."""
-    if text in ("True", "False"):
-        return text == "True"
-    return int(text) if text.lstrip("-").isdecimal() else complex(text) if "j" in text else float(text)
+def _fixed(number: Number | torch.SymInt | torch.SymFloat) -> Number:
+    """A fill value is compiled in, so it cannot stay symbolic."""
+    if isinstance(number, torch.SymInt):
+        return int(number)
+    return float(number) if isinstance(number, torch.SymFloat) else number

@@ -177,7 +177,8 @@ def _typed(state: str, layout: str, numbers: Sequence[Any], arrays: Sequence[tor
         kernel, operands = arithmetic.done(operands) or (kernel, operands)
     recipe = kernel._recipe
     operands = bound(recipe, operands, None)
-    key = (kernel, layout, *(x.dtype for x in arrays), *map(type, operands.values()))
+    fills = [repr(tensor.fill) for tensor in given.tensors.values()]
+    key = (kernel, layout, *(x.dtype for x in arrays), *map(type, operands.values()), *fills)
     if key not in _programs:
         traits = recipe.traits
         for symbol in recipe.program.operands:

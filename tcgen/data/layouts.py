@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tcgen.errors import ArgumentError, ShapeError
+from tcgen.errors import ArgumentError, FormatError, ShapeError
 from tcgen.storage.dtypes import INT32, INT64, Array, DType, Number
 from tcgen.storage.format import Format, arranged, for_order, is_dense, is_mapped, letters_of, modes_of
 from tcgen.storage.halves import FLOAT16, is_half
@@ -76,6 +76,10 @@ def from_listed(
 
 @lru_cache(maxsize=256)
 def with_dense_levels(format: Format, count: int) -> Format:
+    if not count:
+        return format
+    if is_mapped(format):
+        raise FormatError(f"the format {format} takes one value for each entry, and not a row of them")
     if is_mapped(format) and count:
         raise ShapeError(f"a tensor in the format {format} takes one value for each place, and no further mode")
     if not count:

@@ -33,10 +33,14 @@ def has_derivative(x: Any) -> bool:
     """Whether PyTorch must see what becomes of `x`: in forward mode, or under one of its transforms."""
     import torch
 
-    if x.layout != torch.strided:
-        return False
+    return x.layout == torch.strided and (torch.func.debug_unwrap(x) is not x or has_tangent(x))
+
+
+def has_tangent(x: Any) -> bool:
+    import torch
+
     unpack_dual: Any = torch.autograd.forward_ad.unpack_dual
-    return torch.func.debug_unwrap(x) is not x or unpack_dual(x).tangent is not None
+    return unpack_dual(x).tangent is not None
 
 
 def type_of(x: Any, owner: str) -> DType:

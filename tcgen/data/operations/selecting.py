@@ -145,14 +145,11 @@ def _selection(tensor: Tensor, level: int, picks: range | Array, is_short: bool)
         columns = np.unique(np.asarray(tensor._model.coordinates[level])).astype(np.int64)
         rows, rest = np.divmod(columns - picks.start, picks.step)
         inside = (rest == 0) & (rows >= 0) & (rows < len(picks))
-        return tensor.from_coo(
-            [rows[inside], columns[inside]], inside[inside], (len(picks), size), "dcsc" if level else "dcsr"
-        )
-    count = len(picks)
-    columns = picks.astype(index_type(size - 1))
-    pattern = Pattern((count, size), (None, np.arange(count + 1, dtype=index_type(count))), (None, columns))
-    by_rows = tensor._of(Stored((count, size), Format("csr"), pattern, np.ones(count, bool), False))
-    return by_rows.asformat("csc" if is_short else "dcsc")
+        rows, columns = rows[inside], columns[inside]
+    else:
+        rows, columns = np.arange(len(picks)), picks
+    format = "dcsr" if level == 0 else "csc" if is_short else "dcsc"
+    return tensor.from_coo([rows, columns], np.ones(len(rows), bool), (len(picks), size), format)
 
 
 def _with_fill(tensor: Tensor, fill_value: Number) -> Tensor:
