@@ -17,7 +17,7 @@ LINES = (
     "A.T", "A.conj()", "A.copy()", "A.reshape(n // 2, -1)", "A.diagonal()", "A.diagonal(1)",
     "A.sum()", "A.sum(axis=0)", "A.sum(axis=1)", "A.mean(axis=0)", "A.max()", "A.max(axis=0)", "A.min(axis=1)",
     "A[7, 9]", "A[7]", "A[:, 7]", "A[7:71]", "A[7 : n // 2]", "A[:, 7 : n // 2]", "A[::2]", "A[::-1]", "A[:, ::2]",
-    "A[p]", "A[:, p]", "A[mask]", "A[:, mask]",
+    "A[p]", "A[:, p]", "A[:, ::-1]", "A[mask]", "A[:, mask]",
 )  # fmt: skip
 
 

@@ -65,6 +65,9 @@ def selected(tensor: Tensor, mode: int, picks: range | Array) -> Tensor:
             places = np.full(size, -1, index_type(size))
             places[picks] = np.arange(len(picks))
             return _filtered(tensor, level, "(p == P(i))", {"P": places}, len(picks))
+    if is_short and letters_of(model.format) == "ds":  # two counting sorts cost less than a sort of each fiber
+        turned = tensor.asformat(arranged("ds", modes_of(model.format)[::-1]))
+        return _fetched(turned, 0, picks).asformat(str(model.format))
     selection = _selection(tensor, level, picks, is_short)
     kernel, format = _summing(model.format, level, "stored(S(p,i))", tensor.dtype)
     return _like(tensor, kernel({"A": _with_fill(tensor, 0), "S": selection}), format)
