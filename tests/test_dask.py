@@ -256,7 +256,7 @@ print(da.array_expr_enabled(), (y + 1).compute(), tcgen.evaluate("r = y(i)", y=y
         ({}, {"x": x[1:]}, "j has size 12 in mode 1 of A, but 11"),
         ({}, {"x": da.ones((12, 2))}, r"x has 1 subscripts, but its shape is \(12, 2\)"),
         ({}, {"x": da.ones(12)[da.ones(12) > 0]}, "compute_chunk_sizes"),
-        ({}, {"x": da.ones(12, dtype="float16")}, "x has the type"),
+        ({}, {"x": da.ones(12, dtype="longdouble")}, "x has the type"),
         ({}, {"out": np.zeros(12)}, "no out="),
         ({}, {"z": x}, "'z' is not an operand"),
         ({}, {"x": SimpleNamespace(requires_grad=True)}, "autograd cannot follow x"),
