@@ -169,6 +169,15 @@ def test_a_step_from_a_frontier_visits_only_its_edges(text, fill, expected):
     assert q.nnz == edges.stop - edges.start and "for j: counts through every coordinate\n" not in kernel.explain()
 
 
+@pytest.mark.parametrize("n", [10, 50_000])
+def test_a_nan_in_a_row_outside_the_frontier_shows_as_in_numpy(n):
+    A, kernel = tcgen.asarray(scattered(n, n, 8 * n), fill_value=np.inf), tcgen.compile("q(j) = min(i, f(i) + A(i,j))")
+    f = tcgen.Tensor.from_coo([[7]], [2.0], (n,), "s", np.inf)
+    assert not np.isnan(np.asarray(kernel(A=A, f=f).to_numpy())).any()
+    A.values[-1] = np.nan
+    assert np.flatnonzero(np.isnan(kernel(A=A, f=f).to_numpy())).tolist() == [A.coordinates(1)[-1]]
+
+
 def test_adding_a_sparse_vector_in_place_visits_only_its_entries():
     level, kernel = np.ones(50_000), tcgen.compile("level(j) -= 2 * f(j)")
     kernel(f=tcgen.Tensor.from_coo([[3, 9]], [1.0, 2.0], level.shape, "s"), out=level)

@@ -154,10 +154,12 @@ class Tensor(ArrayMethods):
     @property
     def values(self) -> Array:
         """The stored values themselves, in storage order. Writing to them changes the tensor."""
+        self._stored.expect_edits()
         return self._stored.values.view()
 
     @values.setter
     def values(self, values: Any) -> None:  # `tensor.values *= 2` ends by assigning
+        self._stored.expect_edits()
         try:
             np.copyto(self._stored.values, values)
         except (TypeError, ValueError, OverflowError) as error:

@@ -20,11 +20,12 @@ FIXED_WIDTHS = frozenset([*range(1, 17), 32, 64, 128])
 
 @dataclass(frozen=True)
 class Profile:
-    """The C is right for any operands that have the `widths`. What a profile lacks is taken to be typical."""
+    """The C is right for any operands with these `widths` and `finite`. What a profile lacks is taken to be typical."""
 
     sizes: Mapping[Dimension, float] = field(default_factory=dict)
     figures: Mapping[str, Figures] = field(default_factory=dict)  # of sparse operands
     widths: Mapping[Dimension, int] = field(default_factory=dict)  # exact sizes, which the C has as constants
+    finite: tuple[str, ...] = ()  # operands with infinite gaps, whose stored values are all finite
     is_small: bool = False  # then the time to compile matters more than any plan
 
 
@@ -38,7 +39,8 @@ def profile_of(program: Program, operands: Mapping[str, Stored], sizes: Mapping[
     is_long = len(program.assignments) >= LONG_PROGRAM
     widths = _widths(program, operands, is_long) if figures else {}
     classes = _scale_free(sizes) if is_long and figures else {d: rounded(max(size, 1)) for d, size in sizes.items()}
-    return Profile(dict(sorted((classes | widths).items())), figures, widths)
+    finite = tuple(name for name, operand in operands.items() if operand.is_known_finite)
+    return Profile(dict(sorted((classes | widths).items())), figures, widths, finite)
 
 
 def _scale_free(sizes: Mapping[Dimension, int]) -> dict[Dimension, float]:

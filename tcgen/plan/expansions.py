@@ -37,10 +37,12 @@ _FAR_INSIDE = 20_000  # a depth for the reductions in a factor that no index aro
 def expanded(value: Expr, statistics: Statistics) -> Expr | None:
     """`value` with one of its sums taken apart, if it has one that far fewer steps would then compute."""
 
-    def work(expr: Expr) -> float:
-        return sum(
-            least_work(Contraction.of(node), statistics) for node in likely_nodes(expr) if isinstance(node, Reduce)
-        )
+    def work(expr: Expr, share: float = 1) -> float:
+        """A reduction inside a factor runs only where that factor is stored."""
+        if not isinstance(expr, Reduce):
+            return sum(work(child, share * _share(expr, statistics)) for child in likely_children(expr))
+        whole = Contraction.of(expr)
+        return share * (least_work(whole, statistics) + sum(map(work, whole.factors)))
 
     for node in likely_nodes(value):
         whole = Contraction.of(node, finely=True)
@@ -50,6 +52,10 @@ def expanded(value: Expr, statistics: Statistics) -> Expr | None:
             fill = fill_of(node)
             return replaced(value, {node: short if fill is None else build.masked(pattern_of(node), short, fill)})
     return None
+
+
+def _share(expr: Expr, statistics: Statistics) -> float:
+    return statistics.density(expr) if isinstance(expr, Call) and expr.operator == "masked" else 1
 
 
 def likely_nodes(expr: Expr) -> Iterator[Expr]:
@@ -127,13 +133,20 @@ def _short_way(node: Expr, whole: Contraction) -> Expr | None:
 
 def _multiplied_out(indices: tuple[Index, ...], factors: Sequence[Sequence[Expr]]) -> Expr:
     def summed(terms: Sequence[Expr]) -> Expr:
-        body = build.chain("multiply", _apart(terms))
+        body = build.chain("multiply", _apart([factor for term in terms for factor in _sums_in(term)]))
         for index in indices:
             if index not in body.free:
                 body = build.call("multiply", body, build.cast(Size(index), body.type))
         return Contraction.of(reduction("sum", tuple(index for index in indices if index in body.free), body)).expr
 
     return build.chain("add", map(summed, product(*factors)))
+
+
+def _sums_in(term: Expr) -> list[Expr]:
+    """The factors of a product of reductions."""
+    if isinstance(term, Call) and term.operator == "multiply" and all(side.reductions for side in term.arguments):
+        return [factor for side in term.arguments for factor in _sums_in(side)]
+    return [term]
 
 
 def _apart(factors: Sequence[Expr]) -> list[Expr]:

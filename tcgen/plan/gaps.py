@@ -1,9 +1,11 @@
 """Rewrites reductions so that they skip their gaps, and account for all of them at once."""
 
+from collections.abc import Collection
+
 import numpy as np
 
 from tcgen.notation import build
-from tcgen.notation.nodes import Call, Expr, Index, Literal, Reduce, Size, substituted, transformed
+from tcgen.notation.nodes import Access, Call, Expr, Index, Literal, Reduce, Size, substituted, transformed
 from tcgen.notation.operators import OPERATORS, REDUCERS, folded
 from tcgen.notation.sparsity import annihilates, fill_of, has_fill, is_sparse
 from tcgen.plan.patterns import pattern_of
@@ -14,12 +16,12 @@ _NOWHERE = Literal(False, BOOL)
 _FAR_INSIDE = 10_000  # a depth for new reductions that no index around them has
 
 
-def with_gaps_skipped(expr: Expr, fixed: frozenset[Index] = frozenset()) -> Expr:
+def with_gaps_skipped(expr: Expr, fixed: frozenset[Index] = frozenset(), finite: Collection[str] = ()) -> Expr:
     """Afterwards the body of every reduction is either stored everywhere, or worth the identity in its gaps.
 
     No check of its own runs over an index that is `fixed`.
     """
-    return substituted(transformed(transformed(expr, _pruned_early), lambda node: _skipping(node, fixed)), {})
+    return substituted(transformed(transformed(expr, _pruned_early), lambda node: _skipping(node, fixed, finite)), {})
 
 
 def with_false_skipped(expr: Expr) -> Expr:
@@ -43,12 +45,12 @@ def _pruned_early(node: Expr) -> Expr:
     return node
 
 
-def _skipping(node: Expr, fixed: frozenset[Index]) -> Expr:
+def _skipping(node: Expr, fixed: frozenset[Index], finite: Collection[str]) -> Expr:
     if not isinstance(node, Reduce) or node.locates:
         return node
     reducer, dtype = REDUCERS[node.reducer], node.body.type
     identity = reducer.identity(dtype)
-    body = _absorbing(node.body, node.reducer, fixed) if reducer.needs_elements else node.body
+    body = _absorbing(node.body, node.reducer, fixed, finite) if reducer.needs_elements else node.body
     pattern, gap = gap_of(body, frozenset(node.indices))
     is_constant = gap.free.isdisjoint(node.indices)
     if has_fill(body, identity) and (not is_constant or isinstance(gap, Literal)):
@@ -109,19 +111,17 @@ def gap_of(expr: Expr, indices: frozenset[Index]) -> tuple[Expr, Expr]:
     return build.chain("logical_or", varying), gap
 
 
-def _absorbing(expr: Expr, reducer: str, fixed: frozenset[Index]) -> Expr:
+def _absorbing(expr: Expr, reducer: str, fixed: frozenset[Index], finite: Collection[str]) -> Expr:
     """Lets an infinite fill value swallow the other side, as in `min(j, A(i,j) + x(j))`.
 
     `inf + x` is `inf` unless x is NaN or `-inf`. One pass over x looks for such values, and only if it finds one
-    are the gaps of the infinite side visited. But a gap that stands for a whole slice of the other side, as a
-    frontier's does for a row of a graph, is an annihilator: that slice is never read.
+    are the gaps of the infinite side visited. That pass would be all the work of a step from a frontier, and so a
+    graph that is known to be `finite` goes without it.
     """
     if not isinstance(expr, Call) or not OPERATORS[expr.operator].c or len(expr.arguments) != 2 or expr.type == BOOL:
         return expr
-    call, fill = (
-        expr.rebuilt(lambda argument: _absorbing(argument, reducer, fixed)),
-        REDUCERS[reducer].identity(expr.type),
-    )
+    call = expr.rebuilt(lambda argument: _absorbing(argument, reducer, fixed, finite))
+    fill = REDUCERS[reducer].identity(expr.type)
     if not isinstance(call, Call) or any(argument.type != call.type for argument in call.arguments):
         return call
     needs = []
@@ -131,7 +131,8 @@ def _absorbing(expr: Expr, reducer: str, fixed: frozenset[Index]) -> Expr:
         one_pass = any(other.free <= access.free for access in other.accesses)
         if not (is_sparse(side) and has_fill(side, fill) and swallows):
             continue
-        if side.free < other.free and is_sparse(other):
+        is_finite = isinstance(other, Access) and other.tensor.name in finite and other.tensor.fill == fill
+        if is_finite and side.free < other.free and call.operator == "add":
             needs.append(pattern_of(side))
         elif one_pass:
             infinity = build.literal(fill, call.type)

@@ -19,7 +19,7 @@ from tcgen.storage.format import Format, arranged
 STAGE_COST = 100  # of starting a stage and allocating its target
 FILL_IN = 4  # a sparse product can have far more entries than evenly spread factors would give it
 MEASURED_FILL_IN = 1.3  # the same, where a heavy slice would have been seen
-OVERSIZED = 2  # times the cost, for a temporary that is larger than the operands and the result
+OVERSIZED = 8  # times the cost, for a temporary that is larger than the operands and the result
 HUGE, HUGE_ENTRY = 2.0**27, 100  # entries that may well not fit in memory, and what each of them then costs
 
 

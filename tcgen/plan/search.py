@@ -49,6 +49,7 @@ class Search:
         self.program = typed.program
         self.orders = OrderSearch(self.statistics, self.ledger.reordered, order, portable)
         self._inverses = Inverses(self.ledger, lambda target, value: self.ledger.record(self._fused(target, value)))
+        self._finite = typed.profile.finite
         self._temporaries: dict[Expr, Expr] = {}
         self._masks: set[Symbol] = set()
         self._solved: dict[tuple[Access, Expr], Schedule] = {}
@@ -56,17 +57,17 @@ class Search:
     def assign(self, target: Access, value: Expr, is_output: bool) -> Symbol:
         """Plans `target = value`, and gives the target with its final index types."""
         if is_output and (update := at_entries_only(self.program, self.statistics, target, value)):
-            schedule = self._best(target, with_gaps_skipped(update))
+            schedule = self._best(target, with_gaps_skipped(update, finite=self._finite))
             return self.ledger.record(schedule._replace(stage=replace(schedule.stage, keeps_rest=True)), is_output)
         if target.tensor.sparse_depth:
             value = with_patterns_kept(value)
         elif target.is_whole:
             value = with_false_skipped(value)
-        return self.ledger.record(self._best(target, with_gaps_skipped(value)), is_output)
+        return self.ledger.record(self._best(target, with_gaps_skipped(value, finite=self._finite)), is_output)
 
     def keep(self, value: Expr) -> Expr:
         """Plans a temporary for `value`, and gives the expression that reads it."""
-        return self._temporary(with_gaps_skipped(value))
+        return self._temporary(with_gaps_skipped(value, finite=self._finite))
 
     def by_way_of_part(self, target: Access, value: Expr) -> tuple[Access, Expr]:
         """An assignment to the whole of a target that `value` reaches only in part, for a fill value of its own."""

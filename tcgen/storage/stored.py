@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
+import numpy as np
+
 from tcgen.storage.buffers import pointer_to
 from tcgen.storage.dtypes import Array, Number
 from tcgen.storage.figures import Figures, figures_of
@@ -82,6 +84,17 @@ class Stored:
             figures = self.pattern.found[Figures] = figures_of(self.pattern, levels_of(self.format))
         return figures
 
+    @cached_property
+    def is_known_finite(self) -> bool:
+        """For a large operand with infinite gaps. A step from a frontier then need not read it all to find a NaN."""
+        has_infinite_gaps = self.is_large and self.is_sparse and self.fill_value in (math.inf, -math.inf)
+        return has_infinite_gaps and bool(np.isfinite(self.values).all())
+
+    def expect_edits(self) -> None:
+        """Forgets what was found in the values."""
+        if self.__dict__.pop("is_known_finite", False):
+            self.__dict__.pop("kind", None)
+
     @property
     def size_class(self) -> float:
         """About how many values it has. This follows from its `kind`."""
@@ -92,9 +105,8 @@ class Stored:
     def kind(self) -> str:
         """All that the choice and the checks of a kernel depend on, as one key. Equal ones are one object."""
         types = tuple([array.dtype for array in self.arrays])
-        return _kind(
-            self.shape, self.format, types, repr(self.fill_value), self.is_large, self.is_sparse and self.figures
-        )
+        figures = self.is_sparse and (self.figures, self.is_known_finite)
+        return _kind(self.shape, self.format, types, repr(self.fill_value), self.is_large, figures)
 
     @cached_property
     def pointers(self) -> tuple[Any, ...]:
