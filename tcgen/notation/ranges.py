@@ -3,7 +3,7 @@
 Interval arithmetic spares a pass through all the points of a subscript such as `i*k.size + k`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from tcgen.notation import build
@@ -19,6 +19,7 @@ from tcgen.notation.nodes import (
     Requirement,
     Size,
     Subscript,
+    transformed,
 )
 from tcgen.notation.printer import show_subscript
 from tcgen.storage.dtypes import BOOL, FLOAT64, INT64
@@ -65,6 +66,18 @@ def extent_of(value: Expr) -> Expr:
     last = build.call("maximum", build.call("minimum", high, Literal(2**63 - 2, INT64)), Literal(-1, INT64))
     extent = build.call("add", last, _ONE)
     return build.call("where", _is_empty(value.free), _ZERO, extent) if value.free else extent
+
+
+def greatest_of(value: Expr, sizes: Mapping[Dimension, int]) -> int | None:
+    """A number that a subscript does not exceed, if the sizes alone give one."""
+
+    def folded(node: Expr) -> Expr:
+        if isinstance(node, Size):
+            return Literal(sizes[node.index.dimension], INT64)
+        return build.call(node.operator, *node.arguments, dtype=node.dtype) if isinstance(node, Call) else node
+
+    high = transformed(_interval(value).high, folded)
+    return int(high.value.real) if isinstance(high, Literal) else None
 
 
 def _wraps_around(value: Expr, dimension: Dimension) -> bool:

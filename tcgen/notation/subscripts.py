@@ -3,7 +3,19 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from tcgen.notation.nodes import Access, Assignment, Call, Coordinate, Expr, Literal, Program, Reduce, Subscript, Symbol
+from tcgen.notation.nodes import (
+    Access,
+    Assignment,
+    Call,
+    Coordinate,
+    Dimension,
+    Expr,
+    Literal,
+    Program,
+    Reduce,
+    Subscript,
+    Symbol,
+)
 from tcgen.notation.operators import OPERATORS
 from tcgen.storage.format import is_dense, is_mapped
 
@@ -56,6 +68,12 @@ def padded(access: Access) -> Access:
 def index_arrays(program: Program) -> set[str]:
     """The names of the tensors that subscripts read."""
     return {inner.tensor.name for access in accesses_of(program) for inner in access.accesses[1:]}
+
+
+def checked_subscripts(program: Program) -> Iterator[tuple[Subscript, Dimension]]:
+    """The computed subscripts that must stay inside their modes, each with the dimension of its mode."""
+    pairs = (pair for access in accesses_of(program) for pair in zip(access.subscripts, access.tensor.shape))
+    return ((form, dimension) for form, dimension in pairs if form.computed and not form.is_padded)
 
 
 def gathered(program: Program) -> set[str]:

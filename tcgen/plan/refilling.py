@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from tcgen.notation.nodes import Program
+from tcgen.notation.nodes import Program, Selection
 from tcgen.plan.nodes import Plan
 from tcgen.plan.patterns import is_stored_by_value
 
@@ -11,6 +11,7 @@ def refilling(program: Program, plan: Plan) -> Plan | None:
     """The same stages in the same order, so the bits are the same too. None if there is no pattern to keep."""
     sparse = [output for output in plan.program.outputs if output.sparse_depth]
     is_listed = all(level.is_full or level.kind.can_walk for output in sparse for level in output.levels)
-    if not sparse or not is_listed or any(is_stored_by_value(step.value) for step in program.assignments):
+    is_by_value = any(isinstance(a.target, Selection) or is_stored_by_value(a.value) for a in program.assignments)
+    if not sparse or not is_listed or is_by_value:
         return None
     return replace(plan, stages=tuple(replace(stage, refills=stage.target.tensor in sparse) for stage in plan.stages))

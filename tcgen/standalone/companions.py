@@ -9,6 +9,7 @@ from tcgen.compiler import Compiled, exclusively
 from tcgen.lower.interface import Parameter
 from tcgen.lower.kernel import Lowered, lower
 from tcgen.nest.schedule import nests_of
+from tcgen.notation.subscripts import index_arrays
 from tcgen.plan.refilling import refilling
 from tcgen.standalone.building import building_text, compile_building
 from tcgen.standalone.overlaps import Overlap, overlaps_of
@@ -43,7 +44,8 @@ def companions_of(compiled: Compiled) -> Companions:
         return found.global_names[-1]
 
     with exclusively():
-        if plan := refilling(compiled.typed.program, compiled.plan):
+        # Another call might have other values in an index array, and so another pattern.
+        if not index_arrays(compiled.typed.program) and (plan := refilling(compiled.typed.program, compiled.plan)):
             found.again = lower(plan, nests_of(plan), interface.refilling(named(interface.name, "again")))
     firsts: dict[tuple[str, str], OperandFunctions] = {}
     for parameter in interface.parameters:

@@ -8,8 +8,9 @@ from tcgen.c.names import identifier
 from tcgen.c.render import Printer, helpers_of, render, render_helper
 from tcgen.compiler import Compiled, exclusively
 from tcgen.levels.axes import Axis, Difference, Quotient, Remainder
-from tcgen.notation.nodes import Dimension
+from tcgen.notation.nodes import Access, Call, Dimension, Program
 from tcgen.notation.recurrences import recurrences_of
+from tcgen.notation.subscripts import checked_subscripts
 from tcgen.plan.requirements import tests_of
 from tcgen.runtime.toolchain import FLAGS, NATIVE, OPENMP
 from tcgen.standalone.companions import Companions
@@ -50,6 +51,7 @@ def _driver(compiled: Compiled, companions: Companions, sizes: Mapping[Dimension
         numbers={name: n for n, name in enumerate(tensors)},
         references=references,
         dominant=[matrix for matrix in matrices if len(set(matrix.shape)) == 1 and recurrences_of(program)],
+        pointing=_pointing(typed.program),
         tests=[test.target.tensor for test in tests],
         definitions=[
             *map(render_helper, helpers_of(functions)),
@@ -64,6 +66,17 @@ def _driver(compiled: Compiled, companions: Companions, sizes: Mapping[Dimension
         long_double=_long_double,
         identifier=identifier,
     )
+
+
+def _pointing(program: Program) -> dict[str, list[Dimension]]:
+    """For each index array, the dimensions that its elements point into."""
+    found: dict[str, list[Dimension]] = {}
+    for form, dimension in dict.fromkeys(checked_subscripts(program)):
+        for part in form.parts:
+            array = part.arguments[0] if isinstance(part, Call) and part.operator == "cast" else part
+            if isinstance(array, Access):
+                found.setdefault(array.tensor.name, []).append(dimension)
+    return found
 
 
 def _map_of(format: Format) -> dict[str, object] | None:

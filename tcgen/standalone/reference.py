@@ -19,7 +19,6 @@ from tcgen.lower.arithmetic import applied, converted, identity_of
 from tcgen.notation import build
 from tcgen.notation.nodes import (
     Access,
-    Affine,
     Assignment,
     Call,
     Coordinate,
@@ -30,14 +29,21 @@ from tcgen.notation.nodes import (
     Program,
     Recurrence,
     Reduce,
+    Selection,
     Size,
+    Subscript,
     Symbol,
+    bare_access,
+    reducer_of,
     replaced,
+    substituted,
 )
 from tcgen.notation.operators import REDUCERS
+from tcgen.notation.scatters import untouched
 from tcgen.notation.sparsity import annihilates, fill_of, sparsity
 from tcgen.notation.specialize import TypedProgram
-from tcgen.storage.dtypes import BOOL, FLOAT64, DType
+from tcgen.plan.ledger import own_indices
+from tcgen.storage.dtypes import BOOL, FLOAT64, INT64, DType
 from tcgen.storage.format import Format
 
 _WIDER = {"float32": FLOAT64, "complex64": np.dtype("complex128")}
@@ -70,10 +76,31 @@ def as_written(typed: TypedProgram) -> Program:
         if not target.subscripts and target.tensor.name in typed.fusible and fill_of(value) is not None:
             meanings[target] = value
             continue
+        if isinstance(target, Selection):
+            target, value = Access(target.tensor, target.subscripts), _by_rank(target, value)
         if isinstance(value, Recurrence):
             assignments.append(Assignment(_next_values(target), Literal(0, value.type)))
         assignments.append(Assignment(target, value))
     return replace(typed.program, assignments=tuple(assignments))
+
+
+def _by_rank(target: Selection, value: Expr) -> Expr:
+    """A value is kept if fewer than the count come before it."""
+    (index,) = target.subscripts[-1].indices
+    other = index._replace(depth=-1)
+    rival = substituted(value, {index: Subscript.of(other)})
+
+    def test(operator: str, *arguments: Expr) -> Expr:
+        return build.call(operator, *arguments, dtype=BOOL)
+
+    def beats(x: Expr, y: Expr) -> Expr:
+        is_more = test("logical_or", test("greater", x, y), test("isnan", x))
+        return test("logical_and", is_more, test("logical_not", test("isnan", y)))
+
+    is_earlier = test("less", *(Coordinate(Subscript.of(one)) for one in (other, index)))
+    is_before = test("where", is_earlier, test("logical_not", beats(value, rival)), beats(rival, value))
+    is_kept = build.pruned(test("less", Reduce("sum", (other,), build.cast(is_before, INT64)), target.count), False)
+    return build.masked(test("logical_and", is_kept, build.stored(build.with_fill(value, 0))), value, 0)
 
 
 def _next_values(target: Access) -> Access:
@@ -99,14 +126,24 @@ def reference_for(assignment: Assignment, program: Program, name: str) -> Refere
 
 
 def _assign(nest: _Nest, target: Access, value: Expr) -> None:
+    tensor, joining = target.tensor, REDUCERS[reducer_of(target)].operator
+
+    def clear(inner: _Nest) -> None:
+        inner.block.append(cn.Assign(inner.element_of(whole).value, identity_of(reducer_of(target), tensor.dtype)))
+
     def store(inner: _Nest) -> None:
         element, place = inner.evaluate(value), inner.element_of(target)
-        # Values may meet in a target with affine subscripts. It starts from zero.
-        total = element.value if target.is_whole else applied("add", value.type, place.value, element.value)
-        inner.block.append(cn.Assign(place.value, total))
-        if target.tensor.sparse_depth:
-            inner.block.append(cn.If(element.stored, (cn.Assign(place.stored, c.TRUE),)))
+        total = element.value if target.is_whole else applied(joining, value.type, place.value, element.value)
+        writes: list[cn.Statement] = [cn.Assign(place.value, total)]
+        if tensor.sparse_depth:
+            writes.append(cn.If(element.stored, (cn.Assign(place.stored, c.TRUE),)))
+        is_inside = inner.is_inside(target)
+        inner.block += writes if is_inside == c.TRUE else [cn.If(is_inside, tuple(writes))]
 
+    if not target.is_whole:
+        whole = bare_access(tensor, own_indices(target))
+        nest.loops(sorted(whole.free), clear)
+        value = build.with_fill(value, untouched(target, tensor.dtype))
     for reduction in reversed(value.reductions):
         if not reduction.free:  # it is the same everywhere
             nest.evaluate(reduction)
@@ -174,6 +211,15 @@ class _Nest:
         stored = self._parameter(Source("stored", tensor.name), f"{name}_stored", f"{const}bool *")
         return _Element(cn.Load(values, offset), cn.Load(stored, offset) if tensor.sparse_depth else c.TRUE)
 
+    def is_inside(self, access: Access) -> cn.Expr:
+        """Computed subscripts are tested too, since these loops also run on operands that the kernel must refuse."""
+        tests = []
+        for dimension, form in zip(access.tensor.shape, access.subscripts):
+            if not form.is_affine:
+                at = self._coordinate(form)
+                tests += [cn.Binary(">=", at, c.ZERO), c.less(at, self._size(dimension))]
+        return c.all_of(tests)
+
     def _computed(self, expr: Expr) -> _Element:
         match expr:
             case Literal(value, dtype):
@@ -183,7 +229,9 @@ class _Nest:
             case Size(index):
                 return _Element(self._size(index.dimension), c.TRUE)
             case Access():
-                return self.element_of(expr)
+                element, is_inside = self.element_of(expr), self.is_inside(expr)
+                read = c.select(is_inside, element.value, c.number(expr.tensor.fill, expr.type))
+                return _Element(read, c.all_of([is_inside, element.stored]) if expr.tensor.sparse_depth else c.TRUE)
             case Reduce():
                 return self._located(expr) if expr.locates else self._reduced(expr)
             case Call():
@@ -247,7 +295,9 @@ class _Nest:
     def _any_stored(self, children: Iterable[Expr]) -> cn.Expr:
         return c.any_of([self.evaluate(child).stored for child in children])
 
-    def _coordinate(self, form: Affine) -> cn.Expr:
+    def _coordinate(self, form: Subscript) -> cn.Expr:
+        if form.computed:
+            return self.evaluate(form.value).value
         total: cn.Expr = c.ZERO
         for index, times in form.terms:
             total = c.add(total, c.multiply(c.integer(times), self.counters[index]))

@@ -9,7 +9,9 @@ import numpy as np
 
 from tcgen.errors import ShapeError
 from tcgen.notation.nodes import Dimension, Expr, Index, Program, Reduce, Symbol
+from tcgen.notation.ranges import greatest_of
 from tcgen.notation.recurrences import recurrences_of
+from tcgen.notation.subscripts import checked_subscripts
 from tcgen.plan.nodes import Count, Plan
 
 Sizes = dict[Dimension, int]
@@ -122,6 +124,10 @@ def _in_bounds(program: Program, sizes: Sizes) -> Sizes | None:
                 sizes[min(reaches)[1]], is_sound = sizes[min(reaches)[1]] // 2, False
             elif needed > sizes[tensor.shape[mode]]:
                 sizes[tensor.shape[mode]], is_sound = needed, False
+        for form, dimension in checked_subscripts(program):
+            needed = (greatest_of(form.value, sizes) or 0) + 1
+            if needed > sizes[dimension] and all(sizes[index.dimension] for index in form.indices):
+                sizes[dimension], is_sound = needed, False
         if is_sound:
             return sizes
     return None
