@@ -7,6 +7,7 @@ from tcgen.c.render import render
 from tcgen.compiler import Compiled, Definition
 
 UNIT_SIZE, MOST_UNITS = 12_000, 4  # characters that are worth one more run of the compiler
+_NOT_ALL_USED = "\n".join(f'#pragma GCC diagnostic ignored "-Wunused-{kind}"' for kind in ("function", "variable"))
 _COMMENT_OR_NAME = re.compile(r"/\*.*?\*/|\w+", re.DOTALL)
 
 
@@ -34,7 +35,8 @@ def units_of(compiled: Compiled) -> list[str]:
     moved = {one for share in shares[1:] for one in share}
 
     def unit(texts: list[str], is_part: bool) -> str:
-        return compiled.source_with(compiled.header, "\n\n".join([compiled.support_code, *aliases, *texts]), is_part)
+        definitions = "\n\n".join([*([_NOT_ALL_USED] if moved else []), compiled.support_code, *aliases, *texts])
+        return compiled.source_with(compiled.header, definitions, is_part)
 
     staying = [_exported(one).partition(" {\n")[0] + ";" if one in moved else one.text for one in firsts.values()]
     main = f"{unit([*staying, kernel.text], False)}\n{entry_source(compiled, 'stop' in compiled.support)}"
