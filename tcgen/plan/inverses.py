@@ -79,7 +79,7 @@ class Inverses:
     def _inverse(self, form: Subscript, at: Index) -> Expr:
         """A condition, if that limits the loop over the one index. Otherwise a sparse tensor."""
         equality = build.call("equal", Coordinate(Subscript.of(at)), form.value, dtype=BOOL)
-        condition, indices = build.pruned(equality, False), form.indices
+        condition, indices = build.pruned(equality, False), _as_stored(form)
         if len(indices) == 1 and (solution := solved(condition, indices[0], [at])) and solution.is_exact:
             return condition
         shape: tuple[Dimension, ...] = (at.dimension, *(index.dimension for index in indices))
@@ -89,6 +89,12 @@ class Inverses:
             tensor = Symbol(self.ledger.new_name("inverse"), shape, BOOL, Format(self.ledger.sparse_letters(shape)))
             self._tensors[entries] = self.plan(replace(entries, tensor=tensor), build.dense(Literal(True, BOOL)))
         return build.stored(Access(self._tensors[entries], tuple(map(Subscript.of, (at, *indices)))))
+
+
+def _as_stored(form: Subscript) -> tuple[Index, ...]:
+    """Its indices, in the order in which its index arrays have them."""
+    stored = (i for part in form.parts for array in part.accesses for level in array.by_level for i in level.indices)
+    return tuple(dict.fromkeys([*stored, *(i for part in form.parts for i in sorted(part.free)), *form.indices]))
 
 
 def _with_index(access: Access, mode: int, index: Index) -> Access:

@@ -19,8 +19,8 @@ def write_selected(passes: Passes) -> None:
     assemble(passes, selecting(passes, Assembly(last, in_turn(last))))
 
 
-def selecting(passes: Passes, whole: Assembly) -> Assembly:
-    """`whole`, for only the largest values of each fiber."""
+def selecting(passes: Passes, whole: Assembly, unsorted: cn.Expr = c.NULL) -> Assembly:
+    """`whole`, for only the largest values of each fiber. `unsorted` lists coordinates that come in any order."""
     target = passes.stage.target
     assert isinstance(target, Selection) and MOST_PARTS.helper
     kind = f"tcgen_selection_{c.type_suffix(target.type)}"
@@ -36,7 +36,7 @@ def selecting(passes: Passes, whole: Assembly) -> Assembly:
         scope.emit(cn.Evaluate(operation("begin")))
         whole.last_level(replace(appender, is_counting=False, offer=partial(operation, "offer", most)), scope, span)
         size = scope.frame.size(target.tensor.shape[-1]) if target.gaps_compete else c.ZERO
-        scope.emit(c.increment(appender.counter, operation("finish", most, size)))
+        scope.emit(c.increment(appender.counter, operation("finish", most, size, unsorted)))
 
     def copy(appender: Appender, scope: Scope) -> None:
         inner, entry = scope.nested(), cn.Var("entry", f"{kind}_entry", helper)
