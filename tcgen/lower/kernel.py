@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.prune import pruned
+from tcgen.lower.bands import write_band
 from tcgen.lower.frame import Frame
 from tcgen.lower.functions import Functions
 from tcgen.lower.interface import Interface, Parameter
@@ -13,6 +15,7 @@ from tcgen.lower.memory import Memory
 from tcgen.lower.passes import Passes
 from tcgen.lower.sizes import derived_sizes, too_long
 from tcgen.lower.writers import write
+from tcgen.nest.bands import bands_of, whole_band
 from tcgen.nest.nodes import Nest
 from tcgen.notation.nodes import Bound, Dimension, Symbol
 from tcgen.plan.nodes import Plan, Refusal
@@ -34,7 +37,11 @@ def lower(plan: Plan, nests: Sequence[Nest], interface: Interface) -> Lowered:
     frame, memory, name = Frame(plan), Memory(), interface.name
     functions = Functions(frame, name, interface.global_names)
     fault = cn.Var("fault", "int64_t *")
-    stages = [_stage(Passes(frame, memory, functions, nest), fault) for nest in nests]
+    passes_of = partial(Passes, frame, memory, functions)
+    stages = [
+        _band(passes_of(whole_band(band)), band) if band[1:] else _stage(passes_of(band[0]), fault)
+        for band in bands_of(nests)
+    ]
     arguments = {parameter: _argument(frame, parameter) for parameter in interface.parameters}
     structs = {parameter: argument for parameter, argument in arguments.items() if parameter.struct}
     sizes = [frame.size(dimension) for _, dimension in interface.sizes]
@@ -103,6 +110,11 @@ def _stage(passes: Passes, fault: cn.Var) -> list[cn.Statement]:
     elif len(plan.stages) > 1:
         block = [cn.Scope(tuple(block))]
     return [cn.Comment(show_stage(stage, plan)), *block]
+
+
+def _band(passes: Passes, band: Sequence[Nest]) -> list[cn.Statement]:
+    write_band(passes, band)
+    return [*(cn.Comment(show_stage(nest.stage, passes.frame.plan)) for nest in band), cn.Scope(tuple(passes.block))]
 
 
 def _refusing(passes: Passes, refusal: Refusal, fault: cn.Var) -> list[cn.Statement]:

@@ -2,19 +2,18 @@
 
 from collections.abc import Mapping, Sequence
 
-from tcgen.c import build as c
-from tcgen.c.nodes import Block, Expr, Load, Node, Statement, Var
+from tcgen.c.nodes import Binary, Block, Expr, Load, Node, Statement, Var
 
 
-def shifted(block: Sequence[Statement], offsets: Mapping[Var, Expr]) -> Block:
-    """`block`, with an offset added to every subscript of each of the arrays."""
+def shifted(block: Sequence[Statement], origins: Mapping[Var, Expr]) -> Block:
+    """`block`, for arrays that start with the elements at these positions."""
 
     def change(node: Node) -> Node:
-        if node.variables.isdisjoint(offsets):
+        if node.variables.isdisjoint(origins):
             return node
         node = node.rebuilt(change)
-        if isinstance(node, Load) and isinstance(node.array, Var) and node.array in offsets:
-            return Load(node.array, c.add(offsets[node.array], node.index))
+        if isinstance(node, Load) and isinstance(node.array, Var) and node.array in origins:
+            return Load(node.array, Binary("-", node.index, origins[node.array]))
         return node
 
     return tuple(statement.rebuilt(change) for statement in block)

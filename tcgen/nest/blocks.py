@@ -78,8 +78,7 @@ def _packing(side: Expr, indices: tuple[Index, ...], blocks: Product) -> Packing
         return Packing.ACROSS_DEPTH if is_across and not is_along else Packing.ALONG_DEPTH
     if is_across or not is_along:
         return Packing.ACROSS_DEPTH
-    is_matrix = isinstance(side, Access) and len(indices) == len(blocks.depth) == 1
-    return Packing.TRANSPOSED if is_matrix else Packing.ALONG_DEPTH
+    return Packing.TRANSPOSED if isinstance(side, Access) else Packing.ALONG_DEPTH
 
 
 def _early(side: Expr, indices: tuple[Index, ...], blocks: Product) -> tuple[Access, ...]:

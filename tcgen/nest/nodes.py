@@ -194,6 +194,7 @@ class Packed:
     bytes_in_step: int  # of the L1 cache that a strip of rows takes for each step of the depth
     partial_sum: int
     keeps_rows_whole: bool  # what follows needs all the columns of a row
+    polls: bool = False  # before each strip it looks whether the call is to stop
 
 
 @dataclass(frozen=True)
@@ -215,6 +216,8 @@ class Nest:
     steps: tuple[Loop, ...] = ()  # of a recurrence: they stand for its first loops, and threads start inside them
     slices: tuple[Nest, ...] = ()  # that each of those steps runs first
     blocks: InBlocks | None = None  # its loops then compute the rest
+    joins_band: bool = False  # it takes turns with the nests before it, a few rows at a time
+    is_window: bool = False  # only those rows of its target exist
 
     @property
     def all_loops(self) -> list[Loop]:

@@ -11,6 +11,8 @@ from tcgen.notation.nodes import Index
 
 def with_polls(nest: Nest) -> Nest:
     """A pass that counted its entries must not find others for having stopped, so it stops only between fibers."""
+    if (blocks := nest.blocks) and blocks.packed:
+        return replace(nest, blocks=replace(blocks, packed=replace(blocks.packed, polls=True)))
     if nest.stage.writer.counts_first:
         return replace(nest, loops=(*_polled(nest.loops, ())[:1], *nest.loops[1:]))
     return replace(nest, reductions=_in_reductions(nest.reductions, ()), loops=_polled(nest.loops, (), goes_in=True))

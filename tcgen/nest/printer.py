@@ -21,6 +21,10 @@ def show_nest(nest: Nest, plan: Plan) -> Iterator[str]:
     for one in nest.slices:
         yield f"first in each step: {show_stage(one.stage, plan)}"
         yield from (f"  {line}" for line in show_nest(one, plan))
+    if nest.joins_band:
+        yield "band: takes turns with the stage before it, for as many rows as fit the cache"
+    if nest.is_window:
+        yield f"band: only the rows at hand of {plan.names[nest.stage.target.tensor]} exist"
     yield from _blocks(nest, plan)
     yield from _reductions(nest.reductions, plan)
     yield from _chain("for", nest.loops, plan)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tcgen.nest.bands import with_bands
 from tcgen.nest.blocks import nest_in_blocks
 from tcgen.nest.forms import with_forms
 from tcgen.nest.nodes import Loop, Nest, Reduction
@@ -18,7 +19,7 @@ from tcgen.plan.nodes import Plan, Stage, Sweep, Writer
 
 
 def nests_of(plan: Plan, is_stoppable: bool = False) -> tuple[Nest, ...]:
-    nests = (_nest(stage, Place(plan.portable, plan.estimates.entries)) for stage in plan.stages)
+    nests = with_bands([_nest(stage, Place(plan.portable, plan.estimates.entries)) for stage in plan.stages], plan)
     return tuple(map(with_polls, nests) if is_stoppable else nests)
 
 

@@ -14,7 +14,7 @@ from tcgen.plan.costs import LANES, SCATTERED, is_contiguous
 from tcgen.plan.products import Contraction
 from tcgen.plan.statistics import Statistics
 
-STARTING = 50_000  # keeps small operands from the code for blocks, which is slow to compile
+STARTING = 5_000  # cutting the work up, and allocating the buffers
 PER_BATCH = 300
 PER_RUN = 4  # of an innermost loop that packs or writes
 IN_REGISTERS = 4 * LANES  # steps of a term for the price of one, where nothing has to be read or written for them
@@ -32,7 +32,8 @@ class Blocking(NamedTuple):
 
 
 def cheapest_blocking(statistics: Statistics, target: Access, value: Expr) -> Blocking | None:
-    if target.tensor.sparse_depth or not target.is_whole or not target.free or not _is_dense(value):
+    is_plain = not target.tensor.sparse_depth and target.is_whole and bool(target.free) and _is_dense(value)
+    if not is_plain or statistics.is_small:  # the code for blocks is slow to compile
         return None
     if not all(access.is_affine for access in value.accesses):
         return None

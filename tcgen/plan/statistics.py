@@ -32,7 +32,7 @@ class Statistics:
     def __init__(self, typed: TypedProgram) -> None:
         program, profile = typed.program, typed.profile
         tensors = [*program.operands, *program.outputs]
-        self.is_measured = bool(profile.sizes)
+        self.is_measured, self.is_small = bool(profile.sizes), profile.is_small
         self._sizes = _typical_sizes(typed) | dict(profile.sizes) | {d: float(n) for d, n in typed.constants.items()}
         for dimension, axis, shape in program.derived if profile.sizes else ():
             self._sizes[dimension] = max(axis.size([int(self.size(mode)) for mode in shape]), 1)

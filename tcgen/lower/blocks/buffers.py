@@ -42,7 +42,7 @@ def finish(
 
     def row(around: Scope, number: cn.Expr) -> None:
         start = c.multiply(c.subtract(number, rows[0]), stride)
-        offset = around.declare("offset", c.subtract(start, columns[0] if columns else c.ZERO))
+        origin = around.declare("origin", c.subtract(columns[0], start) if columns else cn.Unary("-", start))
         inner = around.nested()
         for access in buffers:  # each row of a buffer is read as if it were the first
             inner.cursors[Fiber(*access.path(outer))] = Cursor(c.ZERO, c.TRUE, inner)
@@ -50,7 +50,7 @@ def finish(
             run_group(inner, nest.loops[outer:], columns, store)
         else:
             run_nest(inner, nest.loops[outer:], store)
-        around.emit(*shifted(inner.block, dict.fromkeys(buffers.values(), offset)))
+        around.emit(*shifted(inner.block, dict.fromkeys(buffers.values(), origin)))
 
     for access, values in buffers.items():
         frame.stand_in(access.tensor, values)

@@ -34,18 +34,39 @@ def run_group(scope: Scope, loops: Sequence[Loop], span: Span, body: Callable[[S
     *outer, last = loops
     if not outer:
         return run_nest(scope, loops, lambda inner: body(inner, inner.bound[last.index]), span)
-    name, size, (first, end) = last.index.name, scope.frame.size(last.index.dimension), span
 
     def run(inner: Scope, above: cn.Expr) -> None:
-        base = inner.declare(f"{name}_base", c.multiply(above, size))
-        low = inner.declare(f"{name}_begin", c.highest([c.subtract(first, base), c.ZERO]))
-        high = inner.declare(f"{name}_end", c.lowest([c.subtract(end, base), size]))
-        run_nest(inner, [last], lambda at: body(at, c.add(base, at.bound[last.index])), (low, high))
+        base, coordinates = _run(inner, last.index, span, above)
+        run_nest(inner, [last], lambda at: body(at, c.add(base, at.bound[last.index])), coordinates)
 
-    divisor = c.highest([size, c.ONE])
-    low = scope.declare("first_run", cn.Binary("/", first, divisor))
-    high = scope.declare("runs_end", cn.Binary("/", c.subtract(c.add(end, size), 1), divisor))
-    return run_group(scope, outer, (low, high), run)
+    return run_group(scope, outer, _runs(scope, last.index, span), run)
+
+
+def in_runs(scope: Scope, indices: Sequence[Index], span: Span, body: Callable[[Scope, cn.Expr, Span], None]) -> None:
+    """The body gets each run of the last index within `span`: how far into the span it starts, and its coordinates."""
+    *outer, last = indices
+    if not outer:
+        return body(scope, c.ZERO, span)
+    above, runs, inner = cn.Var("run"), _runs(scope, last, span), scope.nested()
+    bind(inner, outer, above)
+    base, coordinates = _run(inner, last, span, above)
+    body(inner, c.subtract(c.add(base, coordinates[0]), span[0]), coordinates)
+    return scope.emit(cn.For(above, *runs, tuple(inner.block)))
+
+
+def _runs(scope: Scope, last: Index, span: Span) -> Span:
+    """The places of the rest of a group that `span` reaches."""
+    size = scope.frame.size(last.dimension)
+    first, end = (cn.Binary("/", at, c.highest([size, c.ONE])) for at in (span[0], c.subtract(c.add(span[1], size), 1)))
+    return scope.declare("first_run", first), scope.declare("runs_end", end)
+
+
+def _run(scope: Scope, last: Index, span: Span, above: cn.Expr) -> tuple[cn.Expr, Span]:
+    """The place of coordinate zero in one run, and the coordinates that are within `span`."""
+    size = scope.frame.size(last.dimension)
+    base = scope.declare(f"{last.name}_base", c.multiply(above, size))
+    low = scope.declare(f"{last.name}_begin", c.highest([c.subtract(span[0], base), c.ZERO]))
+    return base, (low, scope.declare(f"{last.name}_end", c.lowest([c.subtract(span[1], base), size])))
 
 
 def in_pieces(scope: Scope, name: str, span: Span, length: cn.Expr, body: Callable[[Scope, Span], None]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.blocks.cuts import Cuts
-from tcgen.lower.blocks.groups import bind, count_of, in_pieces, length_of, position_of, run_group
+from tcgen.lower.blocks.groups import bind, count_of, in_pieces, in_runs, length_of, position_of, run_group
 from tcgen.lower.blocks.transpositions import transpose
 from tcgen.lower.fibers import advance
 from tcgen.lower.scope import Scope, Span
@@ -34,9 +34,7 @@ class Side:
     def pack(self, blocks: Product, scope: Scope) -> None:
         panel = self.panel
         if panel.packing is Packing.TRANSPOSED:
-            assert isinstance(panel.value, Access)
-            spans = {blocks.columns[0]: self.span, blocks.depth[0]: self.layer}
-            return transpose(scope, panel.value, spans, c.address(self.values, self.start), self.depth_stride)
+            return self._transpose(blocks, scope)
         is_along = panel.packing is Packing.ALONG_DEPTH
         outer, inner = (self.span, self.layer) if is_along else (self.layer, self.span)
         strides = (self.place_stride, self.depth_stride) if is_along else (self.depth_stride, self.place_stride)
@@ -52,6 +50,18 @@ class Side:
 
         advance(scope, panel.value)
         return run_group(scope, panel.outer, outer, line)
+
+    def _transpose(self, blocks: Product, scope: Scope) -> None:
+        def run(around: Scope, place: cn.Expr, columns: Span) -> None:
+            def square(inner: Scope, step: cn.Expr, steps: Span) -> None:
+                assert isinstance(self.panel.value, Access)
+                corner = c.address(self.values, c.add(c.add(self.start, c.multiply(step, self.depth_stride)), place))
+                spans = {blocks.columns[-1]: columns, blocks.depth[-1]: steps}
+                transpose(inner, self.panel.value, spans, corner, self.depth_stride)
+
+            in_runs(around, blocks.depth, self.layer, square)
+
+        in_runs(scope, blocks.columns, self.span, run)
 
     def row(self, blocks: Product, scope: Scope, number: cn.Expr) -> cn.Expr:
         """Where a row of the left side has the first element of the layer."""

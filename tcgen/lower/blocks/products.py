@@ -49,6 +49,7 @@ class _Loops:
         owner = c.select(cuts.is_split, number, passes.team.worker)
         task.emit(cn.Declare(self.totals.first, c.multiply(owner, cuts.block_length)))
         bind(task, self.blocks.batch, cuts.batch)
+        task.emit(*self._polling())
         self._task(task)
         scope.emit(cn.For(number, *span, tuple(task.block)))
         passes.launch(passes.functions.outlined(f"multiply_{passes.name}", scope.block))
@@ -60,6 +61,7 @@ class _Loops:
         cuts, chunk, layer = self.cuts, cn.Var("chunk"), cn.Var("layer")
         chunks, outer = scope.declare("chunks", count_of(length_of(cuts.columns), cuts.chunk)), scope.nested()
         columns, inner = piece(outer, "column", cuts.columns, chunk, cuts.chunk), outer.nested()
+        inner.emit(*self._polling())
         depth = piece(inner, "depth", cuts.depth, layer, cuts.layer)
         is_first = inner.declare("is_first", c.equal(layer, cuts.layers[0]), "bool")
         last = [c.equal(c.add(chunk, 1), chunks), c.equal(c.add(layer, 1), cuts.layers[1]), c.negation(cuts.is_split)]
@@ -69,6 +71,7 @@ class _Loops:
         inner.emit(self._outlined(inner, f"pack_{rights[0].name}", comment, partial(self._pack_right, rights)))
 
         def strip(lefts: list[Side], at: Scope, rows: Span) -> None:
+            at.emit(*self._polling())
             tiles = Strip(self.blocks, self.packed, cuts, self.strip, rows, lefts, rights)
             comment = f"A strip of {TILE_ROWS} rows, tile by tile. Rows past the last repeat it."
             at.emit(self._outlined(at, f"tiles_{self.passes.name}", comment, tiles.multiply))
@@ -87,6 +90,9 @@ class _Loops:
         in_pieces(inner, "row", cuts.rows, c.integer(self.packed.rows_at_once), strips)
         outer.emit(cn.For(layer, *cuts.layers, tuple(inner.block)))
         scope.emit(cn.For(chunk, c.ZERO, chunks, tuple(outer.block)))
+
+    def _polling(self) -> list[cn.Statement]:
+        return [cn.If(cn.Load(self.passes.frame.stop, c.ZERO), (cn.Break(),))] if self.packed.polls else []
 
     def _pack_right(self, rights: list[Side], scope: Scope) -> None:
         def tile(inner: Scope, panels: list[Side]) -> None:

@@ -9,15 +9,15 @@ from tcgen.lower.passes import MOST_PARTS, PADDING, Passes
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.values import accumulated, run_nest
 from tcgen.lower.writers.block import Block, filling
-from tcgen.nest.nodes import Sharing
+from tcgen.nest.nodes import Nest, Sharing
 from tcgen.notation.nodes import Reduce
+from tcgen.plan.nodes import Stage
 
 
 def write_dense(passes: Passes) -> None:
     frame, tensor = passes.frame, passes.stage.target.tensor
     values, last = frame.arrays(tensor).values, len(tensor.shape) - 1
-    if tensor not in frame.plan.program.outputs:
-        passes.emit(*passes.memory.allocation(values, frame.count(tensor, last, is_checked=True)))
+    allocate_values(passes, passes.stage)
     nest, volume = passes.nest, frame.count(tensor, last)
     block, sharing = Block(nest, values), nest.threads and nest.threads.sharing
     if sharing is Sharing.BLOCKS:
@@ -30,7 +30,29 @@ def write_dense(passes: Passes) -> None:
         passes.start_threads()
         if nest.clearing and nest.clearing.is_before_threads and not nest.stage.keeps_rest:
             passes.emit(filling(values, (c.ZERO, volume), block.initial))
-        passes.run("compute", lambda scope, span: block.write(scope, 0, c.ZERO, span))
+        passes.run("compute", lambda scope, span: compute_in_place(scope, nest, span))
+
+
+def allocate_values(passes: Passes, stage: Stage) -> None:
+    """Unless the caller gives them."""
+    frame, tensor = passes.frame, stage.target.tensor
+    if not (stage.refills if tensor.sparse_depth else tensor in frame.plan.program.outputs):
+        count = frame.count(tensor, len(tensor.shape) - 1, is_checked=True)
+        passes.emit(*passes.memory.allocation(frame.arrays(tensor).values, count))
+
+
+def compute_in_place(scope: Scope, nest: Nest, span: Span | None) -> None:
+    tensor, pattern = nest.stage.target.tensor, nest.stage.pattern
+    block, depth = Block(nest, scope.frame.arrays(tensor).values), tensor.sparse_depth
+
+    def entry(inner: Scope) -> None:
+        assert pattern
+        block.write(inner, depth, inner.cursor(pattern, depth).position)
+
+    if pattern:
+        run_nest(scope, nest.loops[:depth], entry, span)
+    else:
+        block.write(scope, 0, c.ZERO, span)
 
 
 def _write_total(passes: Passes, result: cn.Var) -> None:
@@ -76,14 +98,6 @@ def _write_copies(passes: Passes, values: cn.Var, volume: cn.Expr) -> None:
 
 
 def write_shared(passes: Passes) -> None:
-    frame, tensor, pattern = passes.frame, passes.stage.target.tensor, passes.stage.pattern
-    assert pattern
-    values, depth = frame.arrays(tensor).values, tensor.sparse_depth
-    if not passes.stage.refills:
-        passes.emit(*passes.memory.allocation(values, frame.count(tensor, len(tensor.shape) - 1, is_checked=True)))
+    allocate_values(passes, passes.stage)
     passes.start_threads()
-
-    def entry(scope: Scope) -> None:
-        Block(passes.nest, values).write(scope, depth, scope.cursor(pattern, depth).position)
-
-    passes.run("compute", lambda scope, span: run_nest(scope, passes.nest.loops[:depth], entry, span))
+    passes.run("compute", lambda scope, span: compute_in_place(scope, passes.nest, span))
