@@ -12,8 +12,9 @@ TAKES_TURNS, WINDOW = "takes turns with the stage before it", "only the rows at 
 
 
 @pytest.fixture(autouse=True)
-def unoptimised(monkeypatch):
-    monkeypatch.setenv("TCGEN_CFLAGS", "-O0")
+def small_cache(monkeypatch):
+    """Some rows then outgrow it."""
+    monkeypatch.setenv("TCGEN_CFLAGS", "-O0 -DTCGEN_L1_BYTES=2048")
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -28,7 +29,7 @@ def test_a_softmax_keeps_only_a_few_rows_of_its_powers(shape, threads):
 @pytest.mark.parametrize("threads", [1, 3])
 def test_sparse_rows_of_any_length_take_turns(threads):
     rng = np.random.default_rng(0)
-    X = rng.random((400, 9000)) * (rng.random((400, 9000)) < np.where(np.arange(400) % 97, 0.002, 0.9)[:, None])
+    X = rng.random((3000, 600)) * (rng.random((3000, 600)) < np.where(np.arange(3000) % 997, 0.03, 0.9)[:, None])
     X[7] = 0
     kernel = tcgen.compile("E(i,j) = stored(A(i,j)) * exp(A(i,j)); Y(i,j) = E(i,j) / sum(k, E(i,k))")
     E = np.exp(X) * (X != 0)

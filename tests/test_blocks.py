@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcgen
@@ -64,6 +65,7 @@ def test_a_contraction_in_any_order_equals_einsum(small_caches, subscripts, dtyp
             "y(i) = argmin(j, sum(k, (A(i,k) - B(j,k)) ** 2) + b(j))",
             lambda A, B, b: (((A[:, None] - B) ** 2).sum(2) + b).argmin(1),
         ),
+        ("Y(i,j) = (j <= i) * A(i,k) * B(j,k) * b(j)", lambda A, B, b: np.tril(A @ B.T * b)),
         ("y(j) = sum(i, abs(sum(k, A(i,k) * B(j,k)) - b(j)))", lambda A, B, b: abs(A @ B.T - b).sum(0)),
     ],
 )
@@ -77,3 +79,26 @@ def test_an_operand_across_the_target_is_transposed_in_blocks(dtype):
     operands = operands_of(dtype, A=(2, 301, 275), B=(2, 275, 301))
     result = blocked("C(b,i,j) = A(b,i,j) - B(b,j,i)", operands)
     assert_array_equal(result, operands["A"] - operands["B"].swapaxes(1, 2), strict=True)
+
+
+def test_an_empty_row_stays_zero_through_a_dense_product_with_inf():
+    rng = np.random.default_rng(0)
+    A, X, W = (
+        sp.random_array((4000, 4000), density=5e-4, format="csr", rng=rng),
+        rng.random((4000, 8)),
+        np.ones((8, 200)),
+    )
+    W[0, 0] = np.inf
+    kernel = tcgen.compile("Y(i,l) = A(i,j) * X(j,k) * W(k,l)")
+    assert_array_equal(kernel(A=A, X=X, W=W)[:, 0], np.where(np.diff(A.indptr), np.inf, 0))
+    assert "in blocks that fit the caches" in kernel.explain()
+
+
+@pytest.mark.parametrize("name, dtype", [("argmin", "float64"), ("argmax", "float32")])
+def test_a_search_in_vectors_finds_the_first_best_value_or_nan(name, dtype):
+    X = operands_of(dtype, X=(500, 45))["X"]
+    X[0, [44, 20]], X[1], X[2], X[3, 44], X[4, 44] = np.nan, np.inf, -np.inf, 9, -9
+    kernel = tcgen.compile(f"y(i) = {name}(j, X(i,j))")
+    assert_array_equal(kernel(X=X), getattr(X, name)(1), strict=True)
+    assert kernel.explain().count("in vectors") == 2
+    assert_array_equal(kernel(X=X[:3, :0]), [-1, -1, -1])

@@ -1,9 +1,10 @@
 """The memory that a kernel allocates, and the failures after which it must be freed."""
 
 from tcgen.c import build as c
-from tcgen.c.nodes import Assign, Call, Const, Evaluate, Expr, Fail, Statement, Var
+from tcgen.c.nodes import Assign, Call, Const, Evaluate, Expr, Fail, Helper, Statement, Var
 
 NO_MEMORY = Const("TCGEN_NO_MEMORY")
+_LINES = Helper("lines", needs=(Helper("allocate"),))
 
 
 class Memory:
@@ -14,6 +15,12 @@ class Memory:
     def allocation(self, array: Var, count: Expr, zeroed: bool = False) -> list[Statement]:
         self.own(array)
         memory = c.support("allocate", count, c.element_size(array), c.TRUE if zeroed else c.FALSE)
+        return [Assign(array, memory), self.failure(c.negation(array))]
+
+    def lines(self, array: Var, count: Expr) -> list[Statement]:
+        """An allocation that starts on a cache line, for an array that no caller will free."""
+        self.own(array, Call("tcgen_free_lines", (array,), _LINES))
+        memory = Call("tcgen_allocate_lines", (count, c.element_size(array)), _LINES)
         return [Assign(array, memory), self.failure(c.negation(array))]
 
     def own(self, array: Var, release: Call | None = None) -> None:

@@ -58,7 +58,7 @@ def _runs_by_rows(nest: Nest) -> bool:
     return (
         stage.writer in (Writer.DENSE, Writer.SHARED)
         and threads is not None
-        and (threads.sharing, threads.index) == (Sharing.OWN_ELEMENTS, stage.loops[0])
+        and threads.sharing is Sharing.OWN_ELEMENTS
         and is_in_row(stage.target, stage)
         and not (nest.clearing and nest.clearing.is_before_threads)
         and not (stage.refusal or stage.cut)

@@ -19,8 +19,8 @@ from tcgen.plan.nodes import Plan, Stage, Sweep, Writer
 
 
 def nests_of(plan: Plan, is_stoppable: bool = False) -> tuple[Nest, ...]:
-    nests = with_bands([_nest(stage, Place(plan.portable, plan.estimates.entries)) for stage in plan.stages], plan)
-    return tuple(map(with_polls, nests) if is_stoppable else nests)
+    nests = (_nest(stage, Place(plan.portable, plan.estimates.entries)) for stage in plan.stages)
+    return with_bands(list(map(with_polls, nests) if is_stoppable else nests), plan)
 
 
 def _nest(stage: Stage, top: Place) -> Nest:

@@ -19,6 +19,7 @@ PER_BATCH = 300
 PER_RUN = 4  # of an innermost loop that packs or writes
 IN_REGISTERS = 4 * LANES  # steps of a term for the price of one, where nothing has to be read or written for them
 TRANSPOSING = 0.5  # an element
+SHORT_RUNS = 1  # more for each element, where only a few are read before the next stride
 BLOCK_SIDE = 256  # a panel is packed again for about so many rows or columns of the other side
 NARROWEST = 2 * LANES  # columns take whole vectors
 _REDUCERS = {"sum": "iufc", "max": "iuf", "min": "iuf"}  # with the kinds of number for which each runs in vectors
@@ -32,7 +33,7 @@ class Blocking(NamedTuple):
 
 
 def cheapest_blocking(statistics: Statistics, target: Access, value: Expr) -> Blocking | None:
-    is_plain = not target.tensor.sparse_depth and target.is_whole and bool(target.free) and _is_dense(value)
+    is_plain = not target.tensor.sparse_depth and target.is_whole and bool(target.free) and _reads_dense(value)
     if not is_plain or statistics.is_small:  # the code for blocks is slow to compile
         return None
     if not all(access.is_affine for access in value.accesses):
@@ -52,7 +53,24 @@ def is_read_in_place(side: Expr, blocks: Product) -> bool:
     return isinstance(side, Access) and len(blocks.depth) == 1 and is_contiguous(side, blocks.depth[0])
 
 
-def _is_dense(value: Expr) -> bool:
+def dense_layout(statistics: Statistics, value: Expr, by_size: list[Index]) -> list[Index]:
+    """The order of levels for a temporary of dense operands, so that it is written and read in long runs."""
+    if not _reads_dense(value):
+        return by_size
+    if models := [access for access in value.accesses if access.free >= value.free]:
+        return list(_in_order_of(models, by_size))
+    short = [index for index in by_size if statistics.size(index.dimension) < NARROWEST]
+    long = [index for index in by_size if index not in short]
+    return [*short, *long] if value.reductions and len(long) > 1 else by_size
+
+
+def _reads_dense(value: Expr) -> bool:
+    """Whether all its operands are dense, and no part of it is there for a rare case."""
+    has_rare_part = any(isinstance(node, Call) and node.operator in ("fallback", "unlikely") for node in value.nodes)
+    return not has_rare_part and not any(access.tensor.sparse_depth for access in value.accesses)
+
+
+def is_dense(value: Expr) -> bool:
     """Whether all of it is stored everywhere, and computed straight through."""
     is_spelled = all(OPERATORS[n.operator].c or n.operator == "cast" for n in value.nodes if isinstance(n, Call))
     return is_spelled and all(fill_of(node) is None for node in value.nodes if not isinstance(node, Literal))
@@ -69,11 +87,8 @@ class _Prices:
         rows, columns, depth = map(self.count, (blocks.rows, blocks.columns, blocks.depth))
         tiled = ceil(rows / TILE_ROWS) * TILE_ROWS * ceil(columns / NARROWEST) * NARROWEST
         terms = tiled * (depth * (1 + _arithmetic(blocks.steps)) / IN_REGISTERS + 1 / LANES)
-        left = sum(
-            1 / LANES if is_read_in_place(side, blocks) else self._packing(side, blocks.rows[-1], blocks.depth[-1])
-            for side in blocks.left
-        )
-        right = sum(self._packing(side, blocks.columns[-1], blocks.depth[-1]) for side in blocks.right)
+        left = sum(self._left(side, blocks) for side in blocks.left)
+        right = sum(self._right(side, blocks) for side in blocks.right)
         packing = depth * (left * rows * ceil(columns / BLOCK_SIDE) + right * columns * ceil(rows / BLOCK_SIDE))
         return STARTING + self.count(blocks.batch) * (PER_BATCH + terms + packing)
 
@@ -85,8 +100,17 @@ class _Prices:
         """Roughly, to tell the options apart."""
         return self.count(option.loops) * self._copying(target, option.loops[-1])
 
-    def _packing(self, side: Expr, *innermost: Index) -> float:
-        return min(self._copying(side, index) for index in innermost) + _arithmetic(side.nodes) / LANES
+    def _left(self, side: Expr, blocks: Product) -> float:
+        if is_read_in_place(side, blocks):
+            return 1 / LANES
+        across = self._copying(side, blocks.rows[-1]) + SHORT_RUNS
+        return min(across, self._copying(side, blocks.depth[-1])) + _arithmetic(side.nodes) / LANES
+
+    def _right(self, side: Expr, blocks: Product) -> float:
+        column, step = blocks.columns[-1], blocks.depth[-1]
+        is_square = isinstance(side, Access) and min(self.count([column]), self.count([step])) >= NARROWEST
+        along = self._copying(side, step) + (TRANSPOSING if is_square else SCATTERED / 2)
+        return min(along, self._copying(side, column)) + _arithmetic(side.nodes) / LANES
 
     def _copying(self, expr: Expr, index: Index) -> float:
         return (2 / LANES if lies_along(expr, index) else SCATTERED / 2) + PER_RUN / self.count([index])
@@ -102,7 +126,7 @@ def _products(prices: _Prices, target: Access, value: Expr) -> Iterator[Blocking
             continue
         whole = Contraction.of(node)
         inside = whole.around(whole.indices)
-        if inside.body.reductions or inside.indices != whole.indices:
+        if inside.body.reductions or inside.indices != whole.indices or not is_dense(inside.body):
             continue
         for blocks in _arrangements(target, inside):
             rest = replaced(value, {node: whole.replacing(inside, blocks.buffers[blocks.reduction]).expr})
@@ -148,7 +172,7 @@ def _with_sides_grouped(whole: Contraction, blocks: Product) -> Expr:
 def _transpositions(prices: _Prices, target: Access, value: Expr) -> Iterator[Blocking]:
     *outer, column = _in_order_of([target], target.free)
     across = [access for access in value.accesses if column in access.free and not is_contiguous(access, column)]
-    for row in outer if not value.reductions else ():
+    for row in outer if not value.reductions and is_dense(value) else ():
         accesses = tuple(access for access in across if is_contiguous(access, row))
         if accesses and min(prices.count([row]), prices.count([column])) >= NARROWEST:
             blocks = Transposition(tuple(index for index in outer if index != row), (row,), (column,), accesses)

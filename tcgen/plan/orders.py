@@ -28,7 +28,8 @@ from tcgen.plan.costs import (
 )
 from tcgen.plan.cuts import inner_cut, is_lopsided
 from tcgen.plan.graph import IterationGraph
-from tcgen.plan.nodes import Stage
+from tcgen.plan.locating import in_two_passes
+from tcgen.plan.nodes import Stage, Writer
 from tcgen.plan.products import Contraction, reduction
 from tcgen.plan.statistics import SMALL, Statistics
 from tcgen.plan.writers import choose_writer
@@ -126,11 +127,13 @@ class OrderSearch:
         cost, blocks, rest, loops = blocking
         nest: Nest = ()
         for index in loops:
-            step_cost, loop = self._loop(rest, nest, index)
+            step_cost, loop = self._loop(build.dense(rest), nest, index)
             cost, nest = cost + step_cost, (*nest, loop)
-        schedule = self._finished(target, Contraction("sum", (), (rest,)), nest, cost, lambda pattern: False)
-        whole = replaced(schedule.stage.value, {buffer: part for part, buffer in blocks.buffers.items()})
-        return [schedule._replace(stage=replace(schedule.stage, value=whole, blocks=blocks))]
+        priced = self.priced(rest, nest)
+        stage = Stage(target, loops, priced.expr, Writer.DENSE, full=loops, blocks=blocks)
+        cost, entries = stage_cost(self.statistics, stage, nest, cost + priced.cost)
+        whole = replaced(priced.expr, {buffer: part for part, buffer in blocks.buffers.items()})
+        return [Schedule(cost, replace(stage, value=whole), entries)]
 
     def _steps(
         self, rest: Contraction, nest: Nest, candidates: Sequence[Index], target: Access | None = None
@@ -207,6 +210,8 @@ class OrderSearch:
         if isinstance(expr, Access):
             return self._priced_access(expr, nest)
         if isinstance(expr, Reduce):
+            if not self.portable and (passes := in_two_passes(self.statistics, expr)):
+                return self.priced(passes, nest)
             return self._priced_reduction(Contraction.of(expr), nest)
         if isinstance(expr, Call) and expr.operator == "fallback":
             trusted, short = (self.priced(child, nest) for child in expr.arguments[:2])

@@ -1,6 +1,6 @@
 """Patterns: where an expression is stored, as an expression, and whether anything depends on that."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from tcgen.notation import build
 from tcgen.notation.conditions import is_condition
@@ -79,7 +79,7 @@ def _factors(expr: Expr) -> list[Expr]:
     return [expr]
 
 
-def without_idle_masks(expr: Expr, masks: Collection[Symbol], observed: bool) -> Expr:
+def without_idle_masks(expr: Expr, masks: Mapping[Symbol, Symbol], observed: bool) -> Expr:
     """Drops the mask of a dense temporary wherever a stored fill value would do as well as a gap.
 
     `observed` says whether it matters where `expr` itself is stored.
@@ -88,7 +88,7 @@ def without_idle_masks(expr: Expr, masks: Collection[Symbol], observed: bool) ->
         return expr
     match expr:
         case Call("masked", (Call("pruned", (Access(mask), _)), Access() as value, _)) if (
-            mask in masks and not observed
+            masks.get(mask) is value.tensor and not observed
         ):
             return value
         case Call(name, arguments):

@@ -25,6 +25,7 @@ from tcgen.notation.results import natural_order, stays_sparse
 from tcgen.notation.scatters import untouched
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
+from tcgen.plan.blocking import dense_layout
 from tcgen.plan.drains import drained
 from tcgen.plan.expansions import expanded
 from tcgen.plan.gaps import with_false_skipped, with_gaps_skipped
@@ -51,7 +52,7 @@ class Search:
         self._inverses = Inverses(self.ledger, lambda target, value: self.ledger.record(self._fused(target, value)))
         self._finite = typed.profile.finite
         self._temporaries: dict[Expr, Expr] = {}
-        self._masks: set[Symbol] = set()
+        self._masks: dict[Symbol, Symbol] = {}  # with the temporary whose gaps each remembers
         self._solved: dict[tuple[Access, Expr], Schedule] = {}
 
     def assign(self, target: Access, value: Expr, is_output: bool) -> Symbol:
@@ -153,7 +154,8 @@ class Search:
 
     def _layout(self, value: Expr) -> list[Index]:
         """The order of levels that suits `value`: long indices first, as its operands store them."""
-        return sorted(natural_order(value), key=lambda index: -self.statistics.size(index.dimension))
+        by_size = sorted(natural_order(value), key=lambda index: -self.statistics.size(index.dimension))
+        return dense_layout(self.statistics, value, by_size)
 
     def _temporary(self, value: Expr) -> Expr:
         """What reads a temporary that holds `value`. Values that differ only in the depths of indices share one."""
@@ -173,8 +175,8 @@ class Search:
         if not deciding or (is_short and not stays_sparse(value)):
             # The values are dense, and a mask remembers the gaps. It is computed only if they turn out to matter.
             mask = self._planned("stored", deciding, pattern)
-            self._masks.add(mask.tensor)
             kept = mask if value is pattern else self._planned("temp", indices, value)
+            self._masks[mask.tensor] = kept.tensor
             return build.masked(build.pruned(mask, False), kept, fill)
         letters, model = self.ledger.sparse_letters([index.dimension for index in deciding]), sole_pattern(value)
         is_alike = model and [form.bare for form in model.by_level[: len(deciding)]] == deciding

@@ -32,13 +32,14 @@ class Statistics:
     def __init__(self, typed: TypedProgram) -> None:
         program, profile = typed.program, typed.profile
         tensors = [*program.operands, *program.outputs]
-        self.is_measured, self.is_small = bool(profile.sizes), profile.is_small
+        self.is_measured = bool(profile.sizes)
         self._sizes = _typical_sizes(typed) | dict(profile.sizes) | {d: float(n) for d, n in typed.constants.items()}
         for dimension, axis, shape in program.derived if profile.sizes else ():
             self._sizes[dimension] = max(axis.size([int(self.size(mode)) for mode in shape]), 1)
         self._fanouts: dict[Symbol, list[float]] = {}
         self._skews: dict[Symbol, dict[int, float]] = {}  # by mode
         self._densities: dict[Expr, float] = {}
+        self.is_small = profile.is_small
         for operand in program.operands:
             if (figures := profile.figures.get(operand.name)) and len(figures.fanouts) == len(operand.levels):
                 self._fanouts[operand] = [self._possible(operand, n, f) for n, f in enumerate(figures.fanouts)]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.target import LINE_BYTES
-from tcgen.lower.blocks.groups import position_of, run_group
+from tcgen.lower.blocks.groups import count_of, position_of, run_group
 from tcgen.lower.fibers import advance
 from tcgen.lower.frame import pointer
 from tcgen.lower.passes import Passes
@@ -17,15 +17,12 @@ from tcgen.notation.nodes import Access
 from tcgen.storage.dtypes import DType
 
 
-def private(
-    passes: Passes, scope: Scope, name: str, dtype: DType, length: cn.Expr, owners: cn.Expr | None = None
-) -> cn.Var:
-    """An array for each thread, on cache lines of its own. With `owners`, it is so many arrays in a row, for all."""
-    memory = pointer(f"{name}_memory", dtype)
-    stride = passes.declare(f"{name}_length", c.add(length, 2 * LINE_BYTES // dtype.itemsize))
-    passes.emit(*passes.memory.allocation(memory, c.product([owners or passes.team.size, stride], is_checked=True)))
-    start = memory if owners else c.address(memory, c.multiply(passes.team.worker, stride))
-    return scope.declare(name, c.support("aligned", start), memory.type)
+def private(passes: Passes, scope: Scope, name: str, dtype: DType, length: cn.Expr) -> cn.Var:
+    """An array for each thread, on cache lines of its own."""
+    memory, line = pointer(f"{name}_memory", dtype), c.integer(LINE_BYTES // dtype.itemsize)
+    stride = passes.declare(f"{name}_length", c.multiply(count_of(length, line), line))
+    passes.emit(*passes.memory.lines(memory, c.product([passes.team.size, stride], is_checked=True)))
+    return scope.declare(name, c.address(memory, c.multiply(passes.team.worker, stride)), memory.type)
 
 
 def finish(

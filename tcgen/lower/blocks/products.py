@@ -12,6 +12,7 @@ from tcgen.lower.blocks.groups import bind, count_of, in_pieces, length_of, piec
 from tcgen.lower.blocks.panels import Side, in_tiles
 from tcgen.lower.blocks.tiles import Strip
 from tcgen.lower.blocks.totals import Totals, total_type
+from tcgen.lower.frame import pointer
 from tcgen.lower.passes import Passes
 from tcgen.lower.scope import Scope, Span
 from tcgen.nest.nodes import Packed, Packing, Panel
@@ -35,7 +36,8 @@ class _Loops:
         self.strip = private(passes, self.start, "strip", blocks.reduction.type, c.multiply(cuts.stride, TILE_ROWS))
         owners = c.select(cuts.is_split, cuts.tasks, passes.team.size)
         length = c.select(cuts.has_totals, cuts.block_length, c.ZERO)
-        totals = private(passes, self.start, "totals", total_type(blocks.reduction), length, owners)
+        totals = pointer("totals", total_type(blocks.reduction))
+        passes.emit(*passes.memory.lines(totals, c.product([owners, length], is_checked=True)))
         self.totals = Totals(blocks.reduction, cuts, self.strip, totals, cn.Var("first_total"))
         self.arrays = {panel: self._array(panel) for panel in (*packed.left, *packed.right)}
         self._rows = cn.Var("row_begin"), cn.Var("row_end")

@@ -38,7 +38,9 @@ def allocate_values(passes: Passes, stage: Stage) -> None:
     frame, tensor = passes.frame, stage.target.tensor
     if not (stage.refills if tensor.sparse_depth else tensor in frame.plan.program.outputs):
         count = frame.count(tensor, len(tensor.shape) - 1, is_checked=True)
-        passes.emit(*passes.memory.allocation(frame.arrays(tensor).values, count))
+        has_rows = len(tensor.shape) > 1 and not tensor.sparse_depth and not frame.plan.portable
+        allocation = passes.memory.lines if has_rows else passes.memory.allocation
+        passes.emit(*allocation(frame.arrays(tensor).values, count))
 
 
 def compute_in_place(scope: Scope, nest: Nest, span: Span | None) -> None:
