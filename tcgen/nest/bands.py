@@ -56,7 +56,8 @@ def _may_join(band: Sequence[Nest], nest: Nest, plan: Plan) -> bool:
 def _runs_by_rows(nest: Nest) -> bool:
     stage, threads = nest.stage, nest.threads
     return (
-        stage.writer in (Writer.DENSE, Writer.SHARED)
+        type(stage) is Stage  # any special kind has loops of its own
+        and stage.writer in (Writer.DENSE, Writer.SHARED)
         and threads is not None
         and threads.sharing is Sharing.OWN_ELEMENTS
         and is_in_row(stage.target, stage)
