@@ -81,8 +81,17 @@ class Compiled:
 
 def compile_program(program: Program, traits: Mapping[str, Traits], options: Options) -> Compiled:
     with exclusively():
-        typed = with_halves_decoded(specialize(program, as_float32(traits), options.prune, options.profile), traits)
-        plan = make_plan(typed, options.order, options.portable)
+        typed = typed_program(program, traits, options)
+        return compile_plan(typed, make_plan(typed, options.order, options.portable), options)
+
+
+def typed_program(program: Program, traits: Mapping[str, Traits], options: Options) -> TypedProgram:
+    with exclusively():
+        return with_halves_decoded(specialize(program, as_float32(traits), options.prune, options.profile), traits)
+
+
+def compile_plan(typed: TypedProgram, plan: Plan, options: Options) -> Compiled:
+    with exclusively():
         nests = nests_of(plan, options.is_stoppable)
         lowered = lower(plan, nests, Interface.of(plan, options.name))
         helpers, kernel = helpers_of(lowered.functions), lowered.functions[-1]

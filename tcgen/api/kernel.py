@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from types import MappingProxyType
 from typing import Any
 
 from tcgen.calls.arithmetic import Arithmetic
@@ -27,6 +28,7 @@ class Kernel:
     """A compiled expression. It builds the C for each new combination of formats and types that it is called with."""
 
     __module__ = "tcgen"  # pickles hold this name, so it must outlive any move of the file
+    _kept: Mapping[str, Any] = MappingProxyType({})  # by `prepare`
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         raise ArgumentError("a Kernel is made by tcgen.compile(text)")
@@ -40,10 +42,13 @@ class Kernel:
     def _set_up(self, recipe: Recipe, variants: Variants | None = None) -> None:
         self._recipe = recipe
         self._caller = Caller(recipe, variants)
-        self._arithmetic: Arithmetic[Kernel] | None = Arithmetic(recipe, Kernel._of)
+        self._arithmetic: Arithmetic[Kernel] | None = Arithmetic(recipe, self._derived)
         self._rest: Kernel | None = None  # that the latest new kind of call was passed on to
         self._started: dict[frozenset[str], Kernel] | None = {}  # for solves and scans that are given starting values
         self._gradients: dict[tuple[str, ...], Kernel] = {}
+
+    def _derived(self, recipe: Recipe) -> Kernel:
+        return Kernel._of(recipe)
 
     def __call__(
         self,
@@ -66,7 +71,7 @@ class Kernel:
             return result
         if self._started is not None and (names := given_starts(self._recipe, operands, out)):
             if names not in self._started:
-                self._started[names] = Kernel._of(started_recipe(self._recipe, names))
+                self._started[names] = self._derived(started_recipe(self._recipe, names))
             self._rest = started = self._started[names]
             return started(operands, out=out, sizes=sizes, threads=threads)
         if self._arithmetic and (done := self._arithmetic.done(operands)):
@@ -117,7 +122,7 @@ class Kernel:
         if not all(isinstance(one, str) for one in names):
             raise ArgumentError(f"vjp takes the names of operands, as in vjp('x'), not {quoted(names)}")
         if names not in self._gradients:
-            self._gradients[names] = Kernel._of(gradient_recipe(self._recipe, names))
+            self._gradients[names] = self._derived(gradient_recipe(self._recipe, names))
         return self._gradients[names]
 
     def to_torch(self) -> Callable[..., Any]:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tcgen.c.abreast import Abreast, abreast
 from tcgen.c.collapse import collapsed
 from tcgen.c.forms import Collapse, Gather, Registers, Search, Strips, Tile, Unroll
 from tcgen.c.functions import with_own_functions
@@ -51,6 +52,8 @@ def in_form(scheduled: For) -> Sequence[Statement] | None:
     """None if the loop has no form, or is unfit for it. It is then left as it is, which is as right."""
     loop = replace(scheduled, form=None)
     match scheduled.form:
+        case Abreast() as form:
+            return abreast(loop, form)
         case Strips() as strips:
             return vectorised(loop, strips)
         case Gather():

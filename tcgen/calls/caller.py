@@ -43,7 +43,7 @@ class Caller:
         self._shortcuts: tuple[Shortcut, ...] = ()
         self.names = tuple(operand.name for operand in recipe.program.operands)
         # Under one name, kernels that differ in nothing else share a library in the cache.
-        self._variants = variants or variants_of(recipe.program, replace(recipe.options, name="kernel"))
+        self.variants = variants or variants_of(recipe.program, replace(recipe.options, name="kernel"))
         self._extents = Extents(recipe, Caller)
         self._launches: dict[tuple[Any, ...], Launch] = {}
 
@@ -111,7 +111,10 @@ class Caller:
             if format := traits[tensor.name].format:
                 check_square(tuple(found[dimension] for dimension in tensor.shape), format, tensor.written_name)
         profile = profile_of(program, dict(zip(self.names, operands)), found)
-        launch, self.latest_kind = Launch(self._variants, traits, shapes, sizes, profile), (traits, profile)
+        launch, self.latest_kind = self._launch(operands, traits, shapes, sizes, profile), (traits, profile)
         for output, out in zip(launch.outputs, outs):
             outputs.check_type(out, output)
         return launch
+
+    def _launch(self, operands: Sequence[Stored], *asked: Any) -> Launch:
+        return Launch(self.variants, *asked)

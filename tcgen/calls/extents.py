@@ -34,6 +34,7 @@ class Extents:
             for mode, (form, size) in enumerate(zip(target.subscripts, target.tensor.shape))
             if form.computed
         ]
+        self.constants = frozenset[str]()  # operands that have the same values in every call
         self._runners: dict[tuple[Any, ...], tuple[Runner, list[str]]] = {}
 
     def __bool__(self) -> bool:
@@ -56,7 +57,7 @@ class Extents:
             lengths = run({name: operands[name] for name in names}, None, {f"n{d}": known[d] for d in known}, threads)
             for mode, _, _ in ready:
                 found[mode.name] = max(int(n) for r, n in zip(ready, lengths) if r.mode.dimension == mode.dimension)
-            is_by_value = is_by_value or bool(names)
+            is_by_value = is_by_value or not self.constants.issuperset(names)
 
     def _finding(self, reaches: tuple[_Reach, ...], known: frozenset[Dimension]) -> Recipe:
         whole = self._recipe.program

@@ -9,6 +9,7 @@ from tcgen.nest.printer import show_nest
 from tcgen.notation.nodes import Symbol
 from tcgen.notation.profile import Profile
 from tcgen.plan.graph import IterationGraph
+from tcgen.plan.layouts import LaidOut, Slices
 from tcgen.plan.nodes import Plan, Writer
 from tcgen.plan.printer import show_planned, show_stage
 
@@ -44,7 +45,7 @@ def _figures(plan: Plan, profile: Profile) -> Iterator[str]:
     sizes = {index.name: plan.estimates.sizes[index.dimension] for index in plan.program.indices}
     if sizes:
         yield "  " + ", ".join(f"size({name}) = {size:,.0f}" for name, size in sizes.items())
-    for tensor in (operand for operand in plan.program.operands if operand.sparse_depth):
+    for tensor in (operand for operand in plan.program.operands if operand in plan.estimates.entries):
         skews = profile.figures[tensor.name].skews if tensor.name in profile.figures else ()
         heavy = (
             f"; one coordinate of level {n} has {'most' if s == 1 else 'many'} of them"
@@ -65,13 +66,25 @@ def _stage(nest: Nest, plan: Plan) -> Iterator[str]:
     tensor, graph = stage.target.tensor, IterationGraph((*stage.value.accesses, stage.target))
     role = "result" if tensor in plan.program.outputs else "reordered copy" if _copied(tensor, plan) else "temporary"
     shared = f" ({plan.names[stage.pattern.tensor]})" if stage.pattern else ""
-    yield f"{role}: {plan.names[tensor]} ({_described(tensor)}), {stage.writer.value}{shared}"
+    how = "refilled, on a pattern that is known" if stage.refills else stage.writer.value
+    yield f"{role}: {plan.names[tensor]} ({_described(tensor)}), {how}{shared}"
     paths = [
         f"{' -> '.join(i.name for i in path)} in {show_planned(a, plan)}" for a, path in graph.paths.items() if path
     ]
     yield f"iteration graph: {'; '.join(paths) or 'no edges, as nothing is sparse'}{' (cyclic)' * graph.is_cyclic}"
-    yield from show_nest(nest, plan)
+    yield from _layout(stage, plan) if isinstance(stage, LaidOut) else show_nest(nest, plan)
     yield f"cost: {formula([stage], plan)}"
+
+
+def _layout(stage: LaidOut, plan: Plan) -> Iterator[str]:
+    layout = stage.layout
+    if isinstance(layout, Slices):
+        yield f"for each slice of {show_planned(layout.matrix, plan)}: {layout.height} rows {layout.form}"
+        for reduction in stage.value.reductions:
+            yield f"  {reduction.reducer} over {reduction.indices[0].name}: through its slots, less the padding"
+    else:
+        yield f"for each entry: reads {', '.join(show_planned(a, plan) for a, _ in layout.tables)} at known places"
+    yield "parallel: in parts of equal work, and each writes elements of its own"
 
 
 def _copied(tensor: Symbol, plan: Plan) -> Symbol | None:

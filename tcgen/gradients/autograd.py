@@ -29,6 +29,7 @@ from tcgen.storage.stored import Stored
 
 class Differentiable(Protocol):
     _recipe: Recipe
+    _kept: Mapping[str, Any]
 
     def vjp(self, name: str, *more: str) -> Differentiable: ...
 
@@ -75,7 +76,11 @@ def called(kernel: Differentiable, given: Mapping[str, Any], sizes: Any, threads
     operands = bound(kernel._recipe, given, None)
     parts = {name: part for name, operand in operands.items() if (part := _part_of(operand, name))}
     is_kept = torch.is_grad_enabled() and any(x.requires_grad or has_derivative(x) for _, x in parts.values())
-    constants = {name: _constant(operand, name, is_kept) for name, operand in operands.items() if name not in parts}
+    constants = {
+        name: _constant(operand, name, is_kept and operand is not kernel._kept.get(name))
+        for name, operand in operands.items()
+        if name not in parts
+    }
     return _recorded(Call(kernel, constants, sizes, threads, run or run_directly), parts)
 
 

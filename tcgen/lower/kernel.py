@@ -15,9 +15,11 @@ from tcgen.lower.memory import Memory
 from tcgen.lower.passes import Passes
 from tcgen.lower.sizes import derived_sizes, too_long
 from tcgen.lower.writers import write
+from tcgen.lower.writers.layouts import write_laid_out
 from tcgen.nest.bands import bands_of, whole_band
 from tcgen.nest.nodes import Nest
 from tcgen.notation.nodes import Bound, Dimension, Symbol
+from tcgen.plan.layouts import LaidOut
 from tcgen.plan.nodes import Plan, Refusal
 from tcgen.plan.printer import show_stage
 
@@ -103,7 +105,10 @@ def _with_fault(kernel: cn.Function, fault: cn.Var) -> tuple[cn.Function, cn.Fun
 
 
 def _stage(passes: Passes, fault: cn.Var) -> list[cn.Statement]:
-    write(passes)
+    if isinstance(passes.stage, LaidOut):
+        write_laid_out(passes, passes.stage.layout)
+    else:
+        write(passes)
     stage, plan, block = passes.stage, passes.frame.plan, passes.block
     if stage.refusal:
         block = _refusing(passes, stage.refusal, fault)

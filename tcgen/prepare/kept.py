@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -14,15 +15,20 @@ from tcgen.errors import ArgumentError, ShapeError
 from tcgen.notation.nodes import Program, Symbol
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.convert import have_one_pattern
+from tcgen.storage.buffers import PLAIN, ffi, pointer_to
 from tcgen.storage.format import for_order, is_dense
+from tcgen.storage.pattern import Pattern
+from tcgen.storage.stored import Stored
 
 
 class Kept:
     """Each operand is a Python number, or a `Tensor` whose arrays nobody else can write to."""
 
     def __init__(self, recipe: Recipe, operands: Mapping[str, Any]) -> None:
-        self.recipe, self.operands = recipe, dict(operands)
         self._symbols = {symbol.name: symbol for symbol in recipe.program.operands}
+        self.recipe, self.operands = recipe, {name: x for name, x in operands.items() if name in self._symbols}
+        self.tensors = {name: x for name, x in self.operands.items() if isinstance(x, Tensor)}
+        self._alike: dict[str, WeakSet[Pattern]] = {name: WeakSet() for name in self.tensors}  # to its own pattern
         self._index_arrays = _index_arrays(recipe.program)
 
     def with_more(self, given: Mapping[str, Any]) -> "Kept":
@@ -38,6 +44,25 @@ class Kept:
         given = with_written_names(given, list(self._symbols))
         again = {name: value for name, value in given.items() if value is not self.operands.get(name, value)}
         return given | {name: self._like_kept(name, value) for name, value in again.items()}
+
+    def given_again(self, given: Mapping[str, Any]) -> frozenset[str]:
+        return frozenset(name for name, tensor in self.tensors.items() if given[name] is not tensor)
+
+    def readily(self, name: str, value: Any) -> Any:
+        """What `renewed` would make of an operand that is given again, if that is quickly seen. Otherwise None."""
+        kept = self.tensors[name]
+        old = kept._stored
+        if value is kept or name in self._index_arrays:
+            return None
+        if not old.is_sparse:
+            return value  # a shortcut compares its shape
+        if type(value) is not Tensor:
+            return Tensor._of(replace(old, values=value.data)) if _has_arrays_of(value, old) else None
+        new = value._stored
+        if new.pattern is old.pattern:
+            return value
+        is_alike = new.pattern in self._alike[name] and new.format == old.format
+        return Tensor._of(replace(new, pattern=old.pattern)) if is_alike else None
 
     def _like_kept(self, name: str, value: Any) -> Any:
         kept = self.operands[name]
@@ -57,7 +82,22 @@ class Kept:
             return kept
         if not old.is_sparse or is_from_torch(value):
             return value
+        if not new.pattern.is_borrowed:
+            self._alike[name].add(new.pattern)
         return Tensor._of(replace(old, values=new.values, fill_value=new.fill_value))
+
+
+def _has_arrays_of(matrix: Any, stored: Stored) -> bool:
+    """Whether it is SciPy's CSR or CSC matrix with the very indices of `stored`, which so need no other check."""
+    format = {"csr": "ds", "csc": "ds:1,0"}.get(getattr(matrix, "format", ""))
+    if not type(matrix).__module__.startswith("scipy.") or (format, matrix.shape) != (str(stored.format), stored.shape):
+        return False
+    pairs = list(zip((matrix.indptr, matrix.indices, matrix.data), stored.arrays))
+    is_alike = (
+        type(a) is np.ndarray and (a.dtype, a.shape) == (b.dtype, b.shape) and a.flags.num & PLAIN == PLAIN
+        for a, b in pairs
+    )
+    return all(is_alike) and all(ffi.buffer(pointer_to(a)) == ffi.buffer(pointer_to(b)) for a, b in pairs[:-1])
 
 
 def _copy(value: Any, symbol: Symbol, recipe: Recipe) -> Any:

@@ -1,0 +1,176 @@
+"""Gives stages the tables that they can follow: the slices of a kept matrix, or the places of a target's elements."""
+
+from dataclasses import replace
+from functools import lru_cache, partial
+
+import numpy as np
+
+from tcgen.calls.caller import Caller
+from tcgen.calls.recipe import make_recipe
+from tcgen.compiler import exclusively
+from tcgen.data.tensor import Tensor
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Reduce, Symbol
+from tcgen.notation.operators import REDUCERS
+from tcgen.notation.sparsity import fold_presence
+from tcgen.plan.layouts import Part, Places, Slices, Values, laid_out
+from tcgen.plan.nodes import Plan, Stage, Writer
+from tcgen.prepare.hoisting import values_read
+from tcgen.prepare.preparation import Preparation, entry_count
+from tcgen.prepare.slicing import PartArrays, SlicedMatrix, sliced
+from tcgen.prepare.staging import inputs_of
+from tcgen.storage.dtypes import INT32, Array
+from tcgen.storage.format import Format, letters_of
+from tcgen.storage.stored import Stored
+
+
+def with_tables(plan: Plan, preparation: Preparation) -> Plan:
+    stages = list(plan.stages)
+    for n, stage in enumerate(plan.stages):
+        with exclusively():
+            matrix, is_elementwise = _sliceable(stage, plan, preparation), _is_elementwise(stage, preparation)
+        if matrix:
+            is_last = not any(matrix.tensor in other.reads for other in stages[:n] + stages[n + 1 :])
+            stages[n] = _in_slices(stage, matrix, is_last, preparation)
+        elif is_elementwise:
+            stages[n] = _from_places(stage, plan, preparation)
+        preparation.release(tensor for one in stages for tensor in inputs_of(one))
+    return replace(plan, program=preparation.with_held(plan.program), stages=tuple(stages))
+
+
+def _sliceable(stage: Stage, plan: Plan, preparation: Preparation) -> Access | None:
+    """The one sparse operand of a stage that writes a vector, if that is kept, and only reduced along its rows."""
+    target, value = stage.target, stage.value
+    is_vector = stage.writer is Writer.DENSE and len(stage.loops) == len(target.subscripts) == 1 and target.is_whole
+    sparse = [access for access in value.accesses if access.tensor.sparse_depth]
+    if plan.portable or not is_vector or stage.reducer or stage.keeps_rest or stage.refusal or len(sparse) != 1:
+        return None
+    matrix, tensor = sparse[0], sparse[0].tensor
+    is_kept = tensor.name in preparation.constants and preparation.tensors[tensor.name].is_large
+    if not is_kept or letters_of(tensor.format) != "ds" or tensor.mapped or not matrix.is_whole:
+        return None
+
+    def is_along_rows(node: Reduce) -> bool:
+        reducer, column = REDUCERS[node.reducer], matrix.by_level[1].bare
+        is_needed = not fold_presence(node.body, partial(_without, matrix), all, any)
+        is_free = reducer.regroups(node.type) and not node.locates and node.type.kind == "f"
+        return node.indices == (column,) and is_needed and is_free and not node.body.reductions
+
+    is_plain = not any(map(_needs_loops, value.nodes)) and not plan.program.derived
+    fits = matrix.by_level[0].bare == stage.loops[0] and is_plain and all(map(is_along_rows, value.reductions))
+    return matrix if fits else None
+
+
+def _without(matrix: Access, node: Expr) -> bool | None:
+    return False if node is matrix else True if isinstance(node, Access) else None
+
+
+def _needs_loops(node: Expr) -> bool:
+    """Whether it is not for the lanes of padding, or has no form in them."""
+    is_checked = isinstance(node, Access) and not all(form.is_affine for form in node.subscripts)
+    return is_checked or node.type.kind == "c" or (isinstance(node, Call) and node.operator in ("fallback", "unlikely"))
+
+
+def _in_slices(stage: Stage, matrix: Access, is_last: bool, preparation: Preparation) -> Stage:
+    """`is_last` says that no other stage reads the matrix."""
+    tensor, reads_values = matrix.tensor, matrix in values_read(stage.value)
+    name, stored = tensor.written_name, preparation.tensors[tensor.name]
+    spare = preparation.spare_bytes(but_for=[tensor] if is_last else [])
+    origin = Slices, preparation.constants[tensor.name], reads_values
+    found = preparation.made(origin, partial(sliced, stored, spare, reads_values))
+    if not found:
+        preparation.notes.append(f"{name} stays in rows: slices of it would be no smaller.")
+        return stage
+    preparation.owners.append(found)
+
+    def held(role: str, array: Array) -> Symbol:
+        return preparation.hold_array(f"{name} {role}", array)
+
+    def held_if_any(role: str, array: Array | None) -> Symbol | None:
+        return None if array is None else held(role, array)
+
+    def part(arrays: PartArrays) -> Part:
+        kind = "rest" if arrays.bits is None else "diagonal"
+        starts, columns = held(f"{kind} pos", arrays.starts), held(f"{kind} crd", arrays.columns)
+        bits, bases = held_if_any("bits", arrays.bits), held_if_any("bases", arrays.bases)
+        return Part(starts, columns, held(kind, arrays.values), arrays.each, bits, bases)
+
+    lane_bits = held("lanes", 1 << np.arange(found.height, dtype=np.int64))
+    lengths, rows = held_if_any("lengths", found.lengths), held_if_any("rows", found.rows)
+    slices = Slices(
+        matrix, found.height, tuple(map(part, found.parts)), held("cuts", found.cuts), lane_bits, lengths, rows
+    )
+    preparation.notes += _described(name, found, stored)
+    work = (((p.columns.shape[0], 1), *([(lane_bits.shape[0], 1)] if p.bits else [])) for p in slices.parts)
+    return laid_out(replace(stage, work=tuple(work), cut=None), slices)
+
+
+def _described(name: str, matrix: SlicedMatrix, stored: Stored) -> list[str]:
+    count, order = len(stored.values), "" if matrix.rows is None else ", which are sorted by length"
+    before = sum(array.nbytes for array in stored.arrays)
+    lines = [
+        f"{name} is stored in slices of {matrix.height} rows{order}. "
+        f"That takes {matrix.nbytes / count:.3g} bytes for each entry, in place of {before / count:.3g}."
+    ]
+    for part in matrix.parts:
+        kind = "diagonals" if part.bits is not None else f"slots with {8 * part.columns.itemsize}-bit columns"
+        values = f"values in {part.values.dtype}" if part.each is Values.LANE else part.each.value
+        lines.append(f"  {int(part.starts[-1]):,} {kind}, and {values}")
+    return lines
+
+
+def _is_elementwise(stage: Stage, preparation: Preparation) -> bool:
+    """Whether it refills a large target by merging or moving entries, each of which has one term."""
+    target, value = stage.target, stage.value
+    if not stage.refills or stage.reducer or value.reductions or not target.is_whole:
+        return False
+    is_plain = all(access.is_whole and not access.tensor.mapped for access in value.accesses)
+    uses_indices = any(isinstance(node, Coordinate) for node in value.nodes)
+    has_block = target.tensor.sparse_depth < len(target.subscripts)
+    return is_plain and not uses_indices and not has_block and not preparation.request.profile.is_small
+
+
+def _from_places(stage: Stage, plan: Plan, preparation: Preparation) -> Stage:
+    target = stage.target
+    assert target.tensor.lender
+    pattern = preparation.tensors[target.tensor.lender.name]
+    count, accesses = entry_count(pattern), [access for access in stage.value.accesses if access.subscripts]
+    sources = [_layout_of(access.tensor, preparation) for access in accesses]
+    if None in sources or preparation.spare_bytes() < count * INT32.itemsize * len(accesses):
+        return stage
+    model, tables = replace(pattern, values=np.empty(count, bool)), []
+    for access, source in zip(accesses, sources):
+        assert source
+        if not 0 < entry_count(source) < 1 << 31:
+            return stage
+        modes = tuple(target.subscripts.index(form) for form in access.subscripts)
+        origin = Places, pattern, source.pattern, modes
+        tables.append((access, preparation.made(origin, partial(_places, model, source, modes))))
+    held = tuple((a, preparation.hold_array(f"{a.tensor.written_name} places", table)) for a, table in tables)
+    preparation.notes.append(
+        f"Each entry of {plan.names[target.tensor]} knows the places of the elements that it reads."
+    )
+    return laid_out(stage, Places(held))
+
+
+def _layout_of(tensor: Symbol, preparation: Preparation) -> Stored | None:
+    """Something that lies as `tensor` will in every call."""
+    if tensor.name in preparation.constants or tensor.name in preparation.patterns:
+        return preparation.tensors[tensor.name]
+    shape = tuple(preparation.sizes[size] for size in tensor.shape if size in preparation.sizes)
+    if not tensor.sparse_depth and len(shape) == len(tensor.shape):
+        return Stored.dense(shape, tensor.format, np.empty(0), 0)
+    is_alike = tensor.lender and str(tensor.lender.format) == str(tensor.format)
+    return _layout_of(tensor.lender, preparation) if tensor.lender and is_alike else None
+
+
+def _places(model: Stored, source: Stored, modes: tuple[int, ...]) -> Array:
+    numbered = replace(source, values=np.arange(1, entry_count(source) + 1, dtype=INT32), fill_value=0)
+    operands = {"model": Tensor._of(model), "source": Tensor._of(numbered), "one": np.int32(1)}
+    places: Array = _placing(len(model.shape), modes, model.layout)(operands, None, None, None).values
+    return places
+
+
+@lru_cache(maxsize=64)
+def _placing(order: int, modes: tuple[int, ...], format: Format) -> Caller:
+    own, theirs = (",".join(f"i{mode}" for mode in some) for some in (range(order), modes))
+    return Caller(make_recipe(f"places({own}) = stored(model({own})) * (source({theirs}) - one)", {"places": format}))
