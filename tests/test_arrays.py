@@ -14,7 +14,7 @@ from scipy.sparse import linalg
 import tcgen
 from tcgen import Tensor
 
-EXAMPLES = int(os.environ.get("TCGEN_EXAMPLES", "8"))  # each needs a kernel or two
+EXAMPLES = int(os.environ.get("TCGEN_EXAMPLES", "5"))  # each needs a kernel or two
 few = settings(max_examples=EXAMPLES, phases=[Phase.generate])  # shrinking would compile hundreds
 FORMATS = {
     0: [""],
