@@ -72,6 +72,10 @@ class TestTrainableValues:
         w_again, A = copy.deepcopy((w, PATTERN.with_values(w)))
         assert_same_gradients(A, scattered(w_again), w_again)
 
+    def test_they_cannot_be_edited_behind_autograds_back(self):
+        with pytest.raises(tcgen.Error, match="read-only"):
+            PATTERN.with_values(trained(5)).values = 0
+
     def test_values_must_be_as_many_as_the_entries(self):
         with pytest.raises(tcgen.Error, match=r"5 entries.*shape \(4, 2\)"):
             PATTERN.with_values(torch.ones(4, 2))

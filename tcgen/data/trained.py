@@ -16,6 +16,7 @@ from tcgen.data.torch_values import torch_tensor, values_in
 from tcgen.errors import ArgumentError
 from tcgen.storage.dtypes import DType, Number, fill_value_of
 from tcgen.storage.format import Format, for_order, modes_of
+from tcgen.storage.layout import read_only
 from tcgen.storage.stored import Stored
 
 _OWNER = "the tensor"
@@ -57,10 +58,9 @@ class Trained(Tensor):
 
     @property
     def _stored(self) -> Stored:
-        model = self._model
-        if self._source.layout != torch.strided:
-            return model
-        return replace(model, values=values_of_torch(self._source, _OWNER))
+        model, source = self._model, self._source
+        values = values_of_torch(source, _OWNER) if source.layout == torch.strided else model.values
+        return replace(model, values=read_only(values) if source.requires_grad else values)  # autograd sees no edit
 
     @_stored.setter
     def _stored(self, stored: Stored) -> None:
