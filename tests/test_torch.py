@@ -1,6 +1,7 @@
 """Kernels and tensors inside PyTorch models."""
 
 import copy
+import re
 
 import numpy as np
 import pytest
@@ -180,6 +181,14 @@ class TestHalfPrecision:
         y = torch.from_numpy(kernel(x=x))
         assert_close(y, x.float(), rtol=0, atol=0, equal_nan=True)
         assert torch.equal(y.signbit(), x.view(torch.int16) < 0) and "float16(" in kernel.explain()
+
+    def test_a_product_keeps_its_sums_in_registers_as_it_does_for_float32(self):
+        kernel, H, stages = tcgen.compile(SPMM), torch.arange(3.0 * 70).reshape(3, 70), []
+        A = tcgen.asarray(np.ones((2000, 3), "f4"), "csr")
+        for one in H, H.bfloat16():
+            assert kernel(A=A, H=one)[5].tolist() == H.sum(0).tolist()
+            stages.append(re.findall(r"Stage \d+: for [^:]*", kernel.explain()))
+        assert stages[0] == stages[1] == ["Stage 1: for i, f"]
 
     def test_it_counts_as_float32_wherever_it_is_given(self):
         x = np.float16([1, 2, 3])

@@ -22,6 +22,10 @@ def with_halves_decoded(typed: TypedProgram, traits: Mapping[str, Traits]) -> Ty
     return replace(typed, program=_decoding(typed.program, halves)) if halves else typed
 
 
+def is_decoding(node: Expr) -> bool:
+    return isinstance(node, Call) and node.operator in ("from_float16", "from_bfloat16")
+
+
 def _decoding(program: Program, halves: Mapping[str, str]) -> Program:
     bits = {tensor: replace(tensor, dtype=_BITS, fill=0) for tensor in program.operands if tensor.name in halves}
 

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from tcgen.notation import build
+from tcgen.notation.halves import is_decoding
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce, Selection, reducer_of, replaced
 from tcgen.notation.operators import OPERATORS, REDUCERS
 from tcgen.plan.blocking import cheapest_blocking
@@ -254,6 +255,7 @@ class OrderSearch:
     def _tiling(self, target: Access, rest: Contraction, nest: Nest, index: Index) -> tuple[float, Contraction] | None:
         """If a strip of the target can stay in vector registers while a reduction runs: the copies that it takes."""
         varying = [node for node in rest.expr.nodes if index in node.free]
+        bits = {inner for node in varying if is_decoding(node) for inner in node.nodes[1:]}
         across = [node for node in varying if isinstance(node, Access) and not is_contiguous(node, index)]
         can_tile = (
             not self.portable
@@ -262,7 +264,7 @@ class OrderSearch:
             and target.type.kind == "f"
             and is_contiguous(target, index)
             and any(isinstance(node, Reduce) for node in varying)
-            and all(node.type == target.type and not isinstance(node, Coordinate) for node in varying)
+            and all(node.type == target.type and not isinstance(node, Coordinate) for node in set(varying) - bits)
             and not any(isinstance(node, Call) and node.operator == "pruned" for node in varying)
             and all(access.is_whole and not access.tensor.sparse_depth for access in across)
         )
