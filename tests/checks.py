@@ -26,7 +26,7 @@ class Sparse:
     def value(self):
         numbers = np.where(self.stored, self.numbers, np.array(self.fill, self.numbers.dtype))
         if reference.is_dense(self.format):
-            return reference.Value(numbers)
+            return reference.Value(numbers, outside=self.fill)
         return reference.Value(numbers, reference.in_format(self.stored, self.format), self.fill)
 
     def __str__(self):
@@ -123,11 +123,11 @@ def _compare(name, result, expected, case):
     at = tuple(np.argwhere(~right)[:1].ravel().tolist())
     assert right.all(), f"{name}{list(at)} is {actual[at]}, not {wanted[at]} ({np.sum(~right)} of {right.size} differ)"
     if isinstance(result, tcgen.Tensor) and not reference.is_dense(result.format):
-        _compare_pattern(name, result, expected.value, case)
+        _compare_pattern(name, result, expected, case)
 
 
-def _compare_pattern(name, result, value, case):
-    coords, _ = result.to_coo()
+def _compare_pattern(name, result, expected, case):
+    value, (coords, _) = expected.value, result.to_coo()
     again = tcgen.Tensor.from_coo(*result.to_coo(), result.shape, result.format, result.fill_value)
     assert np.array_equal(again.to_coo()[0], coords), f"the entries of {name} are not sorted and unique"
     assert np.isclose(result.fill_value, value.fill or 0, equal_nan=True), (
@@ -143,6 +143,8 @@ def _compare_pattern(name, result, value, case):
         wanted = np.broadcast_to(value.stored, result.shape)
     stored, wanted = np.zeros(result.shape, bool), reference.in_format(wanted, result.format)
     stored[tuple(coords)] = True
+    if not case.options.get("prune"):
+        wanted = wanted | (stored & reference.in_format(np.broadcast_to(expected.widest, result.shape), result.format))
     assert np.array_equal(stored, wanted), (
         f"{name} in {result.format} has surplus entries {np.argwhere(stored & ~wanted)[:5].tolist()} "
         f"and lacks {np.argwhere(wanted & ~stored)[:5].tolist()}"

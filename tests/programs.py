@@ -31,10 +31,10 @@ def draw_case(chance):
             with warnings.catch_warnings(action="error"):
                 case = _Drawing(chance).case()
                 case.expected()
+            if has_one_reading(case.text):
+                return case
         except (TypeError, ValueError, ArithmeticError, Warning):
             continue
-        if has_one_reading(case.text):
-            return case
 
 
 def has_one_reading(text):
@@ -48,6 +48,8 @@ class _Drawing:
         self.is_large = self.maybe(0.25)
         self.is_algebra = self.maybe(0.4)  # sums of products, on which the planner has the most to choose
         self.has_extremes = self.maybe(0.25)
+        self.has_subscripts = self.maybe(0.35)  # index arrays, boundaries, conditions, scatters and topk
+        self.scattered = {}
         self.dtypes = chance.sample(DTYPES, self.pick([1, 2, 3])) if self.maybe(0.4) else [self.pick(DTYPES[9:11])]
         self.sizes = dict(zip("ijkl", self.index_sizes()))
         self.operands, self.shapes, self.names = {}, {}, (f"{a}{n or ''}" for n in range(9) for a in "ABCDEFGH")
@@ -70,7 +72,13 @@ class _Drawing:
         text = "\n".join(self.statement(name) for name in results)
         mentioned = re.findall(r"\w+", text)
         sizes = {index: size for index, size in self.sizes.items() if index in mentioned}
-        case = Case(text, self.operands, {"formats": {}}, sizes, threads=(1, 2, 3, 5) if self.is_large else (None,))
+        case = Case(
+            text,
+            self.operands,
+            {"formats": {}},
+            sizes | self.scattered,
+            threads=(1, 2, 3, 5) if self.is_large else (None,),
+        )
         self.choose_options(case, results)
         return case
 
@@ -92,17 +100,46 @@ class _Drawing:
             options["prune"] = True
         if self.maybe(0.15):
             options["portable"] = True
-        if case.sizes and self.maybe(0.15):
-            options["order"] = ",".join(self.chance.sample(list(case.sizes), len(case.sizes)))
+        if (indices := [index for index in case.sizes if index in self.sizes]) and self.maybe(0.15):
+            options["order"] = ",".join(self.chance.sample(indices, len(indices)))
 
     def statement(self, name):
         indices = list(self.sizes)
         kept = self.chance.sample(indices, min(self.pick([0, 1, 1, 2, 2, 2, 3]), len(indices)))
         value = self.expression(self.pick([1, 2, 2, 3]), indices, kept)
+        if kept and self.has_subscripts and self.maybe(0.35):
+            return self.scatter(name, kept, value)
         if kept and not self.is_large and self.maybe(0.05):
             kept.insert(self.chance.randint(0, len(kept)), kept[0])
         self.shapes[name] = tuple(self.sizes[index] for index in kept)
         return f"{name}({','.join(kept)}) = {value}" if kept else f"{name} = {value}"
+
+    def scatter(self, name, kept, value):
+        landing = self.chance.sample(kept, self.chance.randint(1, len(kept)))
+        forms, shape = zip(*(self.computed(i, kept) if i in landing else (i, self.sizes[i]) for i in kept))
+        self.shapes[name] = self.scattered[name] = shape
+        if self.maybe(0.3):
+            value = f"{self.pick(['max', 'min', 'sum'])}({', '.join(landing)}, {value})"
+        return f"{name}({','.join(forms)}) = {value}"
+
+    def computed(self, index, indices):
+        """A subscript that is not affine, and a size of mode that it stays within."""
+        size, other, few = self.sizes[index], self.pick(indices), self.pick([1, 3, 6, max(self.sizes[index], 1)])
+        choices = [(f"({index}+{n}) % {index}.size", size) for n in (1, -2)]
+        choices += [(f"{index}//2", size // 2 + 1), (f"{index} % 3", 3), (f"minimum({index}+1, {few - 1})", few)]
+        is_pair = other != index and size * self.sizes[other] < 3000
+        choices += [(f"{index}*{other}.size+{other}", size * self.sizes[other])] if is_pair else []
+        if self.maybe(0.45):
+            return self.pick(choices)
+        own, name = [index, other] if is_pair and self.maybe(0.25) else [index], f"p{len(self.operands)}"
+        dtype = self.pick([t for t in INDEX_TYPES if np.iinfo(t).max >= few])
+        array = self.rng.integers(few, size=[self.sizes[i] for i in own], dtype=dtype)
+        self.operands[name] = Sparse(array, array > 0, self.format(array.shape)) if self.maybe(0.1) else array
+        return f"{name}({','.join(own)})", few
+
+    def condition(self, values):
+        i, j, relation = self.pick(values), self.pick(values), self.pick(["<", "<=", ">", ">=", "==", "!="])
+        return f"({self.pick([i, f'{i}+1', f'2*{i}', f'abs({i}-{j})', f'{i}//2'])} {relation} {self.pick([j, j, '2'])})"
 
     def expression(self, depth, indices, values):
         """`values` are the indices that may stand outside a subscript."""
@@ -116,6 +153,11 @@ class _Drawing:
         if depth <= 0:
             access = self.access(indices)
             return f"stored({access})" if not self.is_algebra and self.maybe(0.06) else access
+        if self.has_subscripts and values and self.maybe(0.15):
+            return self.pick(["({} * {})", "where({}, {}, 0)"]).format(self.condition(values), inner())
+        if self.has_subscripts and not self.is_large and self.maybe(0.12):  # of exact values, whose ties are certain
+            body = f" {self.pick('*+')} ".join(self.access(indices, is_new=True) for _ in range(self.pick([1, 2])))
+            return f"topk({self.pick(indices)}, {self.pick([0, 1, 2, 2, 3, 9])}, {body})"
         kind = self.pick("***+" if self.is_algebra else "***++/pcuubwrrr%t")
         if kind == "r":
             name = self.pick([*reference.REDUCTIONS, "sum", "sum", "max", "min"])
@@ -144,9 +186,9 @@ class _Drawing:
             return f"{self.pick(values)}.size"
         return self.pick(["0", "1", "2", "3", "0.5", "(-1.5)", *values, *["inf", "nan"] * self.has_extremes])
 
-    def access(self, indices):
+    def access(self, indices, is_new=False):
         known = [name for name in self.shapes if name in "TU"] * 4 + list(self.shapes)
-        if known and self.maybe(0.6 if "T" in self.shapes else 0.2):
+        if known and not is_new and self.maybe(0.6 if "T" in self.shapes else 0.2):
             name = self.pick(known)
             forms = []
             for size in self.shapes[name]:
@@ -159,11 +201,16 @@ class _Drawing:
             name, forms = next(self.names), [form for form, _ in subscripts]
             self.shapes[name] = shape = tuple(size for _, size in subscripts)
             self.operands[name] = self.tensor(shape, self.pick(self.dtypes))
+            if forms and self.has_subscripts and self.maybe(0.2):
+                shifted = (form + self.pick(["", "-1", "+2", f"-{self.pick(indices)}"]) for form in forms)
+                return f"padded({name}({','.join(shifted)}))"
         return f"{name}({','.join(forms)})" if forms else name
 
     def new_subscript(self, index, indices):
         """A subscript, and a size of mode that it stays within."""
         size, other, slack = self.sizes[index], self.pick(indices), self.pick([0, 0, 1, 2])
+        if self.has_subscripts and self.maybe(0.25):
+            return self.computed(index, indices)
         if not self.maybe(0.1) or not size:
             return index, size
         choices = [(f"{index}+2", size + 2), (f"2*{index}+1", 2 * size), (f"{size - 1}-{index}", size), ("1", 2)]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tcgen.notation.nodes import Access, Affine, Index, Symbol, bare_access
+from tcgen.notation.nodes import Access, Index, Subscript, Symbol, bare_access
 from tcgen.plan.graph import IterationGraph, walked_level
 from tcgen.storage.format import Format
 
@@ -40,7 +40,7 @@ def test_a_level_is_walked_only_once_those_above_it_are_bound():
 
 def test_an_affine_subscript_is_walked_only_if_it_rises():
     vector = Symbol("x", (0,), format=Format("s"))
-    window = Access(vector, (Affine(((i, 2), (j, -1)), 5),))
+    window = Access(vector, (Subscript(((i, 2), (j, -1)), 5),))
     assert [walked_level(window, [j], i), walked_level(window, [i], j), walked_level(window, [], i)] == [0, None, None]
 
 

@@ -8,7 +8,6 @@ from tcgen.chunked.blocks import Box
 from tcgen.compiler import Options
 from tcgen.notation.nodes import (
     Access,
-    Affine,
     Assignment,
     Bound,
     Call,
@@ -19,6 +18,7 @@ from tcgen.notation.nodes import (
     Program,
     Reduce,
     Size,
+    Subscript,
     Symbol,
     bare_access,
     substituted,
@@ -64,14 +64,14 @@ class BlockProgram:
         lengths |= {(self._target, mode): len(span) for mode, span in enumerate(self.box(self._target, spans))}
         return {f"size{n}": lengths[owner] for owner, n in self._dimensions.items() if owner in lengths}
 
-    def _reach(self, form: Affine, spans: Spans) -> range:
+    def _reach(self, form: Subscript, spans: Spans) -> range:
         if not all(spans[index] for index in form.indices):
             return range(0)
         corner = form.offset + sum(times * spans[index].start for index, times in form.terms)
         ahead = sum(times * (len(spans[index]) - 1) for index, times in form.terms if times > 0)
         return range(corner - self._behind(form), corner + ahead + 1)
 
-    def _behind(self, form: Affine) -> int:
+    def _behind(self, form: Subscript) -> int:
         """How far a subscript can run backwards. It is the same for every block, so a short one is padded."""
         return sum(-times * max(self._longest[index] - 1, 0) for index, times in form.terms if times < 0)
 
@@ -94,7 +94,7 @@ class BlockProgram:
         search = step.value
         assert isinstance(search, Reduce)
         best = replace(step.target, tensor=replace(step.target.tensor, name="best"))
-        place = Call("add", (search, self._scalar(Coordinate(Affine.of(index)))))
+        place = Call("add", (search, self._scalar(Coordinate(Subscript.of(index)))))
         return [Assignment(best, replace(search, reducer=_EXTREMES[search.reducer])), Assignment(step.target, place)]
 
     def _scalar(self, node: Expr) -> Access:
@@ -107,8 +107,8 @@ class BlockProgram:
         self._bounds += [Bound(tensor, n, forms[n]) for n, form in enumerate(access.subscripts) if not form.bare]
         return Access(tensor, forms)
 
-    def _form(self, form: Affine, offset: int) -> Affine:
-        return Affine(tuple((self._index(index), times) for index, times in form.terms), offset)
+    def _form(self, form: Subscript, offset: int) -> Subscript:
+        return Subscript(tuple((self._index(index), times) for index, times in form.terms), offset)
 
     def _index(self, index: Index) -> Index:
         """Indices of one size may have blocks of unlike sizes, so each has a dimension of its own."""

@@ -17,7 +17,7 @@ from tcgen.chunked.graph import Edges, spans
 from tcgen.chunked.stages import Stage, Workshop
 from tcgen.compiler import Options
 from tcgen.errors import ShapeError
-from tcgen.notation.nodes import Access, Affine, Call, Expr, Index, Literal, Reduce, Symbol, bare_access, substituted
+from tcgen.notation.nodes import Access, Call, Expr, Index, Literal, Reduce, Subscript, Symbol, bare_access, substituted
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.printer import show
 from tcgen.notation.results import natural_order, stays_sparse
@@ -98,7 +98,7 @@ class Splitter:
             draft.splits |= {own[index]: edges for index, edges in chunked.items()}
             draft.reducer = node.reducer
             inside = max(index.depth for index in node.indices) + 1
-            body = substituted(node.body, {old: Affine.of(new) for old, new in own.items()}, inside)
+            body = substituted(node.body, {old: Subscript.of(new) for old, new in own.items()}, inside)
             return Reduce(node.reducer, tuple(own.values()), self._visit(body, draft, inner, is_outermost))
         if is_bulky and not stays_sparse(self._typer.typed(node)) and self._should_join(node, chunked, draft):
             return replace(node, body=self._visit(node.body, draft, ()))

@@ -6,7 +6,7 @@ from functools import partial, reduce
 from tcgen.errors import ArgumentError
 from tcgen.gradients.adjoint import apply
 from tcgen.notation.dependences import reads_only_earlier_steps
-from tcgen.notation.nodes import Access, Affine, Coordinate, Expr, Index, Recurrence, Reduce, Step, substituted
+from tcgen.notation.nodes import Access, Coordinate, Expr, Index, Recurrence, Reduce, Step, Subscript, substituted
 
 
 def check_differentiable(target: Access, recurrence: Recurrence) -> None:
@@ -31,12 +31,12 @@ def adjoint_recurrence(
 
 def _arriving(element: Access, read: Access, value: Expr) -> Expr:
     """The sum of `value` over all the places where `read` reaches `element`."""
-    renaming: dict[Index, Affine] = {}
+    renaming: dict[Index, Subscript] = {}
     for mode, (subscript, own) in enumerate(zip(read.subscripts, element.subscripts)):
         index = subscript.bare
         if not index or index in renaming or index.dimension != element.tensor.shape[mode]:
             index = own.indices[0]._replace(depth=-1)  # which `value` does not have
-            value = apply("multiply", apply("equal", Coordinate(subscript), Coordinate(Affine.of(index))), value)
+            value = apply("multiply", apply("equal", Coordinate(subscript), Coordinate(Subscript.of(index))), value)
         renaming[index] = own
     summed = tuple(sorted(read.free.difference(renaming)))
     return substituted(Reduce("sum", summed, value) if summed else value, renaming)

@@ -11,7 +11,7 @@ from tcgen.c import nodes as cn
 from tcgen.lower.fibers import Reader, advance
 from tcgen.lower.scope import Scope, Span, Value
 from tcgen.nest.nodes import Fiber, Loop, Range
-from tcgen.notation.nodes import Affine
+from tcgen.notation.nodes import Subscript
 
 Body: TypeAlias = Callable[[Scope], None]
 
@@ -84,7 +84,7 @@ class Traversal:
     def coordinate(self, scope: Scope, fiber: Fiber, position: cn.Expr) -> cn.Expr:
         """The least value of the index whose subscript is not below the coordinate stored at `position`."""
         index, subscript = self.loop.index, fiber.subscripts[-1]
-        stride, rest = subscript.coefficient(index), scope.coordinate(subscript.substituted({index: Affine()}))
+        stride, rest = subscript.coefficient(index), scope.coordinate(subscript.substituted({index: Subscript()}))
         stored = self.readers[fiber].coordinate_at(position)
         if stride == 1 and rest == c.ZERO:
             return stored

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from tcgen.notation.nodes import Affine, Call, Coordinate, Expr, Index, Literal, Size, transformed
+from tcgen.notation.nodes import Call, Coordinate, Expr, Index, Literal, Size, Subscript, transformed
 from tcgen.storage.dtypes import BOOL, INT64
 
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
@@ -92,7 +92,7 @@ def _solution(comparison: Call, index: Index) -> Solution | None:
 
 def _limits(form: Linear, index: Index) -> list[Limit | None]:
     """Limits that together say `form >= 0`. None stands for a part that no limit can say."""
-    own = Coordinate(Affine.of(index))
+    own = Coordinate(Subscript.of(index))
     inside = [(term, factor) for term, factor in form.terms if index in term.free and term is not own]
     if not inside:
         stride = dict(form.terms).get(own, 0)
@@ -119,7 +119,7 @@ def linear(expr: Expr) -> Linear:
         case Literal(int(value)):
             return Linear((), value)
         case Coordinate(form) if not form.bare:
-            return Linear(tuple((Coordinate(Affine.of(index)), times) for index, times in form.terms), form.offset)
+            return Linear(tuple((Coordinate(Subscript.of(index)), times) for index, times in form.terms), form.offset)
         case Call("add" | "subtract" as operator, (left, right)):
             return linear(left).plus(linear(right), 1 if operator == "add" else -1)
         case Call("negative", (argument,)):

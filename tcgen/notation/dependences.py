@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, combinations
 
 from tcgen.notation.conditions import Linear, linear
-from tcgen.notation.nodes import Access, Affine, Call, Coordinate, Expr, Index, Literal, Reduce, Size, Step
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Literal, Reduce, Size, Step, Subscript
 from tcgen.notation.operators import OPERATORS
 
 Facts = tuple[Linear, ...]  # none of which is negative
@@ -55,7 +55,7 @@ def _is_earlier(target: Access, steps: Sequence[Step], read: Access, facts: Fact
     return False
 
 
-def _of_subscript(subscript: Affine) -> Linear:
+def _of_subscript(subscript: Subscript) -> Linear:
     return linear(Coordinate(subscript))
 
 

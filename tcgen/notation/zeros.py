@@ -9,6 +9,7 @@ import math
 from dataclasses import dataclass, field
 
 from tcgen.notation import build
+from tcgen.notation.conditions import with_conditions
 from tcgen.notation.nodes import Access, Call, Expr, Literal, Reduce, transformed
 from tcgen.notation.sparsity import has_fill, is_sparse, sparsity
 
@@ -49,7 +50,7 @@ class Zeros:
                 return tensor.name in self._computed
             case Reduce(_, _, body):
                 return self._is_foreign(body)
-            case Call("where", (condition, _, _)) if not is_sparse(condition):
+            case Call("where", (condition, _, _)) if not is_sparse(with_conditions(condition)):
                 return True
         return any(map(self._is_computed, _deciding(expr)))
 

@@ -9,7 +9,7 @@ from typing import Any
 from tcgen.calls.recipe import Recipe
 from tcgen.errors import ArgumentError, quoted
 from tcgen.gradients.recipes import from_state
-from tcgen.notation.nodes import Affine, Bound, Index, Program, Symbol
+from tcgen.notation.nodes import Bound, Index, Program, Subscript, Symbol
 from tcgen.runtime.variant import Variant
 from tcgen.storage.dtypes import VALUE_TYPES
 from tcgen.storage.format import Format
@@ -78,4 +78,4 @@ def _bound_state(bound: Bound) -> dict[str, Any]:
 
 def _bound(state: dict[str, Any]) -> Bound:
     terms = tuple((Index(name, dimension), times) for name, dimension, times in state["terms"])
-    return Bound(Symbol(state["tensor"], tuple(state["dimensions"])), state["mode"], Affine(terms, state["offset"]))
+    return Bound(Symbol(state["tensor"], tuple(state["dimensions"])), state["mode"], Subscript(terms, state["offset"]))
