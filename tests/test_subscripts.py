@@ -47,6 +47,18 @@ def test_a_scatter_is_just_long_enough_for_the_values_of_each_call():
         kernel(p=p, v=V, sizes={"y": (6, 6)})
 
 
+def test_an_open_index_takes_the_largest_size_that_stays_in_bounds():
+    assert_array_equal(tcgen.evaluate("y(i) = v((i+1) % i.size)", v=V), np.roll(V, -1))
+    assert_array_equal(tcgen.evaluate("y(i) = v(i // 3)", v=V), V.repeat(3))
+    with pytest.raises(tcgen.Error, match="no operand fixes the size of i"):
+        tcgen.evaluate("y(i) = v(i % 3)", v=V)
+
+
+def test_a_function_that_does_not_exist_is_named():
+    with pytest.raises(tcgen.Error, match=r"relu is missing.*none named relu"):
+        tcgen.evaluate("y(i) = relu(v(i))", v=V)
+
+
 def test_a_softmax_within_segments_has_a_temporary_that_only_subscripts_reach():
     y = tcgen.evaluate("s(p(e)) = exp(v(e)); y(e) = exp(v(e)) / s(p(e))", p=P, v=V)
     assert_allclose(y, np.exp(V) / np.bincount(P, np.exp(V))[P])

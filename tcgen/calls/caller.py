@@ -15,6 +15,7 @@ from tcgen.data.tensor import Tensor
 from tcgen.notation.profile import Profile, profile_of
 from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits
+from tcgen.notation.subscripts import gathered
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.launch import Launch
 from tcgen.runtime.traits import traits_of
@@ -31,7 +32,7 @@ def bound(recipe: Recipe, given: Mapping[str, Any], out: Any) -> dict[str, Any]:
     """Every operand of the program, under the name that it has there."""
     names = [operand.name for operand in recipe.program.operands]
     operands = outputs.with_updated(recipe, with_written_names(given, names), out)
-    check_names(operands, names)
+    check_names(operands, names, () if operands.keys() >= set(names) else gathered(recipe.program))
     return operands
 
 

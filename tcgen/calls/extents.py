@@ -1,13 +1,20 @@
-"""The shape of a scatter's target where nothing else gives it: just enough for its subscripts, as a kernel finds."""
+"""The sizes that only computed subscripts give.
 
+A scatter's target is just long enough for them, as a kernel finds. An index takes the largest size that keeps them in
+bounds, as with affine ones.
+"""
+
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tcgen.calls.recipe import Recipe
 from tcgen.notation.nodes import Access, Assignment, Call, Dimension, Expr, Index, Program, Scatter, Size, Symbol
+from tcgen.notation.ranges import largest_inside
 from tcgen.notation.sizes import checked_sizes, known_sizes, mode_name
-from tcgen.notation.subscripts import needed_for
+from tcgen.notation.subscripts import checked_subscripts, needed_for
+from tcgen.notation.types import Typer
 
 Runner = Callable[[dict[str, Any], Any, Any, Any], Any]  # takes the operands, out, sizes and threads
 
@@ -35,10 +42,15 @@ class Extents:
             if form.computed
         ]
         self.constants = frozenset[str]()  # operands that have the same values in every call
+        self._limits = [
+            (Typer({}).typed(form.value), size)
+            for form, size in dict.fromkeys(checked_subscripts(recipe.program))
+            if not form.value.accesses
+        ]
         self._runners: dict[tuple[Any, ...], tuple[Runner, list[str]]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._reaches)
+        return bool(self._reaches or self._limits)
 
     def found(
         self, operands: Mapping[str, Any], shapes: Mapping[str, tuple[int, ...]], sizes: Any, threads: Any
@@ -47,6 +59,9 @@ class Extents:
         named, found, is_by_value = checked_sizes(self._program, sizes), dict[str, int](), False
         while True:
             known, _ = known_sizes(self._program, shapes, named | found)
+            if indices := self._open_indices(known):
+                found |= indices
+                continue
             ready = tuple(r for r in self._reaches if r.mode.dimension not in known and r.needs <= known.keys())
             if not ready:
                 return found, is_by_value
@@ -58,6 +73,18 @@ class Extents:
             for mode, _, _ in ready:
                 found[mode.name] = max(int(n) for r, n in zip(ready, lengths) if r.mode.dimension == mode.dimension)
             is_by_value = is_by_value or not self.constants.issuperset(names)
+
+    def _open_indices(self, known: Mapping[Dimension, int]) -> dict[str, int]:
+        lengths: dict[Dimension, int] = {}
+        for value, mode in self._limits:
+            unknown = _needs(self._program, value) - known.keys()
+            if len(unknown) == 1 and mode in known:
+                (dimension,) = unknown
+                if (length := largest_inside(value, known[mode], dimension, known)) is not None:
+                    lengths[dimension] = min(lengths.get(dimension, length), length)
+        namesakes = Counter(index.name for index in self._program.indices)  # a size goes by a name
+        indices = (index for index in self._program.indices if namesakes[index.name] == 1)
+        return {index.name: lengths[index.dimension] for index in indices if index.dimension in lengths}
 
     def _finding(self, reaches: tuple[_Reach, ...], known: frozenset[Dimension]) -> Recipe:
         whole = self._recipe.program

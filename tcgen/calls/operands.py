@@ -1,7 +1,7 @@
 """Makes a call's operands what the kernel was declared to take, or says why that cannot be."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from tcgen.data.foreign import arrays_of, in_full_precision
 from tcgen.data.tensor import Tensor, asarray
 from tcgen.errors import ArgumentError, PerformanceWarning, ShapeError, quoted, warn
 from tcgen.notation.nodes import Symbol
-from tcgen.notation.parser import square_brackets_for
+from tcgen.notation.parser import if_a_function, square_brackets_for
 from tcgen.notation.specialize import Traits
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.storage.assemble import from_coordinates
@@ -27,11 +27,15 @@ def with_written_names(given: Mapping[Any, Any], wanted: Sequence[str]) -> dict[
     return {name if name in wanted else written.get(name, name): value for name, value in given.items()}
 
 
-def check_names(given: Mapping[Any, Any], wanted: Sequence[str]) -> None:
+def check_names(given: Mapping[Any, Any], wanted: Sequence[str], like_calls: Collection[str] = ()) -> None:
+    """`like_calls` are the operands that the text writes as it would a function, such as `f(x(i))`."""
     if taken := [name for name in given if name not in wanted and square_brackets_for(name)]:
         raise ArgumentError(f"{taken[0]} is not an operand{square_brackets_for(taken[0])}")
     if missing := [name for name in wanted if name not in given]:
-        raise ArgumentError(f"the operand {missing[0]} is missing; the kernel takes {quoted(list(wanted), 300)}")
+        advice = f" {if_a_function(missing[0])}" if missing[0] in like_calls else ""
+        raise ArgumentError(
+            f"the operand {missing[0]} is missing{advice}; the kernel takes {quoted(list(wanted), 300)}"
+        )
     if surplus := [name for name in given if name not in wanted]:
         raise ArgumentError(f"{quoted(surplus[0])} is not an operand; the kernel takes {quoted(list(wanted), 300)}")
 

@@ -3,6 +3,7 @@
 Interval arithmetic spares a pass through all the points of a subscript such as `i*k.size + k`.
 """
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -78,6 +79,16 @@ def greatest_of(value: Expr, sizes: Mapping[Dimension, int]) -> int | None:
 
     high = transformed(_interval(value).high, folded)
     return int(high.value.real) if isinstance(high, Literal) else None
+
+
+def largest_inside(value: Expr, size: int, dimension: Dimension, sizes: Mapping[Dimension, int]) -> int | None:
+    """The largest size of a dimension for which a subscript stays below `size`; None if the sizes set no limit."""
+
+    def leaves(length: int) -> bool:
+        return (greatest_of(value, {**sizes, dimension: length}) or 0) >= size
+
+    end = next(filter(leaves, (1 << bits for bits in range(62))), None)
+    return end and bisect_left(range(1, end), True, key=leaves)
 
 
 def _wraps_around(value: Expr, dimension: Dimension) -> bool:

@@ -77,7 +77,7 @@ def as_written(typed: TypedProgram) -> Program:
             meanings[target] = value
             continue
         if isinstance(target, Selection):
-            target, value = Access(target.tensor, target.subscripts), _by_rank(target, value)
+            value, target = _by_rank(target, value), Access(target.tensor, target.subscripts)
         if isinstance(value, Recurrence):
             assignments.append(Assignment(_next_values(target), Literal(0, value.type)))
         assignments.append(Assignment(target, value))
