@@ -12,6 +12,7 @@ from tcgen.notation.nodes import Program, Symbol
 from tcgen.notation.printer import show
 from tcgen.notation.recurrences import with_starts
 from tcgen.notation.specialize import Traits, specialize
+from tcgen.runtime.remembering import remembered
 
 
 def from_state(state: Mapping[str, Any]) -> Recipe:
@@ -27,24 +28,33 @@ def started_recipe(recipe: Recipe, names: Collection[str]) -> Recipe:
 
 
 def gradient_recipe(forward: Recipe, variables: Sequence[str]) -> Recipe:
+    _check_variables(forward.program, variables)
+    program, assumed = remembered(
+        (forward.program, forward.traits, tuple(variables)), lambda: _derived(forward, variables)
+    )
+    return replace(
+        forward,
+        program=program,
+        outputs=tuple(output.name for output in program.outputs) if len(variables) > 1 else None,
+        options=replace(forward.options, prune=False, order=()),
+        assumed={**forward.assumed, **assumed},
+        forward=forward,
+        variables=tuple(variables),
+    )
+
+
+def _derived(forward: Recipe, variables: Sequence[str]) -> tuple[Program, dict[str, Traits]]:
+    """The gradient's program, and what its seeds are unless a call gives others."""
     from tcgen.gradients.reverse import differentiated  # it needs SymPy, which is slow to import
 
-    _check_variables(forward.program, variables)
     with exclusively():
         results = _real_results(forward)
         program = differentiated(forward.program, variables, results)
         seeds = program.operands[-len(results) :]
-        recipe = replace(
-            forward,
-            program=program,
-            outputs=tuple(output.name for output in program.outputs) if len(variables) > 1 else None,
-            options=replace(forward.options, prune=False, order=()),
-            assumed={**forward.assumed, **{s.name: Traits(r.format, r.dtype) for s, r in zip(seeds, results)}},
-            forward=forward,
-            variables=tuple(variables),
-        )
-        specialize(program, recipe.traits)  # a variable that was declared an integer should not wait for a call
-    return recipe
+        assumed = {seed.name: Traits(result.format, result.dtype) for seed, result in zip(seeds, results)}
+        traits = replace(forward, program=program, assumed={**forward.assumed, **assumed}).traits
+        specialize(program, traits)  # a variable that was declared an integer should not wait for a call
+    return program, assumed
 
 
 def _real_results(recipe: Recipe) -> list[Symbol]:

@@ -5,7 +5,7 @@ Any order is legal. A level that the loops reach out of turn is searched, or its
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
@@ -14,17 +14,21 @@ from tcgen.notation.nodes import Access, Index
 
 def reached(access: Access, bound: Collection[Index]) -> int:
     """How many leading levels have all their indices bound."""
-    for level, subscript in enumerate(access.by_level):
-        for index in subscript.indices:
-            if index not in bound:
-                return level
+    for level, index in _indices_by_level(access):
+        if index not in bound:
+            return level
     return len(access.subscripts)
+
+
+@lru_cache(maxsize=1024)  # the search for loop orders asks at every step
+def _indices_by_level(access: Access) -> tuple[tuple[int, Index], ...]:
+    return tuple((level, index) for level, subscript in enumerate(access.by_level) for index in subscript.indices)
 
 
 def walked_level(access: Access, bound: Collection[Index], index: Index) -> int | None:
     """The level whose stored coordinates a loop over `index` can walk, in rising order, if there is one."""
-    level = reached(access, bound)
-    if level >= access.tensor.sparse_depth or not access.tensor.levels[level].kind.can_walk:
+    depth = access.tensor.sparse_depth
+    if not depth or (level := reached(access, bound)) >= depth or not access.tensor.levels[level].kind.can_walk:
         return None
     subscript = access.by_level[level]
     others_are_bound = all(other == index or other in bound for other in subscript.indices)
@@ -85,4 +89,5 @@ class IterationGraph:
             levels = [n for access in users for n, form in enumerate(access.by_level) if index in form.indices]
             return len(self.crossed_by(bound, index)), not walks, not sparse, sum(levels) + innermost, index
 
-        return sorted(candidates, key=rank)
+        candidates = list(candidates)
+        return sorted(candidates, key=rank) if len(candidates) > 1 else candidates

@@ -30,15 +30,16 @@ def _this_copy() -> str:
     return " ".join(f"{path} {(status := path.stat()).st_size} {status.st_mtime_ns}" for path in sources)
 
 
-def _spelled(thing: object, seen: dict[int, int]) -> str:
-    """Like `repr`, but with a node that a tree has several times spelled only once."""
+def _spelled(thing: object, digests: dict[int, str]) -> str:
+    """Like `repr`, but the same in every process, and with a node that a tree has many times spelled only once."""
     if isinstance(thing, dict):
-        return "{" + ",".join(f"{_spelled(key, seen)}:{_spelled(value, seen)}" for key, value in thing.items()) + "}"
+        return "{" + ",".join(f"{_spelled(k, digests)}:{_spelled(v, digests)}" for k, v in thing.items()) + "}"
     if isinstance(thing, tuple | list):
-        return "(" + ",".join([_spelled(part, seen) for part in thing]) + ")"
+        return "(" + ",".join([_spelled(part, digests) for part in thing]) + ")"
+    if isinstance(thing, frozenset | set):
+        return "{" + ",".join(sorted(_spelled(part, digests) for part in thing)) + "}"
     if not (fields := getattr(thing, "__dataclass_fields__", None)):
         return repr(thing)
-    if id(thing) in seen:
-        return f"#{seen[id(thing)]}"
-    seen[id(thing)] = len(seen)
-    return type(thing).__name__ + _spelled([getattr(thing, name) for name in fields], seen)
+    if id(thing) not in digests:
+        digests[id(thing)] = cache.key_of(type(thing).__name__, _spelled([getattr(thing, n) for n in fields], digests))
+    return digests[id(thing)]
