@@ -158,7 +158,7 @@ class _Planner:
 
     def _last(self, body: Expr, has_slices: bool) -> Passes:
         if len(self.steps) == len(self.target.free) == 1:
-            body = with_rows_split(body, self.steps[0])
+            body = with_rows_split(body, self.steps[0], self.search.statistics.ragged)
         buffers = (self._buffer(body),) if self.is_buffered else ()
         value = self._on_pattern(buffers[0].stage.target if buffers else body)
         return *buffers, self._scheduled(self.target, value, has_slices or self.is_coupled)

@@ -44,6 +44,7 @@ class Statistics:
             if (figures := profile.figures.get(operand.name)) and len(figures.fanouts) == len(operand.levels):
                 self._fanouts[operand] = [self._possible(operand, n, f) for n, f in enumerate(figures.fanouts)]
                 self._skews[operand] = {level.mode: skew for level, skew in zip(operand.levels, figures.skews)}
+        self.ragged = {o for o in program.operands if o.name in profile.figures and profile.figures[o.name].is_ragged}
         given = [*program.operands, *(output for output in program.outputs if not output.sparse_depth)]
         self.data = sum(map(self.entries, given))
         self.memory = max(self.data, SPARE_MEMORY)  # the elements that a temporary should keep to

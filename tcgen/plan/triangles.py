@@ -1,30 +1,44 @@
-"""Splits the sum over a row at the diagonal, so that neither half tests its coordinates."""
+"""How a sweep takes the sum over a row: in two halves that meet at the diagonal, or whole.
 
+The halves end on the latest values, so the next step waits least. But where neighbouring rows differ in length, each
+half ends in a mispredicted branch, and it is faster to gather the whole row and mask its diagonal.
+"""
+
+from collections.abc import Collection
 from dataclasses import replace
 
 from tcgen.notation import build
 from tcgen.notation.conditions import is_condition
-from tcgen.notation.nodes import Access, Affine, Call, Coordinate, Expr, Index, Reduce, replaced, transformed
-from tcgen.notation.sparsity import fold_presence, has_fill
+from tcgen.notation.nodes import Access, Affine, Call, Coordinate, Expr, Index, Reduce, Symbol, replaced, transformed
+from tcgen.notation.sparsity import fill_of, fold_presence, has_fill
+from tcgen.storage.dtypes import BOOL
 
 
-def with_rows_split(expr: Expr, row: Index) -> Expr:
-    """A sum over all `j != row` becomes one over `j < row`, plus one over `j > row`."""
+def with_rows_split(expr: Expr, row: Index, ragged: Collection[Symbol]) -> Expr:
+    """Only a term beside a dense one is rewritten, since nothing can tell where such a term is stored."""
 
-    def split(node: Expr) -> Expr:
-        if not isinstance(node, Reduce) or node.reducer != "sum" or len(node.indices) > 1:
+    def term(node: Expr) -> Expr:
+        if not isinstance(node, Reduce) or node.reducer != "sum" or len(node.indices) > 1 or node.free != {row}:
             return node
-        sides = {Coordinate(Affine.of(index)) for index in (row, *node.indices)}
-        for condition in filter(is_condition, node.body.nodes):
-            match condition:
-                case Call(_, (Call("not_equal", pair) as test, _)) if set(pair) == sides and _needs(
-                    node.body, condition
-                ):
-                    halves = (build.pruned(replace(test, operator=side), False) for side in ("less", "greater"))
-                    return build.chain("add", (replaced(node, {condition: half}) for half in halves))
-        return node
+        body, sides = node.body, [Coordinate(Affine.of(index)) for index in (*node.indices, row)]
+        rows = [access.tensor for access in body.accesses if access.tensor.sparse_depth and len(access.free) == 2]
+        unequal = (build.pruned(build.call("not_equal", *pair, dtype=BOOL), False) for pair in (sides, sides[::-1]))
+        skip = next((condition for condition in unequal if _needs(body, condition)), None)
+        if any(is_condition(part) and part is not skip for part in body.nodes) or not (skip or rows):
+            return node
+        body = replaced(body, {skip: build.literal(True, BOOL)}) if skip else body
+        if any(tensor in ragged for tensor in rows):
+            distance = build.cast(build.call("subtract", *sides), body.type)
+            return replace(node, body=build.call("gated", body, distance)) if skip else node
+        tests = (build.call(side, *sides, dtype=BOOL) for side in ("less", "greater" if skip else "greater_equal"))
+        halves = (build.call("multiply", build.cast(build.pruned(test, False), body.type), body) for test in tests)
+        return build.chain("add", (replace(node, body=half) for half in halves))
 
-    return transformed(expr, split)
+    def terms(node: Expr) -> Expr:
+        is_sum = isinstance(node, Call) and node.operator in ("add", "subtract") and node.type.kind == "f"
+        return node.rebuilt(term) if is_sum and fill_of(node) is None else node
+
+    return transformed(expr, terms)
 
 
 def _needs(term: Expr, condition: Expr) -> bool:

@@ -19,6 +19,7 @@ SAMPLES, JITTER = 64, 37
 class Figures(NamedTuple):
     fanouts: tuple[float, ...]  # for each level that is not full, the children of an average parent
     skews: tuple[float, ...]  # for each level, the share of all entries that have its commonest coordinate, if large
+    is_ragged: bool = False  # most of the innermost fibers have another length than the one before
 
 
 def rounded(number: float, base: int = 2) -> float:
@@ -32,7 +33,16 @@ def figures_of(pattern: Pattern, levels: Sequence[Level]) -> Figures:
         counts.append(level.kind.first_child(InPython(size, positions), counts[-1]))
     fanouts = [0.0 if level.is_full else _fanout(n, counts[n], counts[n + 1], levels) for n, level in enumerate(levels)]
     is_sampled = counts[-1] >= SAMPLED and all(level.is_full or level.kind.can_walk for level in levels)
-    return Figures(tuple(fanouts), _skews(pattern, levels, counts[-1]) if is_sampled else (0.0,) * len(levels))
+    if not is_sampled:
+        return Figures(tuple(fanouts), (0.0,) * len(levels))
+    return Figures(tuple(fanouts), _skews(pattern, levels, counts[-1]), _is_ragged(pattern.positions[-1]))
+
+
+def _is_ragged(positions: Array | None) -> bool:
+    if positions is None or len(positions) < 3 * SAMPLES:
+        return False
+    at = np.arange(SAMPLES) * (len(positions) // SAMPLES - 2) + np.arange(SAMPLES) * JITTER % SAMPLES
+    return bool(np.count_nonzero(np.diff(positions[at + np.arange(3)[:, None]], 2, axis=0)) > SAMPLES // 2)
 
 
 def _fanout(level: int, parents: int, count: int, levels: Sequence[Level]) -> float:
