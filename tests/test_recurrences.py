@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.linalg import spsolve_triangular
 
 import tcgen
 from tcgen.calls.recipe import make_recipe
@@ -254,6 +255,27 @@ def test_threads_share_lanes_or_the_inside_of_a_step(real_flags):
     assert layer.threads.index.name == "d" and [loop.index.name for loop in layer.steps] == ["t"]
 
 
+def test_subscripts_may_come_from_index_arrays_or_from_the_result():
+    parent = np.array([0, 0, 1, 1, 3])
+    assert tcgen.evaluate("for i: d(i) = d(p(i)) + 1", d=np.zeros(5, int), p=parent).tolist() == [1, 2, 3, 3, 4]
+    x = tcgen.evaluate("for i: x(i) = padded(x(x(0) + 1)) + padded(w(x(0)))", x=[0, 1, 2, 3], w=[1, 5, 7, 9])
+    assert x.tolist() == [2, 10, 10, 10]
+
+
+@pytest.mark.parametrize("is_ragged", [False, True])
+def test_large_sweeps_take_even_rows_in_halves_and_ragged_ones_whole(is_ragged):
+    n = 4000
+    rng, offsets = np.random.default_rng(0), [-40, -1, 0, 1, 40]
+    M = scipy.sparse.diags_array([1.0, 2, 9, 2, 1], offsets=offsets, shape=(n, n), format="csr")
+    M += scipy.sparse.random_array((n, n), density=2 / n if is_ragged else 0, rng=rng)
+    b, x = random(n), random(n, seed=1)
+    expected = spsolve_triangular(scipy.sparse.tril(M, format="csr"), b - scipy.sparse.triu(M, 1) @ x)
+    for text in (SWEEP, "for i: x(i) = x(i) + (b(i) - A(i,j) * x(j)) / A(i,i)"):
+        kernel = tcgen.compile(text)
+        assert_allclose(kernel(A=M, b=b, x=x), expected)
+        assert ("to the limit" not in kernel.explain()) == is_ragged
+
+
 def test_order_cannot_move_the_loop_that_carries_the_dependence():
     text = "for i, j: X(i,j) = X(j,i) - X(i,k) * A(k,j)"
     result = tcgen.compile(text, order="k,j,i")(A=A, X=B)
@@ -310,6 +332,7 @@ def test_a_sweep_has_no_gradient_but_what_follows_it_has():
         ("for i: X(i,i) = 1", "distinct indices"),
         ("for i x(i) = 1", "expected 'descending', ',' or ':'"),
         ("for i: x(i) = b(i) + x(i-1)", "reaches -1"),
+        ("for i: x(i) = b(i) + b(int64(padded(x(i-1))))", "cannot depend on x"),
         ("for i: x(i) = 2 ** padded(x(i-1)) + int64(b(i))", "cannot depend on x"),
     ],
 )

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import TypeAlias
 
 from tcgen.notation import build
-from tcgen.notation.dependences import is_lane, own_reads, reads_only_earlier_steps, reads_within_its_step
+from tcgen.notation.dependences import is_lane, reads_only_earlier_steps, reads_within_its_step
 from tcgen.notation.nodes import (
     Access,
     Expr,
@@ -16,8 +16,8 @@ from tcgen.notation.nodes import (
     Recurrence,
     Symbol,
     bare_access,
-    replaced,
     substituted,
+    transformed,
     with_symbols,
 )
 from tcgen.notation.sparsity import fill_of
@@ -32,6 +32,7 @@ from tcgen.plan.watches import watches_in, with_watches
 from tcgen.storage.format import Format, arranged
 
 ROUNDS = 8  # of setting one more part aside
+WINDOW = 4096  # steps that may be put in another order among themselves; what they touch stays in the cache
 
 Passes: TypeAlias = tuple[Schedule, ...]  # what one step runs, in order
 
@@ -48,7 +49,7 @@ class Carried(Access):
 
 
 def planned_recurrence(search: Search, target: Access, recurrence: Recurrence, is_output: bool) -> Symbol:
-    """Gives the target with its final index types."""
+    """Gives the target with its final index types. Its subscript is computed where `prepare` has ordered the steps."""
     tensor, start = target.tensor, _start(search, target, recurrence)
     state = tensor
     if start and start.tensor.sparse_depth:
@@ -72,7 +73,7 @@ def _has_format(tensor: Symbol, wanted: Format) -> bool:
 def _start(search: Search, target: Access, recurrence: Recurrence) -> Access | None:
     """The starting value, laid out and typed as the steps need it."""
     start, tensor = recurrence.start, target.tensor
-    if not start and reads_only_earlier_steps(target, recurrence.steps, recurrence.body):
+    if not start and (not target.is_affine or reads_only_earlier_steps(target, recurrence.steps, recurrence.body)):
         return None
     # Once typed, a sum of no terms may be a stored zero, whose product with an unwritten element must be zero too.
     start, format = start or build.literal(0, tensor.dtype), Format(str(tensor.format))
@@ -82,7 +83,8 @@ def _start(search: Search, target: Access, recurrence: Recurrence) -> Access | N
     if isinstance(start, Access) and start.type == tensor.dtype and _has_format(start.tensor, format):
         return start
     copy = replace(tensor, name=search.ledger.new_name(f"{tensor.written_name} start"), format=format)
-    return replace(target, tensor=search.assign(replace(target, tensor=copy), build.cast(start, tensor.dtype), False))
+    whole = start if isinstance(start, Access) else target
+    return replace(whole, tensor=search.assign(replace(whole, tensor=copy), build.cast(start, tensor.dtype), False))
 
 
 def _extent(expr: Expr) -> int:
@@ -157,7 +159,7 @@ class _Planner:
         return self.sliced[part]
 
     def _last(self, body: Expr, has_slices: bool) -> Passes:
-        if len(self.steps) == len(self.target.free) == 1:
+        if len(self.steps) == len(self.target.free) == 1 and self.target.is_affine:
             body = with_rows_split(body, self.steps[0], self.search.statistics.ragged)
         buffers = (self._buffer(body),) if self.is_buffered else ()
         value = self._on_pattern(buffers[0].stage.target if buffers else body)
@@ -203,19 +205,22 @@ class _Planner:
 
         schedule = self.orders.schedule(target, self._carried(value), lambda pattern: True, may_follow)
         is_tiled = schedule.stage.tiled and schedule.stage.loops[-1] not in self.steps
-        return schedule._replace(stage=replace(schedule.stage, writer=Writer.STEPS, pattern=None, tiled=is_tiled))
+        return schedule._replace(
+            stage=replace(schedule.stage, writer=Writer.STEPS, reducer=None, pattern=None, tiled=is_tiled)
+        )
 
     def _carried(self, value: Expr) -> Expr:
         """The pattern of a sparse result never changes, so loops may walk that of the start, or of a copy of it."""
-        reads: dict[Expr, Expr] = {
-            access: Carried(access.tensor, access.subscripts, self.steps)
-            for access in value.accesses
-            if access.tensor in self.changing
-        }
-        if self.start and self.target.tensor.sparse_depth:
-            for read in own_reads(self.target, value):
-                reads[read] = build.masked(replace(read, tensor=self.start.tensor), reads[read], read.tensor.fill)
-        return replaced(value, reads)
+
+        def marked(node: Expr) -> Expr:
+            if not isinstance(node, Access) or node.tensor not in self.changing:
+                return node
+            read = Carried(node.tensor, node.subscripts, self.steps)
+            if self.start and node.tensor is self.target.tensor and node.tensor.sparse_depth:
+                return build.masked(replace(node, tensor=self.start.tensor), read, node.tensor.fill)
+            return read
+
+        return transformed(value, marked)
 
     def _reordered(self, access: Access, modes: tuple[int, ...]) -> tuple[Access, float]:
         return (access, 0) if access.tensor in self.changing else self.search.ledger.reordered(access, modes)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from tcgen.notation import build
 from tcgen.notation.conditions import is_condition
-from tcgen.notation.nodes import Access, Affine, Call, Coordinate, Expr, Index, Reduce, Symbol, replaced, transformed
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce, Subscript, Symbol, replaced, transformed
 from tcgen.notation.sparsity import fill_of, fold_presence, has_fill
 from tcgen.storage.dtypes import BOOL
 
@@ -20,7 +20,7 @@ def with_rows_split(expr: Expr, row: Index, ragged: Collection[Symbol]) -> Expr:
     def term(node: Expr) -> Expr:
         if not isinstance(node, Reduce) or node.reducer != "sum" or len(node.indices) > 1 or node.free != {row}:
             return node
-        body, sides = node.body, [Coordinate(Affine.of(index)) for index in (*node.indices, row)]
+        body, sides = node.body, [Coordinate(Subscript.of(index)) for index in (*node.indices, row)]
         rows = [access.tensor for access in body.accesses if access.tensor.sparse_depth and len(access.free) == 2]
         unequal = (build.pruned(build.call("not_equal", *pair, dtype=BOOL), False) for pair in (sides, sides[::-1]))
         skip = next((condition for condition in unequal if _needs(body, condition)), None)

@@ -11,6 +11,8 @@ from tcgen.lower.scope import Scope, Span, Value
 from tcgen.lower.values import evaluate, run_nest
 from tcgen.nest.nodes import Sharing
 from tcgen.notation.nodes import Index, Symbol
+from tcgen.plan.nodes import Stage
+from tcgen.plan.recurrences import WINDOW
 from tcgen.plan.watches import watches_in
 from tcgen.storage.dtypes import BOOL
 
@@ -52,8 +54,18 @@ def write_steps(passes: Passes) -> None:
     steps = Scope(passes.team)
     for loop in nest.steps:
         advance(steps, loop.domain)
-    run_nest(steps, nest.steps, step)
+    run_nest(steps, [replace(own, polls=loop.polls) for own, loop in zip(nest.steps, nest.loops)], step)
     passes.emit(*steps.block)
+
+
+def _next_window(scope: Scope, stage: Stage) -> list[cn.Statement]:
+    """Steps that jump about in a window hide from the hardware that the windows follow each other."""
+    assert stage.sweep
+    ahead = c.add(scope.bound[stage.loops[0]], -WINDOW if stage.sweep.descending else WINDOW)
+    beside = (a.tensor for a in (stage.target, *stage.accesses) if a.subscripts == stage.target.subscripts)
+    return [
+        cn.Prefetch(cn.Load(scope.frame.arrays(t).values, ahead)) for t in dict.fromkeys(beside) if not t.sparse_depth
+    ]
 
 
 def _allocate(passes: Passes, tensor: Symbol) -> None:
@@ -69,6 +81,8 @@ def _run(passes: Passes, bound: dict[Index, cn.Expr]) -> None:
 
     def store(scope: Scope) -> None:
         advance(scope, stage.target)
+        if not stage.target.is_affine and not scope.frame.plan.portable:
+            scope.emit(*_next_window(scope, stage))
         element = cn.Load(scope.frame.arrays(stage.target.tensor).values, scope.cursor(stage.target).position)
         scope.emit(cn.Assign(element, evaluate(scope, stage.value).total))
         for watch, flag in flags.items():
