@@ -15,6 +15,7 @@ from tcgen.calls.recipe import make_recipe
 from tcgen.compiler import compile_program
 from tcgen.nest.nodes import Count, Sharing
 from tcgen.nest.scans import LONG
+from tcgen.plan.recurrences import WINDOW
 
 N = 7
 FORWARD = "for i: x(i) = (b(i) - (j < i) * A(i,j) * x(j)) / A(i,i)"
@@ -274,6 +275,29 @@ def test_large_sweeps_take_even_rows_in_halves_and_ragged_ones_whole(is_ragged):
         kernel = tcgen.compile(text)
         assert_allclose(kernel(A=M, b=b, x=x), expected)
         assert ("to the limit" not in kernel.explain()) == is_ragged
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{FORWARD.replace('x(', 'y(')}\n{BACKWARD.replace('b(', 'y(').replace('A(i,j)', 'A(j,i)')}",
+        f"{SWEEP}\n{SWEEP.replace('i:', 'i descending:')}",
+        "for i: x(i) = x(i) / (i + 2) + (b(i) - A(i,j) * x(j)) / (9 + B(i,i))",
+    ],
+)
+def test_a_prepared_kernel_takes_the_rows_in_another_order_to_the_same_values(text):
+    n, rng = WINDOW + 500, np.random.default_rng(0)
+    near = scipy.sparse.diags_array([1.0, 1, 1, 1], offsets=[-70, -1, 2, 9], shape=(n, n), format="csr")
+    M = near.multiply(rng.random(n) < 0.7) + scipy.sparse.random_array((n, n), density=2 / n, rng=rng)
+    kept = {"A": tcgen.asarray(M + 9 * scipy.sparse.eye_array(n), "csr"), "B": tcgen.asarray(M, "csr")}
+    kept, given = {name: matrix for name, matrix in kept.items() if name in text}, {"b": random(n), "x": random(n)}
+    kept["A"].values[kept["A"].positions(1)[n // 2]] = 0  # a stored zero, which must meet the infinity
+    given["b"][kept["A"].coordinates(1)[kept["A"].positions(1)[n // 2]]] = np.inf
+    kernel = tcgen.compile(text)
+    fast, expected = kernel.prepare(kept), kernel(kept | given)
+    assert np.isnan(expected[n // 2]) and np.isfinite(expected).sum() > 50
+    assert_allclose(fast(given), expected)
+    assert fast.explain().count("dependence: carried by turn") == text.count("for")
 
 
 def test_order_cannot_move_the_loop_that_carries_the_dependence():

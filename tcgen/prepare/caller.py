@@ -23,6 +23,7 @@ from tcgen.prepare.hoisting import hoisted
 from tcgen.prepare.kept import Kept
 from tcgen.prepare.launch import Holding
 from tcgen.prepare.preparation import Preparation, Request
+from tcgen.prepare.recurrences import with_rows_ordered
 from tcgen.prepare.relaying import relaid
 from tcgen.prepare.staging import staged
 from tcgen.prepare.tables import with_tables
@@ -129,7 +130,7 @@ class Preparing(Caller):
         options, request = self.recipe.options, preparation.request
         typed = typed_program(self.recipe.program, request.traits, replace(options, profile=request.profile))
         if not request.profile.is_small and not options.order:
-            typed = relaid(hoisted(typed, preparation), preparation)
+            typed = relaid(with_rows_ordered(hoisted(typed, preparation), preparation), preparation)
         whole = preparation.planned(typed, options.order)
         plan = with_tables(staged(typed, whole, preparation), preparation)
         if not preparation.held and plan.stages == whole.stages:

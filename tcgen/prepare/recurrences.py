@@ -1,0 +1,133 @@
+"""What a solve or a sweep gains from a matrix that stays: only its entries, in an order in which rows seldom wait.
+
+A row waits for the division of the row before it, and a row of another length than the last costs a mispredicted
+branch. So within a window the rows go level by level, where none in a level touches another, and by their lengths.
+Each element is computed from the same values in any such order.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from tcgen.calls.caller import Caller
+from tcgen.calls.recipe import make_recipe
+from tcgen.compiler import exclusively
+from tcgen.data.tensor import Tensor, asarray
+from tcgen.notation.nodes import Assignment, Symbol
+from tcgen.notation.printer import show
+from tcgen.notation.specialize import TypedProgram
+from tcgen.plan.recurrences import WINDOW
+from tcgen.prepare.preparation import Preparation
+from tcgen.prepare.rows import ByRows, Rows
+from tcgen.storage.dtypes import Array
+from tcgen.storage.stored import Stored
+
+LENGTHS = 32  # of rows that are told apart
+
+
+def with_rows_ordered(typed: TypedProgram, preparation: Preparation) -> TypedProgram:
+    assignments = tuple(map(_Ordering(preparation).applied, typed.program.assignments))
+    if assignments == typed.program.assignments:
+        return typed
+    return preparation.with_figures(replace(typed, program=replace(typed.program, assignments=assignments)))
+
+
+@dataclass
+class _Ordering:
+    preparation: Preparation
+
+    def applied(self, assignment: Assignment) -> Assignment:
+        """Sweeps in both directions share one order, which one of them takes backwards."""
+        with exclusively():
+            found = ByRows.of(assignment, self._is_kept)
+        if not found:
+            return assignment
+        parts, result = found.rows, assignment.target.tensor
+        origins = [("ordered rows", parts, n) for n in range(len(parts) + 1)]
+        order, *copies = self.preparation.all_made(origins, lambda: self._ordered(parts))
+        if self.preparation.spare_bytes(more=[order, *copies]) < 0:
+            return assignment
+        steps = self._held(f"{result.written_name} order", result.shape, order, origins[0])
+        rows = {
+            part: self._held(f"{part.matrix.tensor.written_name} rows", result.shape * 2, copy, origin)
+            for part, copy, origin in zip(parts, copies, origins[1:])
+        }
+        entries = " and ".join(" * ".join(show(e, 6) for e in (*part.conditions, part.matrix)) for part in parts)
+        self._note(f"{entries} is stored apart, so that rows that do not wait for each other run side by side.")
+        diagonals = {read: copy for read in found.diagonals if (copy := self._diagonal(read.tensor, steps))}
+        with exclusively():
+            return found.reordered(steps, rows, diagonals)
+
+    def _is_kept(self, tensor: Symbol) -> bool:
+        is_matrix = len(tensor.shape) == 2 and tensor.sparse_depth and tensor.fill == 0
+        return bool(is_matrix) and tensor.name in self.preparation.constants
+
+    def _ordered(self, parts: Sequence[Rows]) -> list[Stored]:
+        """The order, and then the rows of each part in it."""
+        selected = [self._selected(part) for part in parts]
+        order = asarray(_order_of(selected))
+        return [order._stored, *(_run("P(r,j) = T(order(r), j)", T=one, order=order)._stored for one in selected)]
+
+    def _selected(self, rows: Rows) -> Tensor:
+        """Its explicit zeros stay."""
+        read = show(replace(rows.matrix, tensor=replace(rows.matrix.tensor, name="A")))
+        for condition in rows.conditions:
+            read = f"where({show(condition)}, {read}, 0)"
+        text = f"P(i,j) = {rows.matrix.type}({read})"
+        selected: Tensor = _run(text, A=self._tensor(rows.matrix.tensor))
+        return selected
+
+    def _diagonal(self, matrix: Symbol, order: Symbol) -> Symbol | None:
+        """A dense vector, which can stand only for a diagonal without gaps."""
+
+        def taken_out() -> Stored | None:
+            diagonal: Stored = _run(
+                "d(r) = A(order(r), order(r))", A=self._tensor(matrix), order=self._tensor(order)
+            )._stored
+            return asarray(diagonal.values)._stored if diagonal.values.shape == diagonal.shape else None
+
+        origin = ("ordered diagonal", matrix, self.preparation.constants[order.name])
+        diagonal = self.preparation.made(origin, taken_out) if self._is_kept(matrix) else None
+        if diagonal is None or self.preparation.spare_bytes(more=[diagonal]) < 0:
+            return None
+        self._note(f"The diagonal of {matrix.written_name} is taken out.")
+        return self._held(f"{matrix.written_name} diagonal", order.shape, diagonal, origin)
+
+    def _tensor(self, symbol: Symbol) -> Tensor:
+        return Tensor._of(self.preparation.tensors[symbol.name])
+
+    def _held(self, stem: str, shape: tuple[int, ...], stored: Stored, origin: Any) -> Symbol:
+        preparation = self.preparation
+        known = next((one for one in preparation.held if preparation.tensors[one.name] is stored), None)
+        return known or preparation.hold_like(Symbol(preparation.new_name(stem), shape), stored, origin)
+
+    def _note(self, note: str) -> None:
+        if note not in self.preparation.notes:
+            self.preparation.notes.append(note)
+
+
+def _order_of(parts: Sequence[Tensor]) -> Array:
+    """The rows by window, level and length."""
+    touch = " | ".join(f"stored(T{n}(i,j)) | stored(T{n}(j,i))" for n in range(len(parts)))
+    pairs = _run(f"P(i,j) = {touch}", **{f"T{n}": part for n, part in enumerate(parts)})
+    level = _run(
+        f"for i: level(i) = 1 + max(j, (j < i) * (j >= i - i % {WINDOW}) * stored(T(i,j)) * level(j))", T=pairs
+    )
+    rows, lengths = np.arange(len(level)), sum(np.diff(part.positions(1)) for part in parts)
+    order = np.argsort((rows - rows % WINDOW + level) * LENGTHS + np.minimum(lengths, LENGTHS - 1), kind="stable")
+    return order.astype(np.int32) if len(order) < 2**31 else order
+
+
+def _run(text: str, **operands: Any) -> Any:
+    return _caller(text)(operands, None, None, None)
+
+
+@lru_cache(maxsize=64)
+def _caller(text: str) -> Caller:
+    formats = {"P": "csr", "d": "s"}
+    return Caller(make_recipe(text, {name: format for name, format in formats.items() if text.startswith(name)}))
