@@ -1,4 +1,4 @@
-"""Times each whole example beside the usual program, on the files in the folder TCGEN_BENCH_DATA or on random data."""
+"""Times each whole example beside the usual program. Those that take a file get each in the folder TCGEN_BENCH_DATA."""
 
 import importlib
 import os
@@ -11,38 +11,41 @@ import numpy as np
 from benchmarks.timing import best_seconds, median_seconds, print_table
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-ON_MATRICES = (
-    "conjugate_gradients",
-    "pagerank",
-    "breadth_first_search",
-    "shortest_paths",
-    "triangles",
-    "poisson_factorisation",
-    "graph_attention",
-)
+BESIDE = {
+    "finite_elements": "SciPy and Numba",
+    "multigrid": "PyAMG",
+    "nearest_neighbours": "sparse_dot_topn",
+    "graph_attention": "PyTorch",
+    "road_network": "python-graphblas",
+}
+ON_FILES = {"*.mtx*": ("pagerank", "triangles", "poisson_factorisation"), "*.tns*": ("cp_als",)}
 
 
-def measured(example: str, path: str | None, side: int) -> tuple[float, object]:
-    sys.path.insert(0, str(EXAMPLES))
-    program = importlib.import_module(example).contenders(path)[side]
-    return median_seconds(program), np.asarray(program())
+def measured(example: str, arguments: tuple[str | None, ...], side: int) -> tuple[float, object]:
+    program = importlib.import_module(example).contenders(*arguments)[side]
+    result = np.asarray(program())
+    return median_seconds(program), result
 
 
 def check(results: dict[str, object]) -> None:
     np.testing.assert_allclose(np.asarray(results["tcgen"]), np.asarray(results["usual"]), rtol=1e-4, atol=1e-7)
 
 
-def lead(example: str, path: str | None) -> str:
-    jobs = {name: partial(measured, example, path, side) for side, name in enumerate(["tcgen", "usual"])}
-    seconds = best_seconds(jobs, check)
-    return f"{seconds['usual'] / seconds['tcgen']:.1f}x"
+def times_and_lead(example: str, *arguments: str | None) -> list[str]:
+    jobs = {name: partial(measured, example, arguments, side) for side, name in enumerate(["tcgen", "usual"])}
+    ours, usual = best_seconds(jobs, check).values()
+    return [f"{1000 * ours:.0f}", f"{1000 * usual:.0f}", f"{usual / ours:.1f}x"]
 
 
 def main() -> None:
-    importlib.import_module("torch")  # one example needs it
+    sys.path.insert(0, str(EXAMPLES))
+    for example in BESIDE:  # so that a missing library is found here
+        importlib.import_module(example)
+    rows = ([example, peer, *times_and_lead(example)] for example, peer in BESIDE.items())
+    print_table(["example", "beside", "tcgen (ms)", "usual (ms)", "lead"], rows)
     folder = os.environ.get("TCGEN_BENCH_DATA")
-    for examples, pattern in [(ON_MATRICES, "*.mtx*"), (("cp_als",), "*.tns*")]:
+    for pattern, examples in ON_FILES.items():
         paths = {p.name.partition(".")[0]: str(p) for p in sorted(Path(folder).glob(pattern))} if folder else {}
         columns: list[str | None] = [*paths.values()] or [None]
-        rows = ([example, *(lead(example, path) for path in columns)] for example in examples)
+        rows = ([example, *(times_and_lead(example, path)[-1] for path in columns)] for example in examples)
         print_table(["lead over the usual program", *(paths or ["random data"])], rows)

@@ -1,6 +1,7 @@
 """What the examples share: their data, and running one beside the program that it replaces."""
 
 import argparse
+import inspect
 import time
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -33,14 +34,26 @@ def pattern(matrix: Matrix) -> Matrix:
 
 
 def compare(contenders: Callable[[str | None], Contenders], description: str | None) -> None:
-    """The command line of an example: runs both programs, checks that they agree, and prints their times."""
+    """The command line of an example that takes a file."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("path", nargs="?", help="a Matrix Market or FROSTT file; without it the data is random")
     try:
-        programs = contenders(parser.parse_args().path)
-        results = [program() for program in programs]  # this also compiles the kernels
+        race(contenders(parser.parse_args().path))
     except tcgen.Error as error:
         parser.exit(1, f"{error}\n")
+
+
+def compare_at_size(contenders: Callable[..., Contenders], description: str | None) -> None:
+    """The command line of an example that makes its own data."""
+    (size,) = inspect.signature(contenders).parameters.values()
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("size", nargs="?", type=int, default=size.default, metavar=size.name, help="%(default)s")
+    race(contenders(parser.parse_args().size))
+
+
+def race(programs: Contenders) -> None:
+    """Runs both programs, checks that they agree, and prints their times."""
+    results = [program() for program in programs]  # this also compiles the kernels
     np.testing.assert_allclose(results[0], results[1], rtol=1e-4, atol=1e-7)
     print("Both give", np.array2string(np.asarray(results[0]), threshold=8, precision=4))
     for name, program in zip(("with tcgen", "the usual way"), programs):

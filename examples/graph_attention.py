@@ -1,66 +1,71 @@
-"""A graph-attention layer, trained in PyTorch. One kernel scores the edges, takes their softmax and mixes the features.
+"""A graph attention network of two layers and several heads, trained in PyTorch on batches of changing size.
 
-Autograd differentiates through it, and no tensor of edges by features is ever made.
+One kernel scores the edges, takes their softmax and mixes the features. Autograd differentiates through it, and no
+tensor of edges by features is ever made.
 """
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
 import torch
-from common import Contenders, Matrix, compare, graph
-from torch.nn.functional import cross_entropy, leaky_relu
+from common import Contenders, Matrix, compare_at_size, graph, pattern
+from torch.nn.functional import cross_entropy, elu, leaky_relu
 
 import tcgen
 
-FEATURES, CLASSES, STEPS, SLOPE = 32, 16, 5, 0.2
-Attention = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
+FEATURES, HEADS, HIDDEN, CLASSES, BATCHES, SLOPE = 32, 4, 16, 8, 8, 0.2
+Attention = Callable[..., torch.Tensor]
+Batch = tuple[Matrix, torch.Tensor, torch.Tensor]  # edges, features and labels
 
-# `top` is at least every score of its row, so exp cannot overflow. The softmax does not depend on it.
 attend = tcgen.compile(
     """
-    score(i,j) = s(i) + t(j)
-    E(i,j) = stored(A(i,j)) * exp(maximum(score(i,j), slope * score(i,j)) - top(i))
-    Y(i,l) = sum(j, E(i,j) * H(j,l)) / sum(j, E(i,j))
+    score(i,j,h) = maximum(s(i,h) + t(j,h), slope * (s(i,h) + t(j,h)))
+    top(i,h) = max(j, where(stored(A(i,j)), score(i,j,h), -inf))
+    E(i,j,h) = stored(A(i,j)) * exp(score(i,j,h) - top(i,h))
+    Y(i,h,f) = sum(j, E(i,j,h) * H(j,h,f)) / sum(j, E(i,j,h))
     """
 )
 
 
 def attention(edges: Matrix) -> Attention:
-    A = tcgen.asarray(edges)
-
-    def layer(H: torch.Tensor, s: torch.Tensor, t: torch.Tensor) -> torch.Tensor:
-        mixed: torch.Tensor = attend(A=A, H=H, s=s, t=t, slope=SLOPE, top=highest_score(s, t))
-        return mixed
-
-    return layer
+    return partial(attend, A=tcgen.asarray(edges), slope=SLOPE)
 
 
 def attention_usual(edges: Matrix) -> Attention:
     rows, columns = (torch.from_numpy(ends).long() for ends in edges.tocoo().coords)
 
-    def layer(H: torch.Tensor, s: torch.Tensor, t: torch.Tensor) -> torch.Tensor:
-        scores = leaky_relu(s.index_select(0, rows) + t.index_select(0, columns), SLOPE)
-        E = torch.exp(scores - highest_score(s, t).index_select(0, rows))
-        mixed = torch.zeros_like(H).index_add(0, rows, E[:, None] * H.index_select(0, columns))
-        return mixed / torch.zeros_like(s).index_add(0, rows, E)[:, None]
+    def mix(H: torch.Tensor, s: torch.Tensor, t: torch.Tensor) -> torch.Tensor:
+        score = leaky_relu(s.index_select(0, rows) + t.index_select(0, columns), SLOPE)
+        top = torch.full_like(s, -torch.inf).scatter_reduce(0, rows[:, None].expand_as(score), score.detach(), "amax")
+        E = torch.exp(score - top.index_select(0, rows))
+        mixed = torch.zeros_like(H).index_add(0, rows, E[:, :, None] * H.index_select(0, columns))
+        return mixed / torch.zeros_like(s).index_add(0, rows, E)[:, :, None]
 
-    return layer
-
-
-def highest_score(s: torch.Tensor, t: torch.Tensor) -> torch.Tensor:
-    return leaky_relu(s + t.max(), SLOPE).detach()
+    return mix
 
 
-def train(layer: Attention, features: torch.Tensor, labels: torch.Tensor) -> list[float]:
-    """The loss at each step of gradient descent."""
-    random = torch.Generator().manual_seed(0)
-    shapes = [(FEATURES, CLASSES), (CLASSES,), (CLASSES,)]
-    W, own, neighbours = weights = [(0.2 * torch.randn(shape, generator=random)).requires_grad_() for shape in shapes]
-    optimiser, losses = torch.optim.SGD(weights, lr=2.0), []
-    for _ in range(STEPS):
-        H = features @ W
-        loss = cross_entropy(layer(H, H @ own, H @ neighbours), labels)
+class Layer(torch.nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.weights = torch.nn.Parameter(torch.randn(inputs, HEADS, outputs) / inputs**0.5)
+        self.scoring = torch.nn.Parameter(torch.randn(2, HEADS, outputs) / outputs**0.5)
+
+    def forward(self, mix: Attention, X: torch.Tensor) -> torch.Tensor:
+        s, t = X @ torch.einsum("dhf,ehf->edh", self.weights, self.scoring)
+        return mix(H=torch.tensordot(X, self.weights, 1), s=s, t=t)
+
+
+def train(attention: Callable[[Matrix], Attention], batches: list[Batch]) -> list[float]:
+    """The loss on each batch."""
+    torch.manual_seed(0)
+    first, second = Layer(FEATURES, HIDDEN), Layer(HEADS * HIDDEN, CLASSES)
+    optimiser, losses = torch.optim.SGD([*first.parameters(), *second.parameters()], lr=1.0), []
+    for edges, features, labels in batches:
+        mix = attention(edges)
+        hidden = elu(first(mix, features)).flatten(1)
+        loss = cross_entropy(second(mix, hidden).mean(dim=1), labels)
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         optimiser.step()
@@ -68,13 +73,18 @@ def train(layer: Attention, features: torch.Tensor, labels: torch.Tensor) -> lis
     return losses
 
 
-def contenders(path: str | None) -> Contenders:
-    links = abs(graph(path))
-    edges = links + sp.eye_array(links.shape[0], format="csr")  # every vertex attends to itself too
-    features = torch.from_numpy(np.random.default_rng(0).standard_normal((edges.shape[0], FEATURES), np.float32))
-    labels = features[:, :CLASSES].argmax(dim=1)
-    return lambda: train(attention(edges), features, labels), lambda: train(attention_usual(edges), features, labels)
+def batch(vertices: int) -> Batch:
+    """A vertex's label is the greatest of the first features, summed over its neighbours and itself."""
+    links = pattern(graph(None, vertices, degree=6))
+    edges = links + links.T + sp.eye_array(vertices, format="csr")
+    features = np.random.default_rng(vertices).standard_normal((vertices, FEATURES), np.float32)
+    return edges, torch.from_numpy(features), torch.from_numpy((edges @ features[:, :CLASSES]).argmax(axis=1))
+
+
+def contenders(vertices: int = 10_000) -> Contenders:
+    batches = [batch(size) for size in np.random.default_rng(0).integers(vertices // 2, 3 * vertices // 2, BATCHES)]
+    return lambda: train(attention, batches), lambda: train(attention_usual, batches)
 
 
 if __name__ == "__main__":
-    compare(contenders, __doc__)
+    compare_at_size(contenders, __doc__)

@@ -17,7 +17,14 @@ from numpy.testing import assert_allclose
 import tcgen
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-APPLICATIONS = sorted(path.stem for path in EXAMPLES.glob("*.py") if path.stem not in ("common", "demo"))
+SMALL_SIZES = {
+    "finite_elements": 400,
+    "multigrid": 400,
+    "nearest_neighbours": 300,
+    "graph_attention": 100,
+    "road_network": 900,
+}
+ON_FILES = sorted({path.stem for path in EXAMPLES.glob("*.py")} - {"common", "inputs", "demo", *SMALL_SIZES})
 
 
 @pytest.fixture
@@ -44,7 +51,7 @@ def run(script, *arguments):
     return subprocess.run([sys.executable, EXAMPLES / script, *arguments], capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("name", APPLICATIONS)
+@pytest.mark.parametrize("name", ON_FILES)
 def test_an_application_agrees_with_the_usual_program_on_a_file(example, name, tmp_path):
     rng, shape = np.random.default_rng(0), (40, 30, 50) if name == "cp_als" else (80, 80)
     path = tmp_path / ("data.tns" if name == "cp_als" else "data.mtx")
@@ -53,30 +60,53 @@ def test_an_application_agrees_with_the_usual_program_on_a_file(example, name, t
     assert_allclose(ours(), usual(), rtol=1e-4, atol=1e-7)
 
 
+@pytest.mark.parametrize("name", SMALL_SIZES)
+def test_an_application_agrees_with_the_usual_tool(example, name):
+    ours, usual = example(name).contenders(SMALL_SIZES[name])
+    assert_allclose(ours(), usual(), rtol=1e-5)
+
+
+def test_finite_elements_reach_the_known_height_of_a_membrane(example):
+    """Under a unit load, the middle of the unit square rises by 0.07367."""
+    heights = example("finite_elements").solve(*example("inputs").mesh(400))
+    assert heights.max() == pytest.approx(0.07367, rel=0.01)
+
+
+def test_a_cycle_of_multigrid_is_that_of_pyamg(example):
+    """Conjugate gradients would reach the solution with a wrong cycle too."""
+    multigrid = example("multigrid")
+    matrix, b, aggregates = multigrid.problem(400)
+    cycle = multigrid.v_cycle(tcgen.asarray(matrix), np.ones_like(b), aggregates)
+    assert len(aggregates) == 2
+    assert_allclose(cycle(b), multigrid.hierarchy_usual(matrix, aggregates).aspreconditioner() @ b)
+
+
+def test_each_neighbour_has_its_own_cosine(example):
+    counts = example("inputs").word_counts(300)
+    vectors = counts.toarray()
+    vectors *= 1 + np.log(301 / (1 + (vectors > 0).sum(axis=0)))
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    nearest = example("nearest_neighbours").neighbours(counts).tocoo()
+    assert_allclose(nearest.data, (vectors @ vectors.T)[nearest.coords])
+
+
 def test_pagerank_is_that_of_networkx(example, network):
     expected = nx.pagerank(network, weight=None, tol=1e-13, max_iter=1000)
     assert_allclose(example("pagerank").pagerank(matrix_of(network)), [expected[v] for v in network], atol=1e-9)
 
 
 def test_searches_give_the_distances_of_networkx(example, network):
-    ends = np.array([0, 7, 31])
-    hops = example("breadth_first_search").hops_from(matrix_of(network), ends)
-    assert_allclose(hops, nx.floyd_warshall_numpy(network, weight=None)[ends])
-    distances = example("shortest_paths").distances_to(matrix_of(network, "weight"), ends)
-    assert_allclose(distances, nx.floyd_warshall_numpy(network)[:, ends])
-    assert np.isinf(hops).any()
+    searches, lengths = example("road_network"), matrix_of(network, "weight")
+    hops = searches.hops_from(lengths, 7)
+    assert_allclose(hops, nx.floyd_warshall_numpy(network, weight=None)[7])
+    assert_allclose(searches.distances_from(lengths, 7), nx.floyd_warshall_numpy(network)[7])
+    assert np.isinf(hops).any() and (hops == 3).any()
 
 
 def test_triangles_are_those_of_networkx(example):
     graph = nx.powerlaw_cluster_graph(200, 4, 0.5, seed=0)
     count = example("triangles").triangles(sp.tril(matrix_of(graph), -1, format="csr"))
     assert count == sum(nx.triangles(graph).values()) // 3 > 0
-
-
-def test_conjugate_gradients_solve_the_system(example, network):
-    matrix = sp.csr_array(nx.laplacian_matrix(network.to_undirected()) + sp.eye_array(60))
-    b = np.arange(60.0)
-    assert_allclose(example("conjugate_gradients").solve(matrix, b), np.linalg.solve(matrix.toarray(), b))
 
 
 def test_the_solver_in_c_builds_and_solves_a_matrix_market_file(network, tmp_path):
@@ -99,8 +129,9 @@ def test_the_solver_in_c_builds_and_solves_a_matrix_market_file(network, tmp_pat
     assert "not positive definite" in solved(-matrix).stderr
 
 
-def test_an_application_runs_as_a_script_on_its_own_data():
-    done = run("triangles.py")
+@pytest.mark.parametrize("command", [["triangles.py"], ["nearest_neighbours.py", "300"]], ids=" ".join)
+def test_an_application_runs_as_a_script_on_its_own_data(command):
+    done = run(*command)
     assert done.returncode == 0 and "with tcgen" in done.stdout, done.stderr
 
 
