@@ -1,5 +1,6 @@
 """Poisson's equation on an unstructured mesh: assembly, a fixed boundary, and conjugate gradients with ILU(0)."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numba
@@ -12,6 +13,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 import tcgen
 
 TOLERANCE = 1e-8
+compiled: Callable[[Callable[..., Array]], Callable[..., Array]] = numba.njit
 
 # The three sides of triangle e give its area and its stiffness. `inner` lists the points that are free to move.
 assemble = tcgen.compile(
@@ -63,7 +65,7 @@ def assemble_usual(points: Array, corners: Array, inner: Array) -> tuple[Matrix,
     return K[inner][:, inner], np.bincount(corners.ravel(), area.repeat(3) / 3)[inner]
 
 
-@numba.njit
+@compiled
 def factorise_usual(starts: Array, columns: Array, values: Array) -> Array:
     """In place. It returns where each row's diagonal lies."""
     diagonal, place = np.empty_like(starts[1:]), np.full(len(starts) - 1, -1)
@@ -83,7 +85,7 @@ def factorise_usual(starts: Array, columns: Array, values: Array) -> Array:
     return diagonal
 
 
-@numba.njit
+@compiled
 def precondition_usual(starts: Array, columns: Array, values: Array, diagonal: Array, r: Array) -> Array:
     z = np.empty_like(r)
     for i in range(len(r)):
