@@ -199,6 +199,13 @@ def test_a_warm_cache_plans_nothing(python):
     assert python(script) == python(f"import tcgen.compiler; tcgen.compiler.make_plan = None\n{script}") == "120.0"
 
 
+def test_a_warm_cache_derives_no_gradient(python):
+    kernel = "tcgen.compile('t(i) = a(i) * b(i); y(i) += t(i) * t(i) * c(i)').vjp('a')"
+    script = f"print({kernel}(a=[1.0], b=[2.0], c=[3.0], dy=[1.0]))"
+    forbidden = "import sys, tcgen.compiler; sys.modules['sympy'] = tcgen.compiler.make_plan = None"
+    assert python(script, PYTHONHASHSEED=1) == python(f"{forbidden}\n{script}", PYTHONHASHSEED=2) == "[24.]"
+
+
 def test_ctrl_c_stops_a_long_call_and_a_handler_that_returns_lets_it_finish(python):
     script = """
 import os, signal, sys, threading, time

@@ -11,6 +11,7 @@ from tests.checks import Case, dense, sparse
 from tests.programs import draw_case, random_case
 
 
+@pytest.mark.usefixtures("real_flags")
 @settings(max_examples=40)
 @given(st.randoms(use_true_random=True))
 def test_any_program_in_any_formats_on_any_data(chance):

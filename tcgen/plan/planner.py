@@ -21,7 +21,7 @@ from tcgen.storage.format import Format
 
 FUSED_NODES = 150  # a temporary that has grown larger than this is kept
 TRIALS = 16  # of keeping and fusing a temporary that is read several times
-TRIAL_EFFORT = 3000  # steps of the search for loop orders, after which no more trials begin
+TRIAL_EFFORT = 1700  # steps of the search for loop orders, after which no more trials begin
 _FAR_INSIDE = 1000  # a depth for the reductions of a fused temporary that no index around them has
 
 
@@ -45,6 +45,8 @@ def make_plan(typed: TypedProgram, order: Sequence[str] = (), portable: bool = F
     for name in sorted(sizes, key=lambda name: -sizes[name])[:TRIALS]:
         if search.orders.steps > TRIAL_EFFORT:
             break
+        if name not in kept and sizes[name] > best.cost:  # even writing it would cost more
+            continue
         other = _plan_assignments(typed, checks, search, kept ^ {name})
         if other.cost < best.cost:
             kept, best = kept ^ {name}, other
