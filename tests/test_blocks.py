@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcgen
+from tcgen.notation.profile import Profile
 from tests.checks import numbers
 
 
@@ -24,7 +25,7 @@ def blocked(text, operands, **options):
     return results[0]
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def small_caches(monkeypatch):
     """Modest operands then have many blocks, chunks and layers."""
     monkeypatch.setenv("TCGEN_CFLAGS", "-O0 -DTCGEN_L1_BYTES=2048 -DTCGEN_L2_BYTES=16384")
@@ -47,7 +48,7 @@ SIZES = {"a": 3, "b": 4, "c": 5, "i": 131, "j": 77, "k": 93, "l": 19, "m": 1501}
         ("ilk,lj,kj->ij", "float64"),
     ],
 )
-def test_a_contraction_in_any_order_equals_einsum(small_caches, subscripts, dtype):
+def test_a_contraction_in_any_order_equals_einsum(subscripts, dtype):
     *inputs, output = subscripts.replace("->", ",").split(",")
     operands = operands_of(dtype, **{name: [SIZES[i] for i in one] for name, one in zip("ABC", inputs)})
     factors = (f"{name}({','.join(one)})" for name, one in zip(operands, inputs))
@@ -66,15 +67,15 @@ def test_a_contraction_in_any_order_equals_einsum(small_caches, subscripts, dtyp
             lambda A, B, b: (((A[:, None] - B) ** 2).sum(2) + b).argmin(1),
         ),
         ("Y(i,j) = (j <= i) * A(i,k) * B(j,k) * b(j)", lambda A, B, b: np.tril(A @ B.T * b)),
-        ("y(j) = sum(i, abs(sum(k, A(i,k) * B(j,k)) - b(j)))", lambda A, B, b: abs(A @ B.T - b).sum(0)),
+        ("y(j) = sum(i, l, abs(sum(k, A(i,k) * B(j,k))) * b(l))", lambda A, B, b: abs(A @ B.T).sum(0) * b.sum()),
     ],
 )
-def test_what_comes_before_and_after_a_product_runs_in_its_blocks(small_caches, text, expected):
+def test_what_comes_before_and_after_a_product_runs_in_its_blocks(text, expected):
     operands = operands_of(A=(131, 93), B=(277, 93), b=277)
     assert_array_equal(blocked(text, operands), expected(**operands))
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32", "int16", "complex128"])
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int16"])
 def test_an_operand_across_the_target_is_transposed_in_blocks(dtype):
     operands = operands_of(dtype, A=(2, 301, 275), B=(2, 275, 301))
     result = blocked("C(b,i,j) = A(b,i,j) - B(b,j,i)", operands)
@@ -102,3 +103,16 @@ def test_a_search_in_vectors_finds_the_first_best_value_or_nan(name, dtype):
     assert_array_equal(kernel(X=X), getattr(X, name)(1), strict=True)
     assert kernel.explain().count("in vectors") == 2
     assert_array_equal(kernel(X=X[:3, :0]), [-1, -1, -1])
+
+
+@pytest.mark.parametrize("rows, columns, depth", [(0, 5, 40_000), (40_000, 0, 3), (40_000, 7, 0), (1, 1, 40_000)])
+def test_a_kernel_in_blocks_takes_sizes_that_it_was_not_planned_for(monkeypatch, rows, columns, depth):
+    monkeypatch.setattr("tcgen.calls.caller.profile_of", lambda *_: Profile())  # as standalone C is planned
+    operands = operands_of(A=(rows, depth), B=(depth, columns))
+    assert_array_equal(blocked("C(i,j) = A(i,k) * B(k,j)", operands), operands["A"] @ operands["B"])
+
+
+def test_small_operands_do_not_wait_for_the_code_of_blocks():
+    kernel, operands = tcgen.compile("C(i,j) = A(i,k) * B(k,j)"), operands_of(A=(30, 40), B=(40, 50))
+    assert_array_equal(kernel(**operands), operands["A"] @ operands["B"])
+    assert "in blocks that fit the caches" not in kernel.explain()

@@ -38,7 +38,10 @@ class _Band:
                 allocate_values(passes, nest.stage)
             if nest.is_window:
                 self._open_window(nest.stage.target.tensor)
-        self.step.emit(*map(self._call, nests))
+        for call in map(self._call, nests):
+            self.step.emit(call)
+            if self.frame.stop in call.variables:  # the next stage must not meet rows that were left unwritten
+                self.step.emit(cn.If(cn.Load(self.frame.stop, c.ZERO), (cn.Break(),)))
 
     def loop(self, scope: Scope, span: Span | None) -> None:
         assert span

@@ -51,5 +51,7 @@ def finish(
 
     for access, values in buffers.items():
         frame.stand_in(access.tensor, values)
+    scope.schedule(nest.reductions)
+    scope.schedule(reduction for loop in nest.loops[: len(blocks.batch)] for reduction in loop.reductions)
     advance(scope, rest)
     run_group(scope, nest.loops[len(blocks.batch) : outer], rows, row)
