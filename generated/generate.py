@@ -8,6 +8,7 @@ from tcgen.cli import main
 
 KERNELS = {
     "spmv": '"y(i) = A(i,j) * x(j)" -f A:csr',
+    "block_spmv": '"y(i) = A(i,j) * x(j)" -f A:bsr3x3',
     "spmm": '"Y(i,k) = A(i,j) * X(j,k)" -f A:csr',
     "spgemm": '"C(i,j) = A(i,k) * B(k,j)" -f A:csr -f B:csr -f C:csr',
     "sum": '"D(i,j) = A(i,j) + B(i,j) + C(i,j)" -f A:csr -f B:csr -f C:csr -f D:csr',

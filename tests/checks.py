@@ -49,6 +49,17 @@ def sparse(shape, format, dtype="float64", *, density=0.4, fill=0, seed=0):
     return Sparse(numbers(rng, shape, dtype), rng.random(shape) < density, format, fill)
 
 
+def symmetric(matrix, kind="symmetric"):
+    """With its upper triangle mirrored, and in a format that holds only that."""
+    is_upper = np.triu(np.ones(matrix.numbers.shape, bool))
+    numbers = np.where(is_upper, matrix.numbers, matrix.numbers.T)
+    if kind == "hermitian" and numbers.dtype.kind == "c":
+        numbers = np.where(is_upper, numbers, numbers.conj())
+        np.fill_diagonal(numbers, numbers.diagonal().real)
+    format = tcgen.Format(f"{matrix.format}+{kind}", matrix.format.positions, matrix.format.coordinates)
+    return Sparse(numbers, np.where(is_upper, matrix.stored, matrix.stored.T), format, matrix.fill)
+
+
 def dense(*shape, dtype="float64", seed=0):
     return numbers(np.random.default_rng([seed, 1, *shape]), shape, dtype)
 

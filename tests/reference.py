@@ -100,16 +100,33 @@ def same(a, b):
     return (a == b) | ((a != a) & (b != b))
 
 
+def levels_of(format):
+    """The names of the modes, and for each level its letter and the formula of what it stores."""
+    text = str(format).partition("+")[0].replace("dia", "(i,j) -> (j-i: s, j: d)")
+    text = re.sub(r"bsr(\d+)x(\d+)", r"(i,j) -> (i//\1: d, j//\2: s, i%\1: d, j%\2: d)", text)
+    if "->" in text:
+        names, _, levels = text.partition("->")
+        return re.findall(r"\w+", names), [level[::-1] for level in re.findall(r"([\w/%-]+): *(\w)", levels)]
+    letters, _, order = text.partition(":")
+    names = [f"i{mode}" for mode in range(len(letters))]
+    return names, list(zip(letters, [f"i{mode}" for mode in order.split(",")] if order else names))
+
+
 def in_format(stored, format):
     """What a format stores in order to hold `stored`: dense levels below the last sparse one store whole blocks."""
-    letters, _, order = str(format).partition(":")
-    modes = [int(mode) for mode in order.split(",")] if order else list(range(len(letters)))
-    depth = len(letters.rstrip("d"))
-    return np.broadcast_to(stored.any(tuple(modes[depth:]), keepdims=True) if depth else True, stored.shape)
+    names, levels = levels_of(format)
+    depth, coords = len("".join(letter for letter, _ in levels).rstrip("d")), np.indices(stored.shape)
+    if not depth or not stored.size:
+        return np.ones(stored.shape, bool)
+    modes = dict(zip(names, np.sort(coords, axis=0) if "+" in str(format) else coords))
+    keys = [eval(formula, {}, modes) for _, formula in levels[:depth]]
+    keys = [key - key.min() for key in keys]
+    blocks = np.ravel_multi_index(keys, [key.max() + 1 for key in keys])
+    return np.isin(blocks, blocks[stored])
 
 
 def is_dense(format):
-    return not str(format).partition(":")[0].strip("d")
+    return all(letter == "d" for letter, _ in levels_of(format)[1])
 
 
 def _callee(node):

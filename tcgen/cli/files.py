@@ -1,6 +1,5 @@
 """`tcgen convert` and `tcgen info`, which work on one tensor's file."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import click
@@ -12,12 +11,9 @@ from tcgen.data.picture import pattern_text
 from tcgen.files.kinds import file_at
 from tcgen.files.reading import read_stored
 from tcgen.storage.assemble import from_coordinates
-from tcgen.storage.dtypes import Array
 from tcgen.storage.expand import to_coordinates
-from tcgen.storage.format import Format, for_order, levels_of, modes_of
-from tcgen.storage.layout import coordinate_type, index_type, runs_of
-from tcgen.storage.ordering import firsts
-from tcgen.storage.stored import Stored
+from tcgen.storage.format import Format, for_order
+from tcgen.storage.structure import bytes_in, natural_block, symmetry_in
 
 _MATRIX_FORMATS = ("dense", "csr", "csc", "dcsr", "dcsc", "coo")
 
@@ -53,7 +49,7 @@ def convert(source: str, target: str, kind: str | None, **options: Any) -> None:
 @click.argument("file")
 @_reading_options
 def info(file: str, kind: str | None, **options: Any) -> None:
-    """Shows the shape and entries of the tensor in FILE, its bytes in each format, and its pattern.
+    """Shows the shape and entries of the tensor in FILE, its structure, its bytes in each format, and its pattern.
 
     \b
     Example:
@@ -66,30 +62,17 @@ def info(file: str, kind: str | None, **options: Any) -> None:
     click.echo(f"type     {stored.values.dtype}")
     if stored.fill_value != 0:
         click.echo(f"fill     {stored.fill_value}")
-    click.echo(f"\n{'format':<8}{'bytes':>16}")
-    for name in _MATRIX_FORMATS if order == 2 else ("dense", "csf", "coo"):
-        click.echo(f"{name:<8}{_bytes_in(for_order(name, order, file), stored, coords):>16,}")
+    names = ["dense", "csf", "coo"]
+    if order == 2:
+        symmetry, block = symmetry_in(stored), natural_block(stored)
+        click.echo(f"symmetry {symmetry or 'none'}")
+        click.echo(f"blocks   {'none' if block == (1, 1) else '{} x {}'.format(*block)}")
+        blocked = [] if block == (1, 1) else ["bsr{}x{}".format(*block)]
+        triangles = [f"{name}+{symmetry}" for name in ("csr", *blocked, "dia")] if symmetry else []
+        names = [*_MATRIX_FORMATS, *blocked, "dia", *triangles]
+    click.echo(f"\n{'format':<18}{'bytes':>16}")
+    for name in names:
+        click.echo(f"{name:<18}{bytes_in(stored, for_order(name, order, file)):>16,}")
     if order >= 2:
         face = from_coordinates(coords[:2], np.ones(len(stored.values), bool), stored.shape[:2], Format("uq"), 0, file)
         click.echo(f"\npattern{', seen along all but the first two modes' * (order > 2)}\n{pattern_text(face)}")
-
-
-def _bytes_in(format: Format, stored: Stored, coords: Sequence[Array]) -> int:
-    """Counted, not built, because a dense level might not fit in memory."""
-    levels, entries = levels_of(format), len(stored.values)
-    position_size, coordinate_size = index_type(entries).itemsize, coordinate_type(stored.shape, format, "").itemsize
-    count, total = 1, 0
-    for is_dense, run in runs_of(format):
-        if is_dense:
-            count *= stored.shape[levels[run.start].mode]
-            continue
-        total += (count + 1) * position_size
-        above = [coords[mode] for mode in modes_of(format)[: run.stop]]
-        count = entries if run.stop == len(levels) or not entries else _distinct(above)
-        total += count * len(run) * coordinate_size
-    return total + count * stored.values.itemsize
-
-
-def _distinct(keys: list[Array]) -> int:
-    """Several keys are the first modes, by which the entries are already sorted."""
-    return int(firsts(keys if len(keys) > 1 else [np.sort(keys[0])]).sum())

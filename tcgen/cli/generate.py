@@ -18,7 +18,7 @@ from tcgen.standalone.extension import module_files
 from tcgen.standalone.folder import is_generated, write_files
 from tcgen.standalone.project import project_files
 from tcgen.standalone.sources import compile_recipe, single_source, source_files
-from tcgen.storage.format import for_order, levels_of
+from tcgen.storage.format import for_order, levels_of, unmapped
 
 _examples = by_name("-i", "--input", "inputs", metavar="TENSOR:FILE", help="Plan for operands like this one.")
 
@@ -80,7 +80,7 @@ def _with_widths(recipe: Recipe, widths: Mapping[str, tuple[int, ...]]) -> Recip
     sizes: dict[Dimension, int] = {}
     for name, (size, *more) in widths.items():
         shape = operands[name].shape if name in operands else ()
-        levels = levels_of(for_order(traits[name].format or "dense", len(shape), name)) if shape else ()
+        levels = levels_of(unmapped(for_order(traits[name].format or "dense", len(shape), name))) if shape else ()
         if not levels or not levels[-1].is_full or more or not size:
             raise ArgumentError(f"--width needs one size above 0, and {quoted(name)} to be an operand with dense rows")
         if (earlier := sizes.setdefault(shape[levels[-1].mode], size)) != size:

@@ -15,7 +15,7 @@ from tcgen.files.spelling import number_in
 from tcgen.notation.nodes import Dimension, Symbol
 from tcgen.notation.parser import square_brackets_for
 from tcgen.notation.specialize import Traits
-from tcgen.storage.assemble import from_coordinates, from_dense
+from tcgen.storage.assemble import from_coordinates, from_dense, without_map
 from tcgen.storage.dtypes import FLOAT64, fill_value_of, same_number
 from tcgen.storage.expand import to_coordinates, to_dense
 from tcgen.storage.format import for_order
@@ -113,7 +113,8 @@ def _sizes(files: Mapping[Symbol, _File], given: Mapping[Dimension, int]) -> dic
 
 def _rebuilt(file: _File, shape: tuple[int, ...], declared: Traits, operand: Symbol) -> Stored:
     """In its final shape and format. Without a declared format, a file that lists every element is dense."""
-    stored, name, values = file.stored, operand.name, file.stored.values
+    stored = without_map(file.stored)
+    name, values = operand.name, stored.values
     if declared.dtype is None and values.dtype.kind in "biu" and isinstance(declared.fill, float):
         values = values.astype(FLOAT64)
     count, fill = len(values), fill_value_of(declared.fill or stored.fill_value, values.dtype, name)

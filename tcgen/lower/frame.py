@@ -12,6 +12,7 @@ from tcgen.levels.views import InC
 from tcgen.notation.nodes import Dimension, Symbol
 from tcgen.plan.nodes import Plan
 from tcgen.storage.dtypes import INT64, DType
+from tcgen.storage.format import is_dense
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,13 @@ class Frame:
             self.level_size(tensor, level), arrays.positions.get(level), arrays.coordinates.get(level), is_checked
         )
 
+    def is_view(self, tensor: Symbol) -> bool:
+        """Whether it is a dense tensor with its rows in blocks. The last block then ends where the tensor does."""
+        return tensor.mapped is not None and is_dense(tensor.mapped.format)
+
     def count(self, tensor: Symbol, level: int, is_checked: bool = False) -> Expr:
         """The number of positions in a level. A checked count cannot overflow, though the tensor may not fit."""
+        if self.is_view(tensor) and tensor.mapped and level == len(tensor.shape) - 1:
+            return c.product([self.size(dimension) for dimension in tensor.mapped.shape], is_checked)
         one: Expr = c.ONE
         return position_count(tensor.levels[: level + 1], partial(self.view, tensor, is_checked=is_checked), one)

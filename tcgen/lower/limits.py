@@ -24,6 +24,10 @@ def limited(scope: Scope, index: Index, span: Span, limits: Iterable[Limit], val
     return first, end
 
 
+def is_not_negative(form: Linear, value: Callable[[Expr], cn.Expr]) -> cn.Expr:
+    return cn.Binary(">=", _quotient(form, 1, value), c.ZERO)
+
+
 def _quotient(form: Linear, divisor: int, value: Callable[[Expr], cn.Expr]) -> cn.Expr:
     """Rounded down where it is positive. Elsewhere it lies before every range either way."""
     total: cn.Expr = c.ZERO

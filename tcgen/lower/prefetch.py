@@ -13,6 +13,8 @@ from tcgen.notation.nodes import Access, Index
 from tcgen.plan.graph import reached
 
 ROW_AHEAD, STREAM_AHEAD = 16, 512  # how many entries ahead to ask for a row, and for the entries themselves
+DIAGONAL_AHEAD = 192  # less, since each diagonal is a stream of its own
+LINE_BYTES = 64
 FIBER_START = 16  # entries to ask for; going by the true length would cost a mispredicted branch
 FIBER_STREAM = 32  # entries to ask for at once
 CACHED_BYTES = 1 << 20  # rows that lie within so many arrive soon enough unasked
@@ -29,6 +31,7 @@ def prefetch(before: Scope, scope: Scope, walk: Follow, position: cn.Var, index:
         later = inner.declare(f"{index.name}_ahead", leader.coordinate_at(c.lowest([c.add(position, entries), last])))
         return replace(inner, bound={**inner.bound, index: later})
 
+    scope.emit(*(request for access, size in walk.blocks for request in _later_block(scope, access, size, position)))
     if not walk.rows:
         return scope.emit(*_streams(leader, walk, position))
     with scope.branch(_is_scattered(scope, leader, walk.rows)) as inner:
@@ -37,6 +40,14 @@ def prefetch(before: Scope, scope: Scope, walk: Follow, position: cn.Var, index:
         for access in walk.rows:
             inner.emit(*_requests(soon, later, access))
     return _stream_by_fibers(before, leader, walk)
+
+
+def _later_block(scope: Scope, access: Access, size: int, position: cn.Expr) -> list[cn.Statement]:
+    tensor, at_start = access.tensor, replace(scope, bound=dict.fromkeys(access.free, c.ZERO) | scope.bound)
+    start = at_start.position(access, range(tensor.sparse_depth, len(tensor.shape)), position)
+    ahead = STREAM_AHEAD if access.by_level[-1].bare else DIAGONAL_AHEAD
+    lines = range(ahead, ahead + size, LINE_BYTES // tensor.dtype.itemsize)
+    return [cn.Prefetch(cn.Load(scope.frame.arrays(tensor).values, c.add(start, at))) for at in lines]
 
 
 def _stream_by_fibers(scope: Scope, leader: Reader, walk: Follow) -> None:

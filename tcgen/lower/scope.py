@@ -12,7 +12,7 @@ from tcgen.c import nodes as cn
 from tcgen.lower.frame import Frame
 from tcgen.lower.memory import Memory
 from tcgen.lower.subscripts import Subscripts
-from tcgen.nest.nodes import Fiber, Reduction
+from tcgen.nest.nodes import Fiber, Range, Reduction
 from tcgen.notation.nodes import Access, Expr, Index, Reduce, Subscript, Symbol
 from tcgen.notation.sparsity import fold_presence
 from tcgen.plan.graph import reached
@@ -70,6 +70,7 @@ class Scope:
     values: dict[Expr, Value] = field(default_factory=dict)
     facts: dict[cn.Expr, bool] = field(default_factory=dict)
     reductions: dict[Reduce, Reduction] = field(default_factory=dict)  # how those that are known by now run
+    whole: dict[Range, bool] = field(default_factory=dict)  # whether a range is known to leave its block whole
     tables: dict[Fiber, cn.Expr] = field(default_factory=dict)  # that this very block has filled
     plain: Mapping[Subscript, Subscript] = field(default_factory=dict)  # what they come to in a loop's interior
     names: dict[cn.Expr, cn.Expr] = field(default_factory=dict)  # the variables that hold parts of subscripts
@@ -81,7 +82,7 @@ class Scope:
     def nested(self) -> Scope:
         """A scope for an inner block."""
         known = dict(self.bound), dict(self.cursors), dict(self.values), dict(self.facts), dict(self.reductions)
-        return Scope(self.team, [], *known, plain=self.plain, names=dict(self.names))
+        return Scope(self.team, [], *known, plain=self.plain, names=dict(self.names), whole=dict(self.whole))
 
     def schedule(self, reductions: Iterable[Reduction]) -> None:
         self.reductions |= {reduction.node: reduction for reduction in reductions}

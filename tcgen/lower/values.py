@@ -10,6 +10,7 @@ from tcgen.lower.limits import limited
 from tcgen.lower.loops import lower_loop
 from tcgen.lower.scope import Scope, Span, Value
 from tcgen.lower.traversal import Body
+from tcgen.lower.whole_blocks import in_two_versions, undecided
 from tcgen.nest.nodes import Loop, Range
 from tcgen.notation.conditions import Limit
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Literal, Reduce, Size
@@ -27,12 +28,15 @@ def run_nest(scope: Scope, loops: Sequence[Loop], body: Body, span: Span | None 
     span = span or scope.team.cut.get(loops[0].index)
     loop, whole = loops[0], span or (c.ZERO, scope.frame.size(loops[0].index.dimension))
     _hoist(scope, loop.domain)
+    if conditions := undecided(scope, loops, lambda term: evaluate(scope, term).total):
+        return in_two_versions(scope, conditions, lambda inner: run_nest(inner, loops, body, span))
+    limits = [limit for one in loop.ranges if not scope.whole.get(one) for limit in one.limits]
 
     def within(limits: Sequence[Limit]) -> Span:
         return limited(scope, loop.index, whole, limits, lambda term: evaluate(scope, term).total)
 
     ranges = {atom: within(atom.limits) for atom in loop.lattice.atoms if isinstance(atom, Range)}
-    span = within(loop.limits) if loop.limits else span
+    span = within(limits) if limits else span
 
     def lower(scope: Scope, loop: Loop, span: Span | None) -> None:
         lower_loop(scope, loop, lambda inner: run_nest(inner, loops[1:], body), span, ranges)

@@ -11,6 +11,7 @@ from tcgen.lower.fibers import Reader, on_index_array
 from tcgen.lower.prefetch import prefetch
 from tcgen.lower.scope import Scope
 from tcgen.lower.traversal import Traversal
+from tcgen.nest.forms import BLOCK_SIDE
 from tcgen.nest.nodes import Fiber, Follow, Leap, Range
 from tcgen.notation.nodes import Expr
 
@@ -21,6 +22,10 @@ def count(traversal: Traversal, scope: Scope) -> None:
     variable, inner = cn.Var(traversal.loop.index.name), scope.nested()
     traversal.enter(inner, variable, followers)
     statement = traversal.in_form(cn.For(variable, first, end, tuple(inner.block)), followers)
+    if traversal.span and 0 < traversal.loop.block <= BLOCK_SIDE:
+        statement = replace(statement, form=None)  # too short for one, and seldom run
+    if traversal.loop.is_written_out and not traversal.span:
+        statement = replace(statement, stop=c.integer(traversal.loop.block), shape=cn.Shape.SHORT)
     scope.emit(replace(statement, form=None) if statement.form == Gather() else statement)
 
 

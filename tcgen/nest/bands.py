@@ -62,7 +62,7 @@ def _runs_by_rows(nest: Nest) -> bool:
         and threads.sharing is Sharing.OWN_ELEMENTS
         and is_in_row(stage.target, stage)
         and not (nest.clearing and nest.clearing.is_before_threads)
-        and not (stage.refusal or stage.cut)
+        and not (stage.refusal or stage.cut or stage.twin)
     )
 
 
@@ -73,6 +73,6 @@ def _is_like(operand: Symbol, result: Symbol) -> bool:
 def _is_private(stage: Stage, band: Sequence[Nest], plan: Plan) -> bool:
     """Whether only its band reads its target."""
     tensor = stage.target.tensor
-    if len(band) == 1 or tensor in plan.program.outputs:
+    if len(band) == 1 or tensor in plan.program.outputs or tensor.mapped:
         return False
     return all(any(nest.stage is reader for nest in band) for reader in plan.stages if tensor in reader.reads)

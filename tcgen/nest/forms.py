@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, replace
 
 from tcgen.c.forms import Collapse, Form, Gather, Search, Strips, Tile, Unroll
@@ -32,6 +33,7 @@ JAMMED_VECTORS = 2  # the same, for each of the iterations that share the loop
 ENTRIES = 4  # iterations at once
 STORED_ENTRIES = 8  # the same, in a loop that only stores, which needs no registers
 ROWS = 3  # of a dense result that share a tile
+BLOCK_SIDE, BLOCK_STEPS = 8, 64  # of the loops within a block that are written out
 LARGE_BODY = 16  # nodes that vary; more than this is not worth repeating
 # A sum in single precision takes so many terms in each lane before it is added up in double precision.
 SERIAL_TERMS = 256
@@ -100,6 +102,7 @@ class _Chain:
         reductions = _formed(loop.reductions, inside, inner)
         first = replace(loop, form=form, reductions=reductions, partial_sum=self._partial_sum(form, around))
         first = replace(first, interior=interior)
+        first = replace(first, is_written_out=not form and _steady_step(loop) == Count() and self._is_small_block)
         return first, *replace(self, loops=self.loops[1:], bound=inside).formed(inner)
 
     def _with_true(self, conditions: tuple[Expr, ...]) -> _Chain:
@@ -140,6 +143,8 @@ class _Chain:
             return None  # some steps must not touch the element that the subscript names
         if self.ends_in_tile and len(self.loops) == 1:
             return Tile(is_shared=around.is_jammed) if step == Count() else None
+        if step == Count() and self._is_small_block:
+            return self._block_form(around)
         if around.tile and around.tile in self.value.free:
             return None  # its lanes are those of the tile
         if self._is_seamless(step):
@@ -147,6 +152,17 @@ class _Chain:
         if not self._inner:
             return self._innermost_form(step, around)
         return None if around.is_jammed or around.tile or self._is_large else self._jam(step)
+
+    @property
+    def _is_small_block(self) -> bool:
+        sizes = [loop.block for loop in (self.loops[0], *self._inner)]
+        return 0 < math.prod(sizes) <= BLOCK_STEPS and sizes[0] <= BLOCK_SIDE
+
+    def _block_form(self, around: _Around) -> Form | None:
+        """A row of the target goes in vectors if it fills some. A sum would have to add up their lanes each time."""
+        is_row = self.target and not self._inner and not around.tile and self.loops[0].block % 4 == 0
+        form = self._innermost_form(Count(), around) if is_row else None
+        return replace(form, vectors=1) if isinstance(form, Strips) else None
 
     def _innermost_form(self, step: Count | Follow, around: _Around) -> Form | None:
         loop, exprs = self.loops[0], [self.value, *([self.target] if self.target else [])]

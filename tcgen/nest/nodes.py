@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import NamedTuple, TypeAlias
 
@@ -54,6 +54,8 @@ class Follow:
     leader: Fiber
     rows: tuple[Access, ...] = ()  # reached through its coordinates, and so worth asking for early
     streams: tuple[Symbol, ...] = ()  # whose values at its own positions are asked for early, with its coordinates
+    # Accesses that read so many values at each step, and whose later ones are asked for early.
+    blocks: tuple[tuple[Access, int], ...] = field(default=(), kw_only=True)
     reads_on: bool = False  # a last step may run on into the following fibers
 
 
@@ -114,6 +116,8 @@ class Loop:
     walk: Walk
     is_ordered: bool  # its iterations share more than accumulators
     reductions: tuple[Reduction, ...] = ()  # that it binds the last index of
+    block: int = 0  # its size, if it runs within a block, which limits seldom cut
+    is_written_out: bool = False  # by the C compiler, where its block is whole
     form: Form | None = None
     partial_sum: int = 0  # the terms of each sum in single precision, if it does not add each in double
     polls: bool = False  # at each step it looks whether the call is to stop
@@ -215,6 +219,7 @@ class Nest:
     knows_workspace: bool  # the loops have one version for a dense workspace, and one for a hashed one
     steps: tuple[Loop, ...] = ()  # of a recurrence: they stand for its first loops, and threads start inside them
     slices: tuple[Nest, ...] = ()  # that each of those steps runs first
+    twin: Nest | None = None
     blocks: InBlocks | None = None  # its loops then compute the rest
     joins_band: bool = False  # it takes turns with the nests before it, a few rows at a time
     is_window: bool = False  # only those rows of its target exist

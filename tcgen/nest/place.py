@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from tcgen.nest.guards import NO_GUARDS, Guards
 from tcgen.nest.lattice import ALWAYS, Lattice
 from tcgen.nest.nodes import Fiber, Loop
 from tcgen.notation.nodes import Access, Call, Expr, Index, Reduce, Symbol
@@ -22,6 +23,7 @@ class Place:
     present: frozenset[object] = frozenset()  # atoms of `presence` that the loops around have made sure of
     computed: frozenset[Expr] = frozenset()  # reductions that are already scheduled
     versions: int = VERSIONS
+    guards: Guards = NO_GUARDS
 
     def presence(self, expr: Expr) -> Lattice:
         """What must be stored for `expr` to be, as far as the loops so far can tell."""

@@ -1,11 +1,14 @@
 """What a loop along a fiber asks for early. Hardware cannot foresee the memory that coordinates lead to."""
 
+import math
 from dataclasses import replace
 
-from tcgen.nest.nodes import Follow, Loop
+from tcgen.nest.nodes import Fiber, Follow, Loop
 from tcgen.nest.place import Place, is_new_in
 from tcgen.notation.nodes import Access, Index
 from tcgen.plan.graph import reached
+
+LARGEST_BLOCK = 64  # values; the hardware finds its own way through a longer one
 
 
 def with_prefetches(follow: Follow, place: Place, loop: Loop, scattered: Access | None) -> Follow:
@@ -22,7 +25,22 @@ def with_prefetches(follow: Follow, place: Place, loop: Loop, scattered: Access 
     reads_on = leader.level > 0 and level.is_counted and leader.tensor.shape[level.mode] == index.dimension
     is_present = all(above.is_full for above in leader.tensor.levels[: leader.level]) or leader.parent in place.present
     streams = tuple(dict.fromkeys(walked)) if is_streamed else ()
-    return replace(follow, rows=rows, streams=streams, reads_on=reads_on and is_present)
+    blocks = _blocks(leader, place, loop)
+    return replace(follow, rows=rows, streams=streams, blocks=blocks, reads_on=reads_on and is_present)
+
+
+def _blocks(leader: Fiber, place: Place, loop: Loop) -> tuple[tuple[Access, int], ...]:
+    """Accesses that read a new block at each step, or a new piece of a diagonal.
+
+    The loops within it fill the processor's window with arithmetic, so that it does not see the next reads.
+    """
+    bound, depth = {*place.bound, loop.index}, leader.level + 1
+    sizes = {
+        access: math.prod(place.guards.block(index) for index in access.free - bound)
+        for access in loop.domain.accesses
+        if access.tensor.sparse_depth == depth and access.path(depth) == leader and bound < access.free
+    }
+    return tuple((access, size) for access, size in sizes.items() if 0 < size <= LARGEST_BLOCK)
 
 
 def _selects_rows(bound: tuple[Index, ...], access: Access, index: Index) -> bool:

@@ -28,6 +28,9 @@ def show_nest(nest: Nest, plan: Plan) -> Iterator[str]:
     yield from _blocks(nest, plan)
     yield from _reductions(nest.reductions, plan)
     yield from _chain("for", nest.loops, plan)
+    if nest.twin:
+        yield "and then, for the same row:"
+        yield from _chain("for", nest.twin.loops, plan)
     threads = nest.threads
     how = (
         f"{threads.index.name} is cut into parts of equal work, and {threads.sharing.value}"
@@ -73,6 +76,8 @@ def _chain(verb: str, loops: tuple[Loop, ...], plan: Plan) -> Iterator[str]:
         forms.append("descending")
     if loop.interior:
         forms.append("with its interior apart")
+    if loop.is_written_out:
+        forms.append("written out")
     if loop.form:
         forms.append(str(loop.form))
     if loop.partial_sum:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tcgen.nest.bands import with_bands
 from tcgen.nest.blocks import nest_in_blocks
 from tcgen.nest.forms import with_forms
+from tcgen.nest.guards import Guards
 from tcgen.nest.nodes import Loop, Nest, Reduction
 from tcgen.nest.place import Place
 from tcgen.nest.polls import with_polls
@@ -19,7 +20,8 @@ from tcgen.plan.nodes import Plan, Stage, Sweep, Writer
 
 
 def nests_of(plan: Plan, is_stoppable: bool = False) -> tuple[Nest, ...]:
-    nests = (_nest(stage, Place(plan.portable, plan.estimates.entries)) for stage in plan.stages)
+    top = Place(plan.portable, plan.estimates.entries, guards=Guards(plan.program.guards, plan.constants))
+    nests = (_nest(stage, top) for stage in plan.stages)
     return with_bands(list(map(with_polls, nests) if is_stoppable else nests), plan)
 
 
@@ -28,7 +30,7 @@ def _nest(stage: Stage, top: Place) -> Nest:
         return _recurrence(stage, stage.sweep, top)
     if stage.blocks:
         return nest_in_blocks(stage, lambda part: _nest(part, top))
-    presence, depth = presence_of(stage), stage.target.tensor.sparse_depth
+    presence, depth = presence_of(stage), stage.block_depth
     reductions, place = _reductions(top, [stage.value])
     extra = {depth - 1: presence} if presence else {}
     nest = Nest(
@@ -40,6 +42,7 @@ def _nest(stage: Stage, top: Place) -> Nest:
         presence,
         None if top.is_portable else sampled_for_buckets(stage),
         knows_workspace=stage.writer is Writer.WORKSPACE and not top.is_portable,
+        twin=_nest(stage.twin, top) if stage.twin else None,
     )
     return nest if top.is_portable else with_forms(nest)
 

@@ -7,7 +7,9 @@ from tcgen.notation import build
 from tcgen.notation.nodes import Access, Expr, Index, Reduce
 from tcgen.plan.nodes import Stage, Writer
 from tcgen.plan.patterns import pattern_of
+from tcgen.storage.format import is_mapped
 
+_GATHERING = (Writer.WORKSPACE, Writer.PLACED)  # a fiber at a time
 GUIDES = 4  # tensors whose entries are weighed to cut a loop into parts
 
 
@@ -28,12 +30,15 @@ def clearing_of(stage: Stage) -> Clearing | None:
     depth = block_depth(stage)
     if stage.keeps_rest:
         return Clearing(0, is_before_threads=True)
-    if depth is None or (not stage.reducer and stage.target.is_whole and set(stage.loops[depth:]) <= set(stage.full)):
+    if depth is None:
+        return None
+    has_voids = is_mapped(stage.target.tensor.declared.format)  # no loop reaches those, yet callers see them
+    if not (stage.reducer or has_voids) and stage.target.is_whole and set(stage.loops[depth:]) <= set(stage.full):
         return None
     is_shared_out = stage.owns_slices_of(stage.cut) if stage.cut else stage.owns_its_slice
     if stage.writer is Writer.DENSE and is_shared_out and (stage.cut or not stage.follows_level(0)):
         return Clearing(0, is_before_threads=True)
-    while stage.follows_level(depth) and stage.loops[depth] in stage.full:
+    while not (has_voids or stage.twin) and stage.follows_level(depth) and stage.loops[depth] in stage.full:
         depth += 1
     return Clearing(depth)
 
@@ -49,15 +54,17 @@ def demands_of(stage: Stage) -> list[Demand]:
             return Demand(stage.value, False, None if block else stage.target)
         if stage.pattern:
             return Demand(build.masked(stage.pattern, stage.value, stage.target.tensor.fill), False)
-        follows_levels = stage.writer in (Writer.APPEND, Writer.WORKSPACE)
+        if stage.writer is Writer.PLACED and depth >= stage.block_depth:
+            return Demand(stage.value, False)
+        follows_levels = stage.writer in (Writer.APPEND, Writer.WORKSPACE, Writer.PLACED)
         return Demand(everywhere if follows_levels and stage.visits_every_parent(depth + 1) else stage.value, True)
 
     return [demand(depth) for depth in range(len(stage.loops))]
 
 
 def presence_of(stage: Stage) -> Expr | None:
-    depth = block_depth(stage)
-    if stage.writer is not Writer.APPEND or depth is None:
+    depth = stage.block_depth if stage.writer is Writer.PLACED else block_depth(stage)
+    if stage.writer not in (Writer.APPEND, Writer.PLACED) or depth is None:
         return None
     pattern = pattern_of(stage.value)
     inner = tuple(index for index in stage.loops[depth:] if index in pattern.free)
@@ -66,7 +73,7 @@ def presence_of(stage: Stage) -> Expr | None:
 
 def threads_of(stage: Stage) -> Threads | None:
     value = stage.value
-    is_one_fiber = (stage.writer is Writer.WORKSPACE or stage.selects) and len(stage.target.subscripts) == 1
+    is_one_fiber = (stage.writer in _GATHERING or stage.selects) and stage.target.tensor.sparse_depth == 1
     if stage.is_total and isinstance(value, Reduce):
         index, sharing = stage.cut or value.indices[0], Sharing.TOTALS
     elif not stage.loops or stage.is_serial or is_one_fiber:
@@ -83,7 +90,7 @@ def _sharing(stage: Stage, index: Index) -> Sharing:
     match stage.writer:
         case Writer.DENSE | Writer.SHARED:
             return Sharing.OWN_ELEMENTS if stage.owns_slices_of(index) else Sharing.COPIES
-        case Writer.WORKSPACE:
+        case Writer.WORKSPACE | Writer.PLACED:
             return Sharing.WORKSPACES
         case Writer.BUCKETS:
             return Sharing.COUNTS

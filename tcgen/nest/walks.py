@@ -28,8 +28,10 @@ def walked_loop(place: Place, index: Index, domain: Expr, is_ordered: bool, scat
     fibers, lattice = tuple(dict.fromkeys(walks.values())), _lattice(place, index, domain, walks)
     ranges = tuple(atom for atom in lattice.required if isinstance(atom, Range))
     lattice = lattice.given(dict.fromkeys(ranges, True))
+    ranges += tuple(place.guards.ranges(place.bound, index))
+    block = 0 if place.is_portable or is_ordered else place.guards.block(index)
     looked_up = frozenset(fiber for fiber in fibers if _is_worth_a_table(place, fiber))
-    loop = Loop(index, domain, ranges, lattice, fibers, looked_up, None, is_ordered)
+    loop = Loop(index, domain, ranges, lattice, fibers, looked_up, None, is_ordered, block=block)
     return replace(loop, walk=_Choice(place, loop, scattered).walk(lattice, place.versions))
 
 

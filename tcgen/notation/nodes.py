@@ -412,6 +412,7 @@ class Program:
     adjoints: tuple[tuple[str, str], ...] = ()  # a tensor that holds a gradient, and the tensor that it is for
     requirements: tuple[Requirement, ...] = ()  # typing adds those that depend on types
     derived: tuple[Derived, ...] = ()  # a plan adds these
+    guards: tuple[Expr, ...] = ()  # and these: conditions that every loop over the parts of a split index keeps
 
 
 def reducer_of(target: Access) -> str:

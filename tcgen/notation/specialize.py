@@ -77,6 +77,7 @@ def specialize(
             before = symbols[name]
             known = Traits(known.format or Format(str(before.format)), before.dtype, before.fill)
         value = adjoints.with_real_seeds(assignment.value, program, symbols)
+        value = adjoints.with_triangular_seeds(value, program, symbols)
         if isinstance(value, Recurrence):
             state = state_of(tensor, value, typer, known.format, known.dtype)
             is_result = is_as_declared(state, known.format, known.fill, prune and tensor in program.outputs)

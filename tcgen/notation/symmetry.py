@@ -84,9 +84,14 @@ def with_both_places(target: Access, gradient: Expr) -> Expr:
     return build.call("add", gradient, other)
 
 
+def is_elementwise(target: Access) -> bool:
+    """Whether each element of a target gets the value at its own indices."""
+    return type(target) is Access and target.is_whole
+
+
 def _shows_symmetry(target: Access, value: Expr) -> bool:
     """Whether swapping the indices gives the same value, but for the order of its terms and factors."""
-    return target.is_whole and _form(value) == _form(mirrored(_swapped(target, value), target.tensor.format))
+    return is_elementwise(target) and _form(value) == _form(mirrored(_swapped(target, value), target.tensor.format))
 
 
 def _swapped(target: Access, value: Expr) -> Expr:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, count
 
 from tcgen.levels.axes import Axis, Difference, Quotient, Remainder
 from tcgen.notation.nodes import Derived, Dimension, Index, Program, Symbol
@@ -16,6 +17,7 @@ class Axes:
         used = [*(index.dimension for index in program.indices), *(size for t in tensors for size in t.shape)]
         self._first = max(used, default=0) + 1
         self._numbers: dict[tuple[Axis, tuple[Dimension, ...]], Dimension] = {}
+        self._taken = {index.name for index in program.indices}
         self._names = {index.dimension: index.name for index in reversed(program.indices)}
 
     @property
@@ -31,6 +33,12 @@ class Axes:
 
     def name(self, dimension: Dimension) -> str:
         return self._names.get(dimension, "at")
+
+    def new_name(self, stem: str) -> str:
+        """That no index has. Guards and the order of loops go by names."""
+        name = next(name for name in chain([stem], (f"{stem}{n}" for n in count(2))) if name not in self._taken)
+        self._taken.add(name)
+        return name
 
     def dimension(self, axis: Axis, shape: Sequence[Dimension]) -> Dimension:
         if axis.is_plain:

@@ -18,7 +18,7 @@ SEARCH = 12  # finding a coordinate in a compressed level
 MERGE = 2  # one step of a loop, for each fiber past the first
 FRESH_MEMORY = 2  # touching an element of a new array
 RECOUNT = 1.7  # running the loops twice, first to count
-PER_WRITE = {Writer.APPEND: 3, Writer.WORKSPACE: 5, Writer.BUCKETS: 80, Writer.LIST: 200}
+PER_WRITE = {Writer.APPEND: 3, Writer.WORKSPACE: 5, Writer.PLACED: 4, Writer.BUCKETS: 80, Writer.LIST: 200}
 
 
 @dataclass(frozen=True)

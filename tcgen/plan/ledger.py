@@ -82,7 +82,9 @@ class Ledger:
                 self.statistics.expect_like(tensor, stage.pattern.tensor)
             else:
                 self.statistics.expect(tensor, schedule.entries)
-        self._schedules[tensor] = schedule._replace(stage=replace(stage, target=replace(stage.target, tensor=tensor)))
+        twin = stage.twin and replace(stage.twin, target=replace(stage.twin.target, tensor=tensor))
+        stage = replace(stage, target=replace(stage.target, tensor=tensor), twin=twin)
+        self._schedules[tensor] = schedule._replace(stage=stage)
         return tensor
 
     def record_copy(self, stage: Stage, is_output: bool) -> Symbol:
@@ -117,9 +119,9 @@ class Ledger:
             own_indices(stage.target),
         )
         wide = replace(stage.target, tensor=replace(tensor, name=name, dtype=dtype))
-        sums = self.record(
-            schedule._replace(cost=0, stage=replace(stage, target=wide, value=build.cast(stage.value, dtype)))
-        )
+        twin = stage.twin and replace(stage.twin, value=build.cast(stage.twin.value, dtype))
+        widened = replace(stage, target=wide, value=build.cast(stage.value, dtype), twin=twin)
+        sums = self.record(schedule._replace(cost=0, stage=widened))
         rounded = build.cast(bare_access(sums, indices), tensor.dtype)
         rounding = self._copy_orders.schedule(
             bare_access(tensor, indices), rounded, lambda _: stage.writer is Writer.SHARED

@@ -1,25 +1,48 @@
-"""Replaces each mapped tensor of a program by the plain one that has its arrays. No later step knows of maps."""
+"""Replaces each mapped tensor of a program by the plain one that has its arrays. No later step knows of maps.
 
+Where the formats of an assignment line up, its indices are split. Where they do not, its tensors are copied.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from tcgen.levels.axes import Remainder
+from tcgen.levels.axes import Axis, Quotient, Remainder
 from tcgen.notation import build
 from tcgen.notation.conditions import with_conditions
-from tcgen.notation.nodes import Access, Assignment, Expr, Index, Symbol, bare_access, with_symbols
+from tcgen.notation.nodes import (
+    Access,
+    Assignment,
+    Expr,
+    Index,
+    Recurrence,
+    Symbol,
+    bare_access,
+    replaced,
+    with_symbols,
+)
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
-from tcgen.notation.symmetry import in_order, mirrored
+from tcgen.notation.symmetry import in_order, is_elementwise, mirrored
 from tcgen.plan.axes import Axes
-from tcgen.plan.patterns import pattern_of
+from tcgen.plan.gaps import with_gaps_skipped
+from tcgen.plan.patterns import pattern_of, with_patterns_kept
+from tcgen.plan.products import Contraction
 from tcgen.plan.relabelling import packing, unpacking
-from tcgen.storage.format import is_mapped, symmetry_of, unmapped, without_symmetry
+from tcgen.plan.splitting import Layout, MisalignedError, Splitting, can_split, storage_order
+from tcgen.plan.symmetric import Halves, halved, only_triangle, triangle_of
+from tcgen.storage.dtypes import BOOL
+from tcgen.storage.format import Format, is_mapped, symmetry_of, unmapped, with_axes, without_symmetry
+
+SPREAD = 16  # a sparse vector is made dense if it is at most so many times as long as a matrix has rows
 
 
-def without_maps(typed: TypedProgram) -> TypedProgram:
+def without_maps(typed: TypedProgram, order: Sequence[str]) -> tuple[TypedProgram, Sequence[str]]:
+    """Also the order of loops: the user's, with the parts of split indices, or else that in which those are stored."""
     program = typed.program
     if not any(is_mapped(t.format) for t in (*program.operands, *(a.target.tensor for a in program.assignments))):
-        return typed
-    unmapping = _Unmapping(typed)
+        return typed, order
+    unmapping = _Unmapping(typed, order)
     operands = tuple(map(unmapping.plain, program.operands))
     for assignment in program.assignments:
         unmapping.add(assignment)
@@ -31,34 +54,133 @@ def without_maps(typed: TypedProgram) -> TypedProgram:
         outputs=outputs,
         indices=(*program.indices, *axes.indices),
         derived=axes.derived,
+        guards=tuple(unmapping.guards),
     )
     blocks = {number: axis.block for number, axis, _ in axes.derived if isinstance(axis, Remainder)}
-    return replace(typed, program=program, constants={**typed.constants, **blocks})
+    constants = {**typed.constants, **blocks}
+    return replace(typed, program=program, fusible=frozenset(unmapping.fusible), constants=constants), unmapping.order
 
 
 class _Unmapping:
-    def __init__(self, typed: TypedProgram) -> None:
-        self.axes, self._fusible = Axes(typed.program), typed.fusible
+    def __init__(self, typed: TypedProgram, order: Sequence[str]) -> None:
+        self.axes, self.fusible, self.order = Axes(typed.program), set(typed.fusible), list(order)
         self.assignments: list[Assignment] = []
+        self.guards: list[Expr] = []
+        self._typed, self._asked = typed, order
         self._copies: dict[Symbol, Symbol] = {}
+        self._views: dict[Symbol, Symbol] = {}  # of dense results, by the parts of their rows
+        tensors = (*typed.program.operands, *(assignment.target.tensor for assignment in typed.program.assignments))
+        self._read = {access.tensor for assignment in typed.program.assignments for access in assignment.value.accesses}
+        self._layouts = {
+            triangle_of(tensor): Layout(self.plain(tensor), without_symmetry(tensor.format))
+            for tensor in tensors
+            if is_mapped(tensor.format) and can_split(tensor.format)
+        }
 
     def plain(self, tensor: Symbol) -> Symbol:
-        return self.axes.plain(tensor) if is_mapped(tensor.format) else tensor
+        return self.axes.plain(tensor) if is_mapped(tensor.format) else self._views.get(tensor, tensor)
 
     def add(self, assignment: Assignment) -> None:
-        tensor = assignment.target.tensor
-        mapped = {access.tensor for access in assignment.value.accesses if is_mapped(access.tensor.format)}
-        value = with_symbols(assignment.value, {t.name: self._copy(t) for t in sorted(mapped, key=lambda t: t.name)})
-        if not is_mapped(tensor.format):
-            self.assignments.append(replace(assignment, value=value))
-            return
-        if _serves(value, assignment.target, self._fusible):
-            entries = value.accesses[0].tensor
+        target, tensor, value = assignment.target, assignment.target.tensor, assignment.value
+        has_maps = any(is_mapped(access.tensor.format) for access in value.accesses)
+        if has_maps and is_elementwise(target) and not symmetry_of(tensor.format) and not isinstance(value, Recurrence):
+            with suppress(MisalignedError):
+                return self._add_split(target, value)
+        if is_mapped(tensor.format):
+            return self._add_packed(target, value)
+        mapped = dict.fromkeys(access.tensor for access in value.accesses if is_mapped(access.tensor.format))
+        if isinstance(value, Access) and mapped and self._is_plain_copy(target, value):
+            self.fusible.discard(tensor.name)
+            source = value.tensor
+            return self.assignments.append(unpacking(tensor, self.plain(source), source.format, self._names(tensor)))
+        value = with_symbols(value, {t.name: self._copy(t) for t in mapped})
+        return self.assignments.append(replace(assignment, value=value))
+
+    def _add_packed(self, target: Access, value: Expr) -> None:
+        tensor = target.tensor
+        if isinstance(value, Access) and not is_mapped(value.tensor.format) and self._is_plain_copy(target, value):
+            entries = value.tensor
         else:
-            target = replace(assignment.target, tensor=(entries := _temporary(tensor, "draft")))
-            value = _upper_part(target, value) if symmetry_of(tensor.format) else value
-            self.assignments.append(replace(assignment, target=target, value=value))
+            draft = replace(target, tensor=(entries := _temporary(tensor, "draft")))
+            self.add(Assignment(draft, _upper_part(draft, value) if symmetry_of(tensor.format) else value))
         self.assignments.append(packing(self.plain(tensor), entries, tensor.format, self._names(tensor)))
+
+    def _is_plain_copy(self, target: Access, source: Access) -> bool:
+        """Whether entries only move, so that no step need stand between the two tensors."""
+        ours, theirs = target.tensor, source.tensor
+        is_alike = bool(ours.sparse_depth) == bool(theirs.sparse_depth) and ours.fill == theirs.fill
+        is_held = theirs.name not in self.fusible and not symmetry_of(theirs.format)
+        return (
+            source.subscripts == target.subscripts
+            and is_elementwise(target)
+            and source.is_whole
+            and is_alike
+            and is_held
+        )
+
+    def _add_split(self, target: Access, value: Expr) -> None:
+        tensor, splitting = target.tensor, Splitting(self.axes, self._layouts.get)
+        value = with_gaps_skipped(with_patterns_kept(value) if tensor.sparse_depth else value)
+        value, spreading = self._with_dense_vectors(value)
+        is_halved = bool(only_triangle(value)) and Contraction.of(value).reducer == "sum" and not tensor.sparse_depth
+        value = halved(value)
+        if any(is_mapped(t.format) and t not in self._layouts for t in _tensors(target, value)):
+            raise MisalignedError
+        value, after = splitting.split(target, value), []
+        layout = self._layouts.get(tensor)
+        if not layout and (format := _by_parts(target, splitting)):
+            layout = Layout(self.axes.plain(tensor, format), format)
+            if not self._is_view(target, splitting):
+                draft = replace(layout.plain, name=f"{tensor.written_name} parts#{tensor.name}", mapped=None)
+                layout = layout._replace(plain=draft)
+                after.append(unpacking(tensor, draft, format, self._names(tensor)))
+        written = splitting.access(target, layout, splitting.free)
+        if not written.is_whole:
+            raise MisalignedError
+        if layout and not after and not is_mapped(tensor.format):
+            self._views[tensor] = layout.plain
+        self.fusible.discard(tensor.name)
+        self.guards += splitting.guards
+        self.assignments += [*spreading, (Halves if is_halved else Assignment)(written, value), *after]
+        self._add_order(written, value, splitting, has_own_order=bool(after and tensor.sparse_depth))
+
+    def _is_view(self, target: Access, splitting: Splitting) -> bool:
+        """Whether it is a dense result, split only by rows. Its arrays are then those of its parts, cut short."""
+        tensor = target.tensor
+        is_by_rows = not any(splitting.block_of(form.indices[0]) for form in target.by_level[1:])
+        is_last = tensor in self._typed.program.outputs and tensor not in self._read
+        return is_by_rows and is_last and not tensor.sparse_depth
+
+    def _add_order(self, target: Access, value: Expr, splitting: Splitting, has_own_order: bool) -> None:
+        """A target with `has_own_order` has single entries, and is best written by loops that follow it."""
+        own = {index.name for index in target.free} if has_own_order else set()
+        stored = [access for access in value.accesses if access.tensor.sparse_depth]
+        names = [name for name in splitting.origins if name not in own]
+        order = storage_order([*stored, target], names, [name for name in splitting.tiles if name not in own])
+        if not self._asked:
+            self.order += order
+        for name in (name for name in reversed(order) if splitting.origins[name] in self._asked):
+            self.order.insert(self.order.index(splitting.origins[name]) + 1, name)
+
+    def _with_dense_vectors(self, value: Expr) -> tuple[Expr, list[Assignment]]:
+        """Split indices cannot walk a sparse vector. Beside a matrix that has as many rows, it is spread out."""
+        sizes = self._typed.profile.sizes
+        matrices = [a.tensor for a in value.accesses if is_mapped(a.tensor.format) and a.tensor.levels[0].is_full]
+        rows = max((sizes.get(matrix.shape[matrix.levels[0].mode], 1) for matrix in matrices), default=0)
+        short = {size for matrix in matrices for size in matrix.shape if sizes.get(size, 1) <= SPREAD * rows}
+        spreading: list[Assignment] = []
+        reads: dict[Expr, Expr] = {}
+        for access in value.accesses:
+            vector = access.tensor
+            is_sparse_vector = vector.sparse_depth == len(vector.shape) == 1 and not is_mapped(vector.format)
+            if is_sparse_vector and access.is_whole and vector.shape[0] in short:
+                stem, serial = vector.written_name, self.axes.new_name(vector.name)
+                values = Symbol(f"{stem} spread#{serial}", vector.shape, vector.dtype, Format("d"))
+                mask = Symbol(f"{stem} mask#{serial}", vector.shape, BOOL, Format("d"))
+                spread, is_stored = (Access(part, access.subscripts) for part in (values, mask))
+                spreading += [Assignment(spread, access), Assignment(is_stored, build.stored(access))]
+                reads[access] = build.masked(build.pruned(is_stored, False), spread, vector.fill)
+        return replaced(value, reads), spreading
 
     def _copy(self, tensor: Symbol) -> Symbol:
         """The whole of a mapped tensor, in a format that is not."""
@@ -70,11 +192,8 @@ class _Unmapping:
 
     def _both_triangles(self, tensor: Symbol, triangle: Symbol) -> Symbol:
         i, j = (Index(name, tensor.shape[0]) for name in self._names(tensor))
-        upper, lower, whole = (
-            bare_access(triangle, (i, j)),
-            bare_access(triangle, (j, i)),
-            _temporary(tensor, "entries"),
-        )
+        upper, lower = bare_access(triangle, (i, j)), bare_access(triangle, (j, i))
+        whole = _temporary(tensor, "entries")
         value = build.call("where", in_order("less_equal", *upper.subscripts), upper, mirrored(lower, tensor.format))
         if whole.sparse_depth:
             value = build.masked(build.call("logical_or", build.stored(upper), build.stored(lower)), value, whole.fill)
@@ -87,18 +206,25 @@ class _Unmapping:
         return [f"{name}{n}" if name in names[:n] else name for n, name in enumerate(names)]
 
 
+def _tensors(target: Access, value: Expr) -> list[Symbol]:
+    return [access.tensor for access in (target, *value.accesses)]
+
+
 def _temporary(tensor: Symbol, role: str) -> Symbol:
     name = f"{tensor.written_name} {role}#{tensor.name}"
     return replace(tensor, name=name, format=unmapped(without_symmetry(tensor.format)))
 
 
-def _serves(source: Expr, target: Access, fusible: frozenset[str]) -> bool:
-    """Whether a tensor that is only copied can be packed as it is."""
-    if not isinstance(source, Access) or source.subscripts != target.subscripts:
-        return False
-    tensor = target.tensor
-    is_alike = bool(source.tensor.sparse_depth) == bool(tensor.sparse_depth) and source.tensor.fill == tensor.fill
-    return source.is_whole and is_alike and source.tensor.name not in fusible
+def _by_parts(target: Access, splitting: Splitting) -> Format | None:
+    """For a target that is not mapped: a map with a level for each part of its indices, if any is split."""
+    letters, axes = "", list[Axis]()
+    blocks = [splitting.block_of(form.indices[0]) for form in target.by_level]
+    for level, block in zip(target.tensor.levels, blocks):
+        parts = [Quotient(level.mode, block), Remainder(level.mode, block)] if block else [Axis(level.mode)]
+        letters, axes = letters + ("d" if level.is_full else "s") * len(parts), [*axes, *parts]
+    if target.tensor.sparse_depth and sum(map(bool, blocks)) > 1:
+        raise MisalignedError  # single entries of a matrix are better made from single entries
+    return with_axes(letters, axes) if any(blocks) else None
 
 
 def _upper_part(target: Access, value: Expr) -> Expr:

@@ -34,6 +34,7 @@ class Writer(Enum):
     SHARED = "written in place, on the pattern of another tensor"
     APPEND = "counted, then appended in order"
     WORKSPACE = "counted, then gathered fiber by fiber in a workspace"
+    PLACED = "counted, then each fiber's blocks are listed in a workspace and written in place"
     BUCKETS = "counted for each fiber, then dealt into place"
     LIST = "counted, listed in any order, then sorted"
     STEPS = "updated in place, step by step"
@@ -87,6 +88,7 @@ class Stage:
     cut: Index | None = None  # the loop that threads share, if not the first
     refills: bool = False  # its sparse target has its arrays and its pattern already, and only gets new values
     sweep: Sweep | None = None
+    twin: Stage | None = None  # adds to the same target, and reads each row just after this one does
     blocks: Blocks | None = None  # if it runs block by block
 
     @property
@@ -132,8 +134,19 @@ class Stage:
     @property
     def drifts(self) -> bool:
         """Whether it would add to the elements of its target, time after time, in single precision."""
-        adds_in_place = self.reducer == "sum" and self.writer in (Writer.DENSE, Writer.SHARED, Writer.APPEND)
+        adds_in_place = self.reducer == "sum" and self.writer in (
+            Writer.DENSE,
+            Writer.SHARED,
+            Writer.APPEND,
+            Writer.PLACED,
+        )
         return adds_in_place and doubled(self.target.type) != self.target.type
+
+    @property
+    def block_depth(self) -> int:
+        """How many loops it takes to know a position in the last sparse level of the target."""
+        needed = {i for form in self.target.by_level[: self.target.tensor.sparse_depth] for i in form.indices}
+        return max((n + 1 for n, index in enumerate(self.loops) if index in needed), default=0)
 
     def follows_level(self, level: int) -> bool:
         """Whether the loop of that depth runs through that level of the target."""

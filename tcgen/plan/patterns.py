@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
+from tcgen.levels.axes import Difference
 from tcgen.notation import build
 from tcgen.notation.conditions import is_condition
 from tcgen.notation.nodes import Access, Affine, Call, Expr, Literal, Reduce, Symbol, replaced, transformed
 from tcgen.notation.operators import OPERATORS
 from tcgen.notation.sparsity import fill_of, fold_presence, has_fill, sparsity
 from tcgen.storage.dtypes import BOOL
+from tcgen.storage.format import axes_of
 
 _TRUE, _FALSE = Literal(True, BOOL), Literal(False, BOOL)
 
@@ -19,6 +21,8 @@ def pattern_of(expr: Expr) -> Expr:
         if fill_of(node) is None:
             return _TRUE
         match node:
+            case Access(tensor) if has_diagonals(tensor):  # whether a diagonal has a place depends on all its indices
+                return build.stored(node)
             case Access(tensor):
                 owner, deciding = node.path(tensor.sparse_depth)
                 owner = owner if owner.sparse_depth == tensor.sparse_depth else tensor
@@ -42,6 +46,10 @@ def pattern_of(expr: Expr) -> Expr:
     return fold_presence(
         expr, leaf, lambda parts: joined("logical_and", parts, _TRUE), lambda parts: joined("logical_or", parts, _FALSE)
     )
+
+
+def has_diagonals(tensor: Symbol) -> bool:
+    return tensor.mapped is not None and any(isinstance(axis, Difference) for axis in axes_of(tensor.mapped.format))
 
 
 def sole_pattern(expr: Expr) -> Access | None:

@@ -16,6 +16,7 @@ from tcgen.plan.recurrences import planned_recurrence
 from tcgen.plan.relabelling import Relabelling
 from tcgen.plan.requirements import Check, with_checks
 from tcgen.plan.search import Search
+from tcgen.plan.symmetric import Halves, in_one_stage
 from tcgen.plan.work import work_of
 from tcgen.storage.format import Format
 
@@ -27,7 +28,7 @@ _FAR_INSIDE = 1000  # a depth for the reductions of a fused temporary that no in
 
 def make_plan(typed: TypedProgram, order: Sequence[str] = (), portable: bool = False) -> Plan:
     program, checks = with_checks(typed.program)
-    typed = without_maps(replace(typed, program=program))
+    typed, order = without_maps(replace(typed, program=program), order)
     program = typed.program
     search = Search(typed, order, portable)
     reads = Counter(
@@ -88,6 +89,9 @@ def _plan_assignments(typed: TypedProgram, checks: Sequence[Check], search: Sear
             planned[tensor.name] = search.ledger.record_copy(
                 replace(assignment.stage, value=value), tensor in typed.program.outputs
             )
+            continue
+        if isinstance(assignment, Halves) and (both := in_one_stage(search.orders, target, value)):
+            planned[tensor.name] = search.ledger.record(both, tensor in typed.program.outputs)
             continue
         if tensor.name in typed.fusible and target.is_whole:
             is_oversized = (

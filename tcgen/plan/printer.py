@@ -32,4 +32,5 @@ def show_stage(stage: Stage, plan: Plan) -> str:
         text += f"; each {stage.drain.total.tensor.name} is stored as {show_planned(stage.drain.value, plan)}"
     if isinstance(stage.target, Selection):
         text += f"; each fiber keeps its {show_planned(stage.target.count, plan)} largest values"
+    text = f"{text}; and with each row, {show_stage(stage.twin, plan)}" if stage.twin else text
     return f"if {plan.names[stage.refusal.broken]}, fail with {text}" if stage.refusal else text

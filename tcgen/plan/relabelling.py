@@ -27,7 +27,14 @@ def packing(plain: Symbol, source: Symbol, format: Format, names: Sequence[str])
     modes, keys = _indices(source, plain, format, names)
     axes = axes_of(format)
     conditions = [_equal(key, _key(axis, modes)) for key, axis in zip(keys, axes) if not axis.is_plain]
-    return _copy(bare_access(plain, keys), bare_access(source, modes), [*conditions, *_triangle(modes, format)])
+    # Full levels that follow the source's rows go first, so that each fiber of blocks is made in one go.
+    above = list(zip(keys, axes, plain.levels))[: max(plain.sparse_depth - 1, 0)]
+    rows = source.levels[0].mode
+    follows = all(level.is_full and axis.mode == rows and type(axis) in (Axis, Quotient) for _, axis, level in above)
+    leading = [key for key, _, _ in above] if follows else []
+    return _copy(
+        bare_access(plain, keys), bare_access(source, modes), [*conditions, *_triangle(modes, format)], leading
+    )
 
 
 def unpacking(target: Symbol, plain: Symbol, format: Format, names: Sequence[str]) -> Relabelling:
@@ -41,7 +48,9 @@ def unpacking(target: Symbol, plain: Symbol, format: Format, names: Sequence[str
             conditions.append(_equal(modes[mode], build.chain("add", terms)))
     conditions += [_equal(keys[level], _key(axes[level], modes)) for level in spare_levels(axes)]
     conditions += _triangle(modes, format)
-    return _copy(bare_access(target, modes), bare_access(plain, keys), conditions, _rises(axes, target.levels[-1].mode))
+    return _copy(
+        bare_access(target, modes), bare_access(plain, keys), conditions, [], _rises(axes, target.levels[-1].mode)
+    )
 
 
 def _indices(
@@ -49,18 +58,20 @@ def _indices(
 ) -> tuple[tuple[Index, ...], tuple[Index, ...]]:
     modes = tuple(Index(name, size, -1 - n) for n, (name, size) in enumerate(zip(names, by_modes.shape)))
     keys = (
-        modes[axis.mode] if axis.is_plain else Index(name_of(axis, names), size, -1 - len(modes) - n)
+        modes[axis.mode] if axis.is_plain else Index(f"{name_of(axis, names)}_key", size, -1 - len(modes) - n)
         for n, (axis, size) in enumerate(zip(axes_of(format), plain.shape))
     )
     return modes, tuple(keys)
 
 
-def _copy(target: Access, source: Access, conditions: Sequence[Expr], is_rising: bool = False) -> Relabelling:
+def _copy(
+    target: Access, source: Access, conditions: Sequence[Expr], leading: Sequence[Index], is_rising: bool = False
+) -> Relabelling:
     """`is_rising` says that the source's order takes each fiber of the target's last level in turn."""
     holds = [with_conditions(condition) for condition in conditions]
     value = build.masked(build.chain("logical_and", [build.stored(source), *holds]), source, target.tensor.fill)
     read, written = ([form.indices[0] for form in access.by_level] for access in (source, target))
-    loops = tuple(dict.fromkeys([*read, *written] if target.tensor.sparse_depth else [*written, *read]))
+    loops = tuple(dict.fromkeys([*leading, *read, *written] if target.tensor.sparse_depth else [*written, *read]))
     writer, _ = choose_writer(target, loops, value, None, lambda pattern: False)
     if writer is Writer.BUCKETS and not is_rising:
         writer = Writer.LIST

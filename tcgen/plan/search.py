@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tcgen.levels.axes import Remainder
 from tcgen.notation import build
 from tcgen.notation.nodes import (
     Access,
@@ -171,8 +172,11 @@ class Search:
         if fill is None or isinstance(pattern, Literal):
             return self._planned("temp", indices, value)
         deciding = [index for index in indices if index in pattern.free]
-        is_short = len(deciding) == 1 and deciding[0].dimension in self.statistics.short
-        if not deciding or (is_short and not stays_sparse(value)):
+        blocks = {one.dimension for one in self.program.derived if isinstance(one.axis, Remainder)}
+        rows = [index for index in deciding if index.dimension not in blocks]
+        is_short = len(rows) == 1 and rows[0].dimension in self.statistics.short
+        is_split = any(index.dimension in blocks for index in indices)
+        if not deciding or (is_short and (is_split or not stays_sparse(value))):
             # The values are dense, and a mask remembers the gaps. It is computed only if they turn out to matter.
             mask = self._planned("stored", deciding, pattern)
             kept = mask if value is pattern else self._planned("temp", indices, value)

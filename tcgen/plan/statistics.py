@@ -31,10 +31,10 @@ class _Walk(NamedTuple):
 class Statistics:
     def __init__(self, typed: TypedProgram) -> None:
         program, profile = typed.program, typed.profile
-        tensors = [*program.operands, *program.outputs]
+        tensors = _at_hand(typed)
         self.is_measured = bool(profile.sizes)
         self._sizes = _typical_sizes(typed) | dict(profile.sizes) | {d: float(n) for d, n in typed.constants.items()}
-        for dimension, axis, shape in program.derived if profile.sizes else ():
+        for dimension, axis, shape in program.derived:
             self._sizes[dimension] = max(axis.size([int(self.size(mode)) for mode in shape]), 1)
         self._fanouts: dict[Symbol, list[float]] = {}
         self._skews: dict[Symbol, dict[int, float]] = {}  # by mode
@@ -170,9 +170,14 @@ def _product(factors: Iterable[float]) -> float:
     return math.prod(factors)
 
 
+def _at_hand(typed: TypedProgram) -> list[Symbol]:
+    """The operands and results, a mapped one both by its axes and by its modes."""
+    return [one for tensor in (*typed.program.operands, *typed.program.outputs) for one in (tensor, tensor.declared)]
+
+
 def _typical_sizes(typed: TypedProgram) -> dict[Dimension, float]:
     program = typed.program
-    tensors = [*program.operands, *program.outputs]
+    tensors = _at_hand(typed)
     sizes = {t.shape[t.levels[0].mode]: MEDIUM for t in program.operands if len(t.shape) > 1}
     sizes |= {t.shape[level.mode]: LARGE for t in tensors for level in t.levels[: t.sparse_depth]}
     fixed = {dimension for operand in program.operands for dimension in operand.shape}

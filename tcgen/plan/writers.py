@@ -24,6 +24,11 @@ def choose_writer(
         return Writer.APPEND, None
     if depth == len(levels) and reducer and in_order == depth - 1:
         return Writer.WORKSPACE, None
+    deciding = levels[depth - 1]
+    is_listed = deciding.is_counted and deciding.kind.can_walk and all(level.kind.branches for level in levels)
+    comes_later = not set(loops[:in_order]).issuperset(target.by_level[depth - 1].indices)
+    if depth < len(levels) and in_order == depth - 1 and is_listed and comes_later:
+        return Writer.PLACED, None
     has_one_list = levels[-1].kind.can_walk and all(level.is_full for level in levels[:-1])
     if has_one_list and not reducer and target.is_one_to_one and target.by_level[-1].bare:
         return Writer.BUCKETS, None

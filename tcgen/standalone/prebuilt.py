@@ -19,7 +19,7 @@ from tcgen.runtime.variant import Variant
 from tcgen.standalone.manifest import from_manifest
 from tcgen.storage.assemble import from_coordinates, from_dense
 from tcgen.storage.dtypes import same_number
-from tcgen.storage.expand import to_coordinates, to_dense
+from tcgen.storage.expand import to_dense, to_entries
 from tcgen.storage.format import Format
 from tcgen.storage.stored import Stored
 
@@ -95,5 +95,5 @@ def _converted(stored: Stored, operand: Symbol) -> Stored:
         message = f"{name} is converted from {stored.layout!r} to {format!r} at each call; convert it once beforehand"
         warn(message, PerformanceWarning)
     if stored.is_sparse and operand.sparse_depth:
-        return from_coordinates(to_coordinates(stored), stored.values, stored.shape, format, operand.fill, name)
+        return from_coordinates(*to_entries(stored), stored.shape, format, operand.fill, name)
     return from_dense(to_dense(stored, name), format, operand.fill, name)

@@ -1,11 +1,15 @@
 """Writes the dense levels at the bottom of a target: all of a dense tensor, or the block under one sparse position."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.arithmetic import accumulation, identity_of
+from tcgen.lower.fibers import advance
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.values import evaluate, run_nest
 from tcgen.nest.nodes import Nest
@@ -50,17 +54,10 @@ class Block:
 
     def write(self, scope: Scope, depth: int, parent: cn.Expr, span: Span | None = None) -> None:
         """The levels from `depth` on, under the position `parent`, by the loops from `depth` on."""
-        nest, frame = self.nest, scope.frame
-        stage, tensor, clearing = nest.stage, nest.stage.target.tensor, nest.clearing
-        sizes = [frame.level_size(tensor, level) for level in range(depth, len(tensor.shape))]
-
-        def store(inner: Scope, value: cn.Expr) -> None:
-            element = cn.Load(self.values, inner.position(stage.target, range(depth, len(tensor.shape)), parent))
-            joined = stage.reducer and accumulation(stage.reducer, tensor.dtype, element, value)
-            inner.emit(joined or cn.Assign(element, value))
+        nest, stage, clearing = self.nest, self.nest.stage, self.nest.clearing
 
         def assign(inner: Scope) -> None:
-            store(inner, evaluate(inner, stage.value).total)
+            self._store(depth, parent, inner, evaluate(inner, stage.value).total)
 
         def descend(inner: Scope) -> None:
             self.write(inner, depth + 1, inner.position(stage.target, [depth], parent))
@@ -69,9 +66,42 @@ class Block:
             run_nest(scope, nest.loops[depth:], assign, span)
         elif depth < clearing.depth:
             run_nest(scope, [nest.loops[depth]], descend, span)
+        elif nest.twin:
+            self._write_with_twin(scope, Block(nest.twin, self.values), span)
         else:
             if not clearing.is_before_threads:
-                ends = span if span and stage.follows_level(depth) else (c.ZERO, sizes[0])
-                first, end = (c.multiply(c.add(c.multiply(parent, sizes[0]), at), c.product(sizes[1:])) for at in ends)
-                scope.emit(filling(self.values, (first, end), self.initial))
-            for_each_value(scope, nest, depth, span, store)
+                self._clear(scope, depth, parent, span)
+            self.add(scope, depth, depth, parent, span)
+
+    def add(self, scope: Scope, loop: int, depth: int, parent: cn.Expr, span: Span | None = None) -> None:
+        """Runs the loops from `loop` on, and puts what they store into the levels from `depth` on."""
+        for_each_value(scope, self.nest, loop, span, partial(self._store, depth, parent))
+
+    def _store(self, depth: int, parent: cn.Expr, scope: Scope, value: cn.Expr) -> None:
+        stage, tensor = self.nest.stage, self.nest.stage.target.tensor
+        element = cn.Load(self.values, scope.position(stage.target, range(depth, len(tensor.shape)), parent))
+        joined = stage.reducer and accumulation(stage.reducer, tensor.dtype, element, value)
+        scope.emit(joined or cn.Assign(element, value))
+
+    def _clear(self, scope: Scope, depth: int, parent: cn.Expr, span: Span | None) -> None:
+        stage, frame, tensor = self.nest.stage, scope.frame, self.nest.stage.target.tensor
+        size, *below = (frame.level_size(tensor, level) for level in range(depth, len(tensor.shape)))
+        ends = span if span and stage.follows_level(depth) else (c.ZERO, size)
+        first, end = (c.multiply(c.add(c.multiply(parent, size), at), c.product(below)) for at in ends)
+        if frame.is_view(tensor):
+            end = scope.named("cleared", c.lowest([end, frame.count(tensor, len(tensor.shape) - 1)]))
+        scope.emit(filling(self.values, (first, end), self.initial))
+
+    def _write_with_twin(self, scope: Scope, twin: Block, span: Span | None) -> None:
+        """Row by row, so that the twin finds in the cache what this stage has just read."""
+        rows, owns_rows = self.nest.loops[0].index, self.nest.stage.follows_level(0)
+        if not owns_rows:
+            self._clear(scope, 0, c.ZERO, None)
+        scope.schedule(twin.nest.reductions)
+        advance(scope, twin.nest.stage.value)
+        row, inner = cn.Var("row"), scope.nested()
+        if owns_rows:
+            self._clear(inner, 0, c.ZERO, (row, c.add(row, 1)))
+        for half in twin, self:
+            half.add(inner, 0, 0, c.ZERO, (row, c.add(row, 1)))
+        scope.emit(cn.For(row, *(span or (c.ZERO, scope.frame.size(rows.dimension))), tuple(inner.block)))

@@ -14,57 +14,92 @@ from tcgen.lower.values import evaluate
 from tcgen.lower.writers.append import Appender, Assembly, assemble
 from tcgen.lower.writers.block import for_each_value
 from tcgen.lower.writers.selection import selecting
+from tcgen.storage.dtypes import DType
+
+
+class Workspace:
+    """One for each thread, with values of the given type."""
+
+    def __init__(self, passes: Passes, dtype: DType) -> None:
+        self._passes, self._kind = passes, f"tcgen_workspace_{c.type_suffix(dtype)}"
+        settings, is_portable = (("name", self._kind), ("type", c.type_name(dtype))), passes.frame.plan.portable
+        order = cn.Helper("order", (("portable", is_portable),), () if is_portable else (TARGET,))
+        self._helper = cn.Helper("workspace", settings, (order, cn.Helper("affords")))
+        self._own = cn.Var("workspace", self._kind, self._helper)
+
+    def call(self, name: str, *arguments: cn.Expr) -> cn.Call:
+        return self._function(name, cn.Unary("&", self._own), *arguments)
+
+    def member(self, name: str) -> cn.Member:
+        return cn.Member(self._own, name)
+
+    def assemble(self, level: int, gather: Callable[[Appender, Scope, Span | None], None], identity: cn.Expr) -> None:
+        """The passes of the stage, in which `gather` makes each fiber of a level."""
+        passes, team = self._passes, self._passes.team
+        spaces = cn.Var("workspaces", f"{self._kind} *", self._helper)
+
+        def with_local_copy(scope: Scope, loops: Callable[[], None]) -> None:
+            """The members of a local struct can stay in registers."""
+            scope.emit(cn.Declare(self._own, cn.Load(spaces, team.worker)))
+            loops()
+            scope.emit(cn.Assign(cn.Load(spaces, team.worker), self._own))
+
+        size = passes.frame.level_size(passes.stage.target.tensor, level)
+        passes.memory.own(spaces, self._function("free", spaces))
+        failure = passes.memory.failure(self._function("failed", spaces))
+        passes.emit(cn.Assign(spaces, self._function("new", team.size, size, team.work, identity)), failure)
+        assembly = Assembly(level, gather, with_local_copy, (failure,))
+        assemble(passes, selecting(passes, assembly) if passes.stage.selects else assembly)
+
+    def _function(self, name: str, *arguments: cn.Expr) -> cn.Call:
+        return cn.Call(f"{self._kind}_{name}", arguments, self._helper)
 
 
 def write_gathered(passes: Passes) -> None:
-    stage, frame, team, tensor = passes.stage, passes.frame, passes.team, passes.stage.target.tensor
+    stage, tensor = passes.stage, passes.stage.target.tensor
     last, reducer = len(tensor.shape) - 1, stage.reducer or "sum"
     passes.start_threads()
-    dtype = accumulator_type(reducer, stage.value.type)
-    kind = f"tcgen_workspace_{c.type_suffix(dtype)}"
-    settings = (("name", kind), ("type", c.type_name(dtype)))
-    is_portable = frame.plan.portable
-    order = cn.Helper("order", (("portable", is_portable),), () if is_portable else (TARGET,))
-    helper = cn.Helper("workspace", settings, (order, cn.Helper("affords")))
-    spaces, space = cn.Var("workspaces", f"{kind} *", helper), cn.Var("workspace", kind, helper)
-
-    def operation(name: str, *arguments: cn.Expr) -> cn.Call:
-        return cn.Call(f"{kind}_{name}", (cn.Unary("&", space), *arguments), helper)
+    dtype = accumulator_type(reducer, tensor.dtype)
+    workspace = Workspace(passes, dtype)
 
     def gather(appender: Appender, scope: Scope, span: Span | None) -> None:
         def add(is_hashed: cn.Expr, inner: Scope, value: cn.Expr) -> None:
             coordinate = inner.coordinate(stage.target.by_level[last])
             if appender.is_counting and not stage.drain:
-                inner.emit(cn.Evaluate(operation("count", coordinate, is_hashed)))
+                inner.emit(cn.Evaluate(workspace.call("count", coordinate, is_hashed)))
             else:
-                slot = inner.declare("slot", operation("list", coordinate, is_hashed))
-                element = cn.Load(cn.Member(space, "values"), slot)
+                slot = inner.declare("slot", workspace.call("list", coordinate, is_hashed))
+                element = cn.Load(workspace.member("values"), slot)
                 inner.emit(accumulation(reducer, dtype, element, converted(value, stage.value.type, dtype)))
 
         def loops(is_hashed: cn.Expr, inner: Scope) -> None:
             for_each_value(inner, passes.nest, last, span, partial(add, is_hashed))
 
         # Loops that need not hash are twice as fast for knowing it.
-        is_hashed = cn.Member(space, "keys")
+        is_hashed = workspace.member("keys")
         if passes.nest.knows_workspace:
             comments = "Into a hashed workspace.", "Into a dense workspace."
             scope.either(is_hashed, partial(loops, c.TRUE), partial(loops, c.FALSE), comments)
         else:
             loops(is_hashed, scope)
         if appender.is_counting and not stage.drain:
-            scope.emit(c.increment(appender.counter, cn.Member(space, "count")))
+            scope.emit(c.increment(appender.counter, workspace.member("count")))
         else:
             at, inner = cn.Var("at"), scope.nested()
-            coordinate = inner.declare("coordinate", cn.Load(cn.Member(space, "list"), at))
+            coordinate = inner.declare("coordinate", cn.Load(workspace.member("list"), at))
             take(appender, inner, coordinate)
-            count = scope.declare("count", cn.Member(space, "count") if appender.is_counting else operation("sort"))
+            count = scope.declare(
+                "count", workspace.member("count") if appender.is_counting else workspace.call("sort")
+            )
             scope.emit(cn.For(at, c.ZERO, count, tuple(inner.block)))
-        scope.emit(cn.Evaluate(operation("clear")))
+        scope.emit(cn.Evaluate(workspace.call("clear")))
 
     def take(appender: Appender, scope: Scope, coordinate: cn.Expr) -> None:
         if not stage.drain:
-            return appender.append(scope, converted(operation("take", coordinate), dtype, tensor.dtype), coordinate)
-        total = scope.declare("total", operation("take", coordinate), c.type_name(dtype))
+            return appender.append(
+                scope, converted(workspace.call("take", coordinate), dtype, tensor.dtype), coordinate
+            )
+        total = scope.declare("total", workspace.call("take", coordinate), c.type_name(dtype))
         taken = converted(total, dtype, stage.value.type)
         scope.bound[stage.target.by_level[last].indices[0]] = coordinate
         advance(scope, stage.drain.value)
@@ -73,15 +108,4 @@ def write_gathered(passes: Passes) -> None:
         with scope.branch(value.present) as inner:
             return appender.append(inner, value.stored, coordinate)
 
-    def with_local_copy(scope: Scope, loops: Callable[[], None]) -> None:
-        """The members of a local struct can stay in registers."""
-        scope.emit(cn.Declare(space, cn.Load(spaces, team.worker)))
-        loops()
-        scope.emit(cn.Assign(cn.Load(spaces, team.worker), space))
-
-    arguments = (team.size, frame.level_size(tensor, last), team.work, identity_of(reducer, dtype))
-    passes.memory.own(spaces, cn.Call(f"{kind}_free", (spaces,), helper))
-    failure = passes.memory.failure(cn.Call(f"{kind}_failed", (spaces,), helper))
-    passes.emit(cn.Assign(spaces, cn.Call(f"{kind}_new", arguments, helper)), failure)
-    assembly = Assembly(last, gather, with_local_copy, (failure,))
-    assemble(passes, selecting(passes, assembly) if stage.selects else assembly)
+    workspace.assemble(last, gather, identity_of(reducer, dtype))

@@ -1,0 +1,239 @@
+"""Blocks, diagonals and symmetry: as formats, as tensors, in kernels, and to and from other libraries."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tcgen
+from tests.checks import check, dense, sparse, symmetric
+
+TILES = "(i,j) -> (i//4: d, j-i: s, i%4: d)"
+SPMV, SPGEMM = "y(i) = A(i,j) * x(j)", "C(i,j) = A(i,k) * B(k,j)"
+FORMATS = ["bsr2x3", "dia", TILES, "(i,j) -> (j//2: d, i-j: u, j%2: q)", "(i,j) -> (i//2: d, i: s, j: d)"]
+TRIANGLES = ["csr+symmetric", "coo+symmetric", "bsr2x2+symmetric", "dia+hermitian", "dense+symmetric"]
+
+rng = np.random.default_rng(0)
+M = rng.random((6, 6)) * (rng.random((6, 6)) < 0.4)
+S = (M + M.T)[:5, :5]
+
+
+class TestSpelling:
+    @pytest.mark.parametrize(
+        "one, other",
+        [
+            ("BSR2x3", "(a, b) -> (a // 2: d, b // 3: s, a % 2: d, b % 3: d)"),
+            ("dia", "(row,column)->(column-row:s,column:d)"),
+            ("csc+Hermitian", "(i,j) -> (j: d, i: s) + hermitian"),
+            ("coo+symmetric", "uq+symmetric"),
+        ],
+    )
+    def test_one_format_has_many_spellings_and_one_text(self, one, other):
+        format = tcgen.Format(one)
+        assert format == tcgen.Format(other) == tcgen.Format(str(format)) == pickle.loads(pickle.dumps(format))
+
+    @pytest.mark.parametrize(
+        "text, words",
+        [
+            ("(i,j) -> (i//2: d, j: s)", "i cannot be recovered"),
+            ("(i,j) -> (i//2: d, j: s, i%3: d)", "i cannot be recovered"),
+            ("(i,j) -> (i-j: d, j-i: s)", "cannot be recovered"),
+            ("(i,j) -> (i*j: d, j: s)", "cannot store 'i\\*j'"),
+            ("(i,j) -> (i: d, k: s)", "cannot store 'k'"),
+            ("(i,j) -> (i: d, j: s, j: d)", "two levels store j"),
+            ("(i,i) -> (i: d)", "one name"),
+            ("(i,j) -> (i, j: s)", "must end in a colon"),
+            ("(i,j) -> i", "not a map"),
+            ("bsr0x2", "from 1 to"),
+            ("sss+symmetric", "only a matrix"),
+        ],
+    )
+    def test_an_impossible_format_is_refused_with_its_cause(self, text, words):
+        with pytest.raises(tcgen.Error, match=words):
+            tcgen.Format(text)
+
+    def test_plain_bsr_needs_a_matrix_that_has_blocks(self):
+        assert str(tcgen.asarray(sp.bsr_array(M, blocksize=(3, 2)), "bsr").format) == "bsr3x2"
+        with pytest.raises(tcgen.Error, match="block size"):
+            tcgen.asarray(M, "bsr")
+
+
+class TestTensors:
+    @pytest.mark.parametrize("format", FORMATS + TRIANGLES)
+    def test_every_way_out_gives_the_whole_matrix(self, format, tmp_path):
+        tensor = tcgen.Tensor.from_numpy(S, format)
+        coords, values = tensor.to_coo()
+        assert_array_equal(S[tuple(coords)], values)
+        for name in "a.mtx", "a.npz", "a.h5":
+            tcgen.write(tmp_path / name, tensor)
+            assert_array_equal(tcgen.read(tmp_path / name, format).values, tensor.values)
+        assert tcgen.read(tmp_path / "a.h5").format == tensor.format
+        copies = (
+            tensor.to_scipy().toarray(),
+            tensor.to_sparse().todense(),
+            pickle.loads(pickle.dumps(tensor)).to_numpy(),
+        )
+        assert all(np.array_equal(copy, S) for copy in copies)
+
+    @pytest.mark.parametrize("format", FORMATS)
+    def test_a_transpose_shares_the_arrays(self, format):
+        tensor = tcgen.Tensor.from_numpy(M[:5], format)
+        assert_array_equal(tensor.T.to_numpy(), M[:5].T)
+        assert np.shares_memory(tensor.T.values, tensor.values)
+
+    def test_places_beyond_the_shape_or_the_triangle_are_no_entries(self):
+        counts = {"bsr2x2": (9, 16), "dia": (9, 15), "bsr2x2+symmetric": (6, 12), "csr+symmetric": (6, 6)}
+        for format, expected in counts.items():
+            tensor = tcgen.Tensor.from_numpy(np.ones((3, 3)), format)
+            assert (tensor.nnz, len(tensor.values)) == expected
+
+    @pytest.mark.parametrize("format", ["csr+symmetric", "dia+hermitian"])
+    def test_one_entry_off_by_one_bit_is_not_symmetric(self, format):
+        near = S.copy()
+        near[3, 1] = np.nextafter(near[1, 3], 9)
+        with pytest.raises(tcgen.Error, match=r"is not (symmetric|hermitian).*\(1, 3\)"):
+            tcgen.asarray(near, format)
+        with pytest.raises(tcgen.Error, match=r"is not (symmetric|hermitian): row 1"):
+            tcgen.asarray(sp.csr_array(near), format)
+        with pytest.raises(tcgen.Error, match="square"):
+            tcgen.asarray(sp.csr_array(M[:5]), format)
+
+    def test_a_hermitian_matrix_conjugates_its_other_half(self):
+        whole = S + 1j * (M - M.T)[:5, :5]
+        tensor = tcgen.asarray(whole, "csc+hermitian")
+        assert_array_equal(tensor.T.to_numpy(), whole.T)
+        with pytest.raises(tcgen.Error, match="not hermitian"):
+            tcgen.asarray(whole + 1j * np.eye(5), "csr+hermitian")
+
+
+class TestOtherLibraries:
+    @pytest.mark.parametrize("matrix", [sp.bsr_array(M, blocksize=(2, 3)).sorted_indices(), sp.dia_array(M + 1)])
+    def test_scipys_arrays_are_borrowed_both_ways(self, matrix):
+        tensor = tcgen.asarray(matrix)
+        again = tensor.to_scipy()
+        assert again.format == matrix.format and np.shares_memory(again.data, matrix.data)
+        assert_array_equal(again.toarray(), matrix.toarray())
+
+    @pytest.mark.parametrize("width", [2, 4, 7])
+    def test_diagonals_may_be_unsorted_short_long_or_outside(self, width):
+        matrix = sp.dia_array((rng.random((4, width)), [1, -9, -2, 0]), shape=(5, 4))
+        assert_array_equal(tcgen.asarray(matrix).to_numpy(), matrix.toarray())
+
+    def test_a_view_follows_scipys_edits_to_blocks(self):
+        matrix = sp.bsr_array(M + 1, blocksize=(2, 2))
+        tensor = tcgen.asarray(matrix)
+        flipped = tensor.T
+        matrix.data[0] = 0
+        matrix.eliminate_zeros()
+        assert_array_equal(flipped.to_numpy(), matrix.toarray().T)
+
+    def test_a_repeated_call_checks_scipys_blocks_again(self):
+        matrix, kernel = sp.bsr_array(M + 1, blocksize=(2, 2)).sorted_indices(), tcgen.compile(SPMV)
+        for _ in range(2):
+            assert_allclose(kernel(A=matrix, x=np.ones(6)), (M + 1).sum(axis=1))
+        matrix.indices[-1] = 3
+        with pytest.raises(tcgen.Error, match="coordinate 3"):
+            kernel(A=matrix, x=np.ones(6))
+
+    @pytest.mark.filterwarnings("ignore:Sparse")
+    @pytest.mark.parametrize("method", ["to_sparse_bsr", "to_sparse_bsc"])
+    def test_pytorchs_blocks_get_a_gradient_in_their_layout(self, method):
+        torch = pytest.importorskip("torch")
+        blocks = getattr(torch.from_numpy(M + 1), method)((2, 3)).requires_grad_()
+        y = tcgen.evaluate(SPMV, A=blocks, x=np.arange(6.0))
+        (gradient,) = torch.autograd.grad(y.sum(), blocks)
+        assert gradient.layout == blocks.layout
+        assert_array_equal(gradient.to_dense(), np.tile(np.arange(6.0), (6, 1)))
+
+    def test_dask_chunks_need_not_start_on_a_block_or_the_diagonal(self):
+        da = pytest.importorskip("dask.array")
+        A = tcgen.asarray(S, "bsr2x2+symmetric")
+        result = tcgen.evaluate(SPMV, A=A, x=da.arange(5.0, chunks=3))
+        assert_allclose(result.compute(scheduler="sync"), S @ np.arange(5.0))
+
+
+def spoilt(operand):
+    """Its tensor, with NaN in every place that is no entry."""
+    tensor = operand.tensor()
+    marked = tensor.with_values(np.arange(len(tensor.values), dtype=float))
+    is_void = ~np.isin(marked.values, marked.to_coo()[1])
+    assert is_void.any()
+    tensor.values[is_void] = np.nan
+    return tensor
+
+
+class TestKernels:
+    @pytest.mark.parametrize("format", ["bsr3x4", "dia", TILES, "bsr3x3+symmetric", "dia+symmetric"])
+    def test_a_product_walks_the_format_and_never_uses_a_void_place(self, format):
+        stem, _, kind = format.partition("+")
+        A, x = sparse((301, 301), stem, density=0.2), dense(301)
+        A = symmetric(A) if kind else A
+        kernel = tcgen.compile(SPMV)
+        for threads in 1, 3:
+            assert_array_equal(kernel(A=spoilt(A), x=x, threads=threads), A.value().numbers @ x)
+        assert "Stage 2" not in kernel.explain()
+
+    def test_a_triangle_in_rows_is_read_once_on_several_threads(self):
+        A = symmetric(sparse((400, 400), "csr", "complex128"), "hermitian")
+        check("Y(i,k) = A(i,j) * X(j,k)", A=A, X=dense(400, 3), threads=(1, 3))
+        assert "Stage 2" not in tcgen.compile(SPMV, {"A": "csr+symmetric"}).explain()
+
+    def test_a_product_of_blocks_is_assembled_by_blocks(self):
+        A, B = sparse((131, 122), "bsr2x3", density=0.03), sparse((122, 141), "bsr3x4", density=0.03)
+        assert str(check(SPGEMM, A=A, B=B, threads=(1, 3)).format) == "bsr2x4"
+        text = tcgen.compile(SPGEMM, dict.fromkeys("ABC", "bsr2x2")).explain()
+        assert "Stage 2" not in text and "written in place" in text
+
+    def test_plain_levels_are_assembled_by_blocks_too(self):
+        A, B = sparse((9, 8, 2, 3), "dsdd", density=0.05), sparse((8, 7, 3, 2), "dsdd", density=0.05)
+        check("C(i,j,a,b) = A(i,k,a,c) * B(k,j,c,b)", A=A, B=B, formats={"C": "dsdd"})
+
+    @pytest.mark.parametrize(
+        "text, formats, fill",
+        [
+            ("C(i,j) = A(i,j) + B(j,i)", ["bsr2x2", "bsr2x2", "bsr2x2"], 1),
+            ("C(i,j) = A(i,j) * B(i,j)", ["dia", "bsr2x3", TILES], 0),
+            ("C(i,j) = A(i,j) - B(i,j)", ["dia", "dia", "dia"], 2),
+            ("C(i) = min(j, A(i,j) + B(j,i))", ["bsr2x2", "dd", "s"], np.inf),
+            ("C(j) = argmax(i, A(i,j)) + B(j,j)", [TILES, "(i,j) -> (j-i: d, j: d)", "d"], 0),
+        ],
+    )
+    def test_formats_mix_with_fill_values_and_ragged_edges(self, text, formats, fill):
+        A, B = sparse((7, 7), formats[0], fill=fill, density=0.15), sparse((7, 7), formats[1], density=0.15, seed=1)
+        check(text, A=A, B=B, formats={"C": formats[2]})
+
+    def test_a_row_that_no_diagonal_meets_is_an_unstored_zero(self):
+        A = tcgen.Tensor.from_numpy(np.eye(4, k=2), "dia")
+        result = tcgen.evaluate(
+            "t(i) = A(i,j) * x(j); y(i) = t(i) / d(i)", A=A, x=np.ones(4), d=np.array([1.0, 1, 0, 0])
+        )
+        assert np.asarray(result).tolist() == [1, 1, 0, 0]
+
+    def test_a_result_that_shows_its_symmetry_is_not_checked(self):
+        B = sparse((5, 6), "csr", "complex128")
+        kernel = tcgen.compile("S(i,j) = conj(B(k,i)) * B(k,j)", {"S": "bsr2x2+hermitian"})
+        numbers = B.value().numbers
+        assert_array_equal(kernel(B=B.tensor()).to_numpy(), numbers.conj().T @ numbers)
+        assert "fail" not in kernel.explain()
+
+    def test_any_other_result_may_differ_from_its_mirror_image_only_by_rounding(self):
+        kernel = tcgen.compile("S(i,j) = A(i,j) * w", {"S": "csr+symmetric"})
+        near = np.where(np.tri(5, dtype=bool), S * (1 + 1e-15), S)
+        assert_allclose(kernel(A=near, w=2.0).to_numpy(), 2 * S)
+        with pytest.raises(tcgen.Error, match="S is not symmetric"):
+            kernel(A=np.where(np.tri(5, dtype=bool), S * (1 + 1e-9), S), w=2.0)
+        with pytest.raises(tcgen.Error, match=r"S has the shape .* square"):
+            kernel(A=M[:5], w=2.0)
+
+    def test_a_gradient_adds_the_two_places_of_an_entry(self):
+        A, x, dy = tcgen.asarray(S, "csr+symmetric"), rng.random(5), rng.random(5)
+        gradient, each = tcgen.compile(SPMV).vjp("A")(A=A, x=x, dy=dy), np.outer(dy, x)
+        assert gradient.format == A.format
+        assert_allclose(gradient.to_numpy(), (S != 0) * (each + each.T - np.diag(each.diagonal())))
+
+    def test_a_symmetric_seed_counts_once(self):
+        kernel = tcgen.compile("S(i,j) = x(i) * x(j)", {"S": "csr+symmetric"})
+        x, upper = rng.random(5), np.triu(S)
+        assert_allclose(kernel.vjp("x")(x=x, dS=tcgen.asarray(S, "csr+symmetric")), (upper + upper.T) @ x)
