@@ -8,7 +8,18 @@ from functools import partial
 from benchmarks.timing import isolated
 from tcgen.threads import default_threads
 
-PARTS = ("kernels", "scaling", "calls", "arrays", "data", "standalone", "gradients", "applications", "chunked")
+PARTS = (
+    "kernels",
+    "scaling",
+    "calls",
+    "arrays",
+    "data",
+    "standalone",
+    "gradients",
+    "recurrences",
+    "applications",
+    "chunked",
+)
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")

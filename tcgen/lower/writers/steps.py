@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
+from tcgen.c.forms import Strips
 from tcgen.lower.arithmetic import accumulation
 from tcgen.lower.fibers import advance
 from tcgen.lower.passes import Passes
@@ -16,6 +17,7 @@ from tcgen.plan.recurrences import WINDOW
 from tcgen.plan.watches import watches_in
 from tcgen.storage.dtypes import BOOL
 
+ROWS_AHEAD = 4
 LANE_BYTES = 512  # the least of each row that a thread gets, so that two seldom write to one cache line
 
 
@@ -68,6 +70,24 @@ def _next_window(scope: Scope, stage: Stage) -> list[cn.Statement]:
     ]
 
 
+def _later_rows(scope: Scope, stage: Stage) -> list[cn.Statement]:
+    """A thread that takes part of each row leaves gaps, after which the hardware must find the stream anew."""
+    assert stage.sweep
+    *_, step, lane = stage.loops
+    ahead = c.add(scope.bound[step], -ROWS_AHEAD if step in stage.sweep.descending else ROWS_AHEAD)
+    later = replace(scope, bound={**scope.bound, step: ahead})
+    reads = (access for access in stage.accesses if access.tensor is not stage.target.tensor)
+    return [
+        cn.Prefetch(cn.Load(scope.frame.arrays(row.tensor).values, later.position(row, range(len(row.subscripts)))))
+        for row in (stage.target, *reads)
+        if row.is_whole
+        and row.free <= set(stage.loops)
+        and not row.tensor.sparse_depth
+        and step in row.free
+        and row.by_level[-1].bare == lane
+    ]
+
+
 def _allocate(passes: Passes, tensor: Symbol) -> None:
     count = passes.frame.count(tensor, len(tensor.shape) - 1, is_checked=True)
     passes.emit(*passes.memory.allocation(passes.frame.arrays(tensor).values, count))
@@ -77,12 +97,15 @@ def _run(passes: Passes, bound: dict[Index, cn.Expr]) -> None:
     """One pass through the loops of the nest that are not yet `bound`."""
     nest, stage, threads = passes.nest, passes.stage, passes.nest.threads
     cut = stage.loops.index(threads.index) if threads else len(bound)
+    is_cut_across = bool(threads and threads.sharing is Sharing.LANES and cut)
     flags = {watch: cn.Var("ever", "bool") for watch in watches_in(stage.value)}
 
     def store(scope: Scope) -> None:
         advance(scope, stage.target)
         if not stage.target.is_affine and not scope.frame.plan.portable:
             scope.emit(*_next_window(scope, stage))
+        elif is_cut_across and isinstance(nest.loops[-1].form, Strips) and cut == len(nest.loops) - 1:
+            scope.emit(*_later_rows(scope, stage))
         element = cn.Load(scope.frame.arrays(stage.target.tensor).values, scope.cursor(stage.target).position)
         scope.emit(cn.Assign(element, evaluate(scope, stage.value).total))
         for watch, flag in flags.items():
@@ -97,7 +120,7 @@ def _run(passes: Passes, bound: dict[Index, cn.Expr]) -> None:
         advance(scope, stage.value)
         run_nest(scope, nest.loops[len(bound) : cut], lambda inner: run_nest(inner, nest.loops[cut:], store, span))
 
-    if threads and threads.sharing is Sharing.LANES and cut:
+    if threads and is_cut_across:
         team = c.support("team", passes.frame.threads, passes.team.work)
         each = c.integer(LANE_BYTES // stage.target.type.itemsize)
         most = c.highest([cn.Binary("/", passes.frame.size(threads.index.dimension), each), c.ONE])
