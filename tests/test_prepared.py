@@ -3,6 +3,7 @@
 import gc
 import pickle
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -10,9 +11,16 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcgen
+from tcgen.prepare import slicing
 
 SPMV, PRODUCT = "y(i) = A(i,j) * x(j)", "C(i,j) = A(i,k) * B(k,j)"
 spmv = tcgen.compile(SPMV)
+
+
+@pytest.fixture(autouse=True)
+def small_cache(monkeypatch):
+    """So that matrices which are quick to test are stored as large ones are."""
+    monkeypatch.setattr(slicing, "CACHED_BYTES", 0)
 
 
 def vector(size, seed=1):
@@ -51,6 +59,13 @@ def stencil_with_strays():
     return matrix
 
 
+def in_blocks(side, has_gaps=False):
+    matrix = sp.csr_array(sp.kron(scattered(1003, 1003, 9000), np.ones((side, side))))
+    matrix.data = vector(matrix.nnz) * (vector(matrix.nnz, 2) > 0.55 if has_gaps else 1)
+    matrix.eliminate_zeros()
+    return matrix
+
+
 def with_one_value(matrix, value):
     matrix.data[matrix.nnz // 2] = value
     return matrix
@@ -71,6 +86,8 @@ MATRICES = {
     "not square": (lambda: stencil()[:14_001], ["diagonals"]),
     "scattered": (scattered, ["sorted by length", "16-bit columns"]),
     "wide": (lambda: scattered(columns=200_000), ["32-bit columns"]),
+    "blocks": (lambda: in_blocks(3), ["3x3 blocks"]),
+    "blocks with gaps": (lambda: in_blocks(4, has_gaps=True), ["4x4 blocks"]),
     "unweighted": (lambda: whole_numbers(scattered(), 2), ["one value for all"]),
     "small numbers": (lambda: whole_numbers(scattered(), 100), ["values in int8"]),
     "and a negative zero": (lambda: with_one_value(whole_numbers(scattered(), 100), -0.0), ["values in float32"]),
@@ -109,7 +126,7 @@ EXPRESSIONS = {
 }
 
 
-@pytest.mark.parametrize("make", [stencil_with_strays, scattered])
+@pytest.mark.parametrize("make", [stencil_with_strays, lambda: in_blocks(3, has_gaps=True)])
 @pytest.mark.parametrize("text", EXPRESSIONS)
 def test_any_reduction_along_rows_runs_on_the_layout(text, make):
     A = make()
@@ -238,6 +255,9 @@ def test_it_takes_at_most_twice_the_memory_of_its_operands_and_a_result():
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert_allclose(fast(x=x), A.T @ (A @ x))
+    freed = weakref.ref(fast._kept["A"])
+    del fast
+    assert freed() is None
     assert held <= 2 * (A.data.nbytes + A.indices.nbytes + A.indptr.nbytes + x.nbytes) + x.nbytes
 
 

@@ -47,8 +47,10 @@ class Kernel:
         self._started: dict[frozenset[str], Kernel] | None = {}  # for solves and scans that are given starting values
         self._gradients: dict[tuple[str, ...], Kernel] = {}
 
-    def _derived(self, recipe: Recipe) -> Kernel:
-        return Kernel._of(recipe)
+    @property
+    def _derived(self) -> Callable[[Recipe], Kernel]:
+        """Makes the kernels that do part of its work. It must not refer to this one, or that would outlive its use."""
+        return Kernel._of
 
     def __call__(
         self,

@@ -35,8 +35,10 @@ class Prepared(Kernel):
             kernel._arithmetic = kernel._started = None
         return kernel
 
-    def _derived(self, recipe: Recipe) -> Kernel:
-        return Prepared._keeping(Kernel._of(recipe), Kept(recipe, self._kept))
+    @property
+    def _derived(self) -> Callable[[Recipe], Kernel]:
+        kept = self._kept
+        return lambda recipe: Prepared._keeping(Kernel._of(recipe), Kept(recipe, kept))
 
     def __call__(
         self,

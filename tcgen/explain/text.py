@@ -79,7 +79,8 @@ def _stage(nest: Nest, plan: Plan) -> Iterator[str]:
 def _layout(stage: LaidOut, plan: Plan) -> Iterator[str]:
     layout = stage.layout
     if isinstance(layout, Slices):
-        yield f"for each slice of {show_planned(layout.matrix, plan)}: {layout.height} rows {layout.form}"
+        rows = layout.height * layout.block
+        yield f"for each slice of {show_planned(layout.matrix, plan)}: {rows} rows {layout.form}"
         for reduction in stage.value.reductions:
             yield f"  {reduction.reducer} over {reduction.indices[0].name}: through its slots, less the padding"
     else:

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from tcgen.c.abreast import Abreast
 from tcgen.notation.nodes import Access, Symbol
-from tcgen.plan.nodes import Stage
+from tcgen.plan.nodes import Monomial, Stage
 
 
 class Values(Enum):
@@ -21,7 +21,7 @@ class Values(Enum):
 
 @dataclass(frozen=True)
 class Part:
-    """Some of the slots of each slice. A slot has room for one entry of each row of its slice."""
+    """Some of the slots of each slice. A slot has room for one entry, or one block, in each lane."""
 
     starts: Symbol  # the first slot of each slice
     columns: Symbol  # for a diagonal, its column less its row; otherwise a column for each lane
@@ -29,10 +29,11 @@ class Part:
     each: Values
     bits: Symbol | None = None  # for a diagonal, the lanes that have an entry
     bases: Symbol | None = None  # for each slice, what its columns are counted from
+    masks: Symbol | None = None  # for each block, the places that hold entries, unless all do
 
     @property
     def tensors(self) -> list[Symbol]:
-        return [self.starts, self.columns, self.values, *filter(None, (self.bits, self.bases))]
+        return [self.starts, self.columns, self.values, *filter(None, (self.bits, self.bases, self.masks))]
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ class Slices:
     """A matrix in slices of rows, which run side by side in the lanes of vectors."""
 
     matrix: Access
-    height: int
+    height: int  # in lanes
+    block: int  # a lane has so many rows, and a slot so many columns of each
     parts: tuple[Part, ...]
     cuts: Symbol  # the slices at which equal shares of the work begin
     lane_bits: Symbol  # the bit of each lane
@@ -48,9 +50,20 @@ class Slices:
     rows: Symbol | None  # of each lane, if they are not in their own order
 
     @property
+    def work(self) -> tuple[Monomial, ...]:
+        def lanes(part: Part) -> list[Symbol]:
+            if part.each is Values.LANE:
+                return [part.values]
+            return [part.columns, self.lane_bits] if part.bits else [part.columns]
+
+        return tuple(tuple((tensor.shape[0], 1) for tensor in lanes(part)) for part in self.parts)
+
+    @property
     def form(self) -> Abreast:
         """Elements that are fetched one by one take more shuffles to fill a whole vector than its arithmetic saves."""
-        return Abreast(4) if any(part.bits for part in self.parts) else Abreast(self.height // 4, width="half")
+        if any(part.bits for part in self.parts):
+            return Abreast(4)
+        return Abreast(2, width="half") if self.block == 1 else Abreast(1)
 
     @property
     def tensors(self) -> list[Symbol]:

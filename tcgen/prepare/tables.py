@@ -78,7 +78,7 @@ def _in_slices(stage: Stage, matrix: Access, is_last: bool, preparation: Prepara
     origin = Slices, preparation.constants[tensor.name], reads_values
     found = preparation.made(origin, partial(sliced, stored, spare, reads_values))
     if not found:
-        preparation.notes.append(f"{name} stays in rows: slices of it would be no smaller.")
+        preparation.notes.append(f"{name} stays in rows: slices of it would be no faster.")
         return stage
     preparation.owners.append(found)
 
@@ -92,27 +92,36 @@ def _in_slices(stage: Stage, matrix: Access, is_last: bool, preparation: Prepara
         kind = "rest" if arrays.bits is None else "diagonal"
         starts, columns = held(f"{kind} pos", arrays.starts), held(f"{kind} crd", arrays.columns)
         bits, bases = held_if_any("bits", arrays.bits), held_if_any("bases", arrays.bases)
-        return Part(starts, columns, held(kind, arrays.values), arrays.each, bits, bases)
+        return Part(
+            starts, columns, held(kind, arrays.values), arrays.each, bits, bases, held_if_any("masks", arrays.masks)
+        )
 
     lane_bits = held("lanes", 1 << np.arange(found.height, dtype=np.int64))
     lengths, rows = held_if_any("lengths", found.lengths), held_if_any("rows", found.rows)
     slices = Slices(
-        matrix, found.height, tuple(map(part, found.parts)), held("cuts", found.cuts), lane_bits, lengths, rows
+        matrix,
+        found.height,
+        found.block,
+        tuple(map(part, found.parts)),
+        held("cuts", found.cuts),
+        lane_bits,
+        lengths,
+        rows,
     )
     preparation.notes += _described(name, found, stored)
-    work = (((p.columns.shape[0], 1), *([(lane_bits.shape[0], 1)] if p.bits else [])) for p in slices.parts)
-    return laid_out(replace(stage, work=tuple(work), cut=None), slices)
+    return laid_out(replace(stage, work=slices.work, cut=None), slices)
 
 
 def _described(name: str, matrix: SlicedMatrix, stored: Stored) -> list[str]:
     count, order = len(stored.values), "" if matrix.rows is None else ", which are sorted by length"
     before = sum(array.nbytes for array in stored.arrays)
     lines = [
-        f"{name} is stored in slices of {matrix.height} rows{order}. "
+        f"{name} is stored in slices of {matrix.height * matrix.block} rows{order}. "
         f"That takes {matrix.nbytes / count:.3g} bytes for each entry, in place of {before / count:.3g}."
     ]
+    slots = "slots" if matrix.block == 1 else f"slots of {matrix.block}x{matrix.block} blocks"
     for part in matrix.parts:
-        kind = "diagonals" if part.bits is not None else f"slots with {8 * part.columns.itemsize}-bit columns"
+        kind = "diagonals" if part.bits is not None else f"{slots} with {8 * part.columns.itemsize}-bit columns"
         values = f"values in {part.values.dtype}" if part.each is Values.LANE else part.each.value
         lines.append(f"  {int(part.starts[-1]):,} {kind}, and {values}")
     return lines
