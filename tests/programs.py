@@ -202,7 +202,7 @@ class _Drawing:
             self.shapes[name] = shape = tuple(size for _, size in subscripts)
             self.operands[name] = self.tensor(shape, self.pick(self.dtypes))
             if forms and self.has_subscripts and self.maybe(0.2):
-                shifted = (form + self.pick(["", "-1", "+2", f"-{self.pick(indices)}"]) for form in forms)
+                shifted = (form + self.pick(["", "-1", "+2", f"-3*{self.pick(indices)}"]) for form in forms)
                 return f"padded({name}({','.join(shifted)}))"
         return f"{name}({','.join(forms)})" if forms else name
 

@@ -37,6 +37,12 @@ def test_a_condition_in_where_gives_an_unstored_zero():
     assert_array_equal(y, [1, np.inf])
 
 
+def test_the_fill_value_of_a_dense_operand_lies_around_it():
+    text, expected = "y(i) = minimum(padded(v(i+1)), v(i))", [-2, -2, 4, 8]
+    assert_array_equal(tcgen.compile(text, fills={"v": np.inf})(v=V), expected)
+    assert_array_equal(tcgen.evaluate(text, v=tcgen.Tensor.from_numpy(V, "d", np.inf)), expected)
+
+
 def test_a_scatter_is_just_long_enough_for_the_values_of_each_call():
     kernel, p = tcgen.compile("y(p(e)) = v(e)"), P.copy()
     assert_array_equal(kernel(p=p, v=V), [-2, 8, 0, 5])

@@ -15,7 +15,7 @@ from tcgen.data.tensor import Tensor
 from tcgen.notation.profile import Profile, profile_of
 from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits
-from tcgen.notation.subscripts import gathered
+from tcgen.notation.subscripts import gathered, padded_tensors
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.launch import Launch
 from tcgen.runtime.traits import traits_of
@@ -104,7 +104,10 @@ class Caller:
         program, traits = self.recipe.program, self.recipe.traits
         shapes = self._shapes(operands, outs)
         for name, operand, is_weak in zip(self.names, operands, weak):
-            traits[name] = traits_of(operand)._replace(weak=is_weak)
+            found_traits, declared = traits_of(operand)._replace(weak=is_weak), traits[name].fill
+            if name in padded_tensors(program) and not operand.is_sparse:  # its fill value lies around it
+                found_traits = found_traits._replace(fill=operand.fill_value if declared is None else declared)
+            traits[name] = found_traits
         for output, out in zip(program.outputs, outs):
             traits[output.name] = outputs.traits_for(out, output, traits[output.name])
         found = infer_sizes(program, shapes, sizes)  # a mistake should not have to wait for the compiler

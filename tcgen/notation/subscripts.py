@@ -81,6 +81,10 @@ def gathered(program: Program) -> set[str]:
     return {access.tensor.name for access in accesses_of(program) if not access.is_affine}
 
 
+def padded_tensors(program: Program) -> set[str]:
+    return {access.tensor.name for access in accesses_of(program) if any(form.is_padded for form in access.subscripts)}
+
+
 def needed_for(
     assignments: Sequence[Assignment], tensors: Iterable[Symbol], models: Mapping[str, str] | None = None
 ) -> tuple[list[Assignment], set[str]]:
