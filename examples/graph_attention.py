@@ -8,9 +8,9 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import scipy.sparse as sp
 import torch
-from common import Contenders, Matrix, compare_at_size, graph, pattern
+from common import Contenders, Matrix, compare_at_size
+from inputs import communities
 from torch.nn.functional import cross_entropy, elu, leaky_relu
 
 import tcgen
@@ -74,11 +74,11 @@ def train(attention: Callable[[Matrix], Attention], batches: list[Batch]) -> lis
 
 
 def batch(vertices: int) -> Batch:
-    """A vertex's label is the greatest of the first features, summed over its neighbours and itself."""
-    links = pattern(graph(None, vertices, degree=6))
-    edges = links + links.T + sp.eye_array(vertices, format="csr")
+    """A vertex's features are mostly noise. Its neighbours' together give its label away."""
+    edges, labels = communities(vertices, CLASSES)
     features = np.random.default_rng(vertices).standard_normal((vertices, FEATURES), np.float32)
-    return edges, torch.from_numpy(features), torch.from_numpy((edges @ features[:, :CLASSES]).argmax(axis=1))
+    features[np.arange(vertices), labels] += 1
+    return edges, torch.from_numpy(features), torch.from_numpy(labels)
 
 
 def contenders(vertices: int = 10_000) -> Contenders:

@@ -45,3 +45,12 @@ def word_counts(documents: int, words_each: int = 60, stop_words: int = 100) -> 
     shares = 1 / (stop_words + np.arange(vocabulary))
     words = rng.choice(rng.permutation(vocabulary).astype(np.int32), len(rows), p=shares / shares.sum())
     return sp.csr_array((np.ones(len(rows)), (rows, words)), (documents, vocabulary))
+
+
+def communities(vertices: int, count: int, degree: int = 12) -> tuple[Matrix, Array]:
+    """A graph with hubs and with a loop at each vertex, and each vertex's community. Most edges stay within one."""
+    rng, labels = np.random.default_rng(vertices), np.arange(vertices) % count
+    first, second = ((vertices - count) * rng.random((2, vertices * degree // 2)) ** 2).astype(np.int32)
+    second += (labels[first] - labels[second]) * (rng.random(len(first)) < 0.8)
+    links = sp.csr_array((np.ones(len(first)), (first, second)), (vertices, vertices))
+    return links + links.T + sp.eye_array(vertices, format="csr"), labels

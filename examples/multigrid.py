@@ -23,7 +23,7 @@ coarsen = tcgen.compile(
     P(i,c) = T(i,c) - omega / sum(j, abs(A(i,j))) * sum(j, A(i,j) * T(j,c))
     coarse_A(c,d) = P(i,c) * A(i,j) * P(j,d)
     """,
-    formats={"coarse_A": "csr"},
+    formats={"T": "csr", "coarse_A": "csr"},
     outputs=["P", "coarse_A", "coarse_v"],
 )
 # On the way down and on the way up, a symmetric sweep of Gauss-Seidel. The first starts from zero.

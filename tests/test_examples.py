@@ -81,6 +81,11 @@ def test_a_cycle_of_multigrid_is_that_of_pyamg(example):
     assert_allclose(cycle(b), multigrid.hierarchy_usual(matrix, aggregates).aspreconditioner() @ b)
 
 
+def test_the_attention_network_learns(example):
+    losses = example("graph_attention").contenders(100)[0]()
+    assert losses[-1] < 0.95 * losses[0]
+
+
 def test_each_neighbour_has_its_own_cosine(example):
     counts = example("inputs").word_counts(300)
     vectors = counts.toarray()
