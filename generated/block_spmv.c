@@ -273,8 +273,25 @@ static void tcgen_order(int64_t *list, int64_t count, uint64_t *bits, int64_t si
 static bool tcgen_affords(int64_t size, double work) { return size <= 1 << 25 && (double)size <= 32 * work + 4096; }
 #endif
 
-#ifndef TCGEN_WORKSPACE_9C55C78C
-#define TCGEN_WORKSPACE_9C55C78C
+#ifndef TCGEN_ALLOCATE_79F44093
+#define TCGEN_ALLOCATE_79F44093
+/* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
+static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
+  if ((uint64_t)count > (uint64_t)PTRDIFF_MAX / 2 / size) return NULL;
+  const size_t bytes = count ? (size_t)count * size : 1;
+  void *memory = zeroed ? calloc(1, bytes) : malloc(bytes);
+#ifdef MADV_HUGEPAGE
+  if (memory && bytes >= (size_t)4 << 20) {
+    const size_t skipped = -(uintptr_t)memory % 4096;
+    madvise((char *)memory + skipped, bytes - skipped, MADV_HUGEPAGE);
+  }
+#endif
+  return memory;
+}
+#endif
+
+#ifndef TCGEN_WORKSPACE_54CE0666
+#define TCGEN_WORKSPACE_54CE0666
 /* One fiber in the making. Each coordinate has a slot: itself if the dimension is short, else a place in a hash table. */
 typedef struct {
   int64_t slots;
@@ -285,7 +302,8 @@ typedef struct {
   int64_t *values;
   int64_t identity; /* the value of a free slot */
   int64_t *keys;  /* if hashed, the coordinate in each slot */
-  uint64_t *bits; /* if not, room for sorting */
+  uint64_t *bits; /* room for sorting, unless the dimension is too long */
+  int64_t size;   /* of the dimension */
   bool failed, is_last;
 } tcgen_workspace_i64;
 
@@ -298,24 +316,27 @@ static void tcgen_workspace_i64_close(tcgen_workspace_i64 w) {
 }
 
 static tcgen_workspace_i64 tcgen_workspace_i64_open(int64_t slots, bool is_hashed, int64_t identity) {
-  const size_t n = (size_t)slots + 1;
   tcgen_workspace_i64 w = {.slots = slots, .stamp = 1, .identity = identity};
-  w.list = malloc(n * sizeof *w.list);
-  w.stamps = calloc(n, sizeof *w.stamps);
-  w.values = calloc(n, sizeof *w.values);
-  if (is_hashed) w.keys = malloc(n * sizeof *w.keys);
-  else w.bits = calloc(n / 64 + n / 4096 + 2, sizeof *w.bits);
-  w.failed = !w.list || !w.stamps || !w.values || !(w.keys || w.bits);
+  w.list = tcgen_allocate(slots + 1, sizeof *w.list, false);
+  w.stamps = tcgen_allocate(slots + 1, sizeof *w.stamps, true);
+  w.values = tcgen_allocate(slots + 1, sizeof *w.values, true);
+  if (is_hashed) w.keys = tcgen_allocate(slots + 1, sizeof *w.keys, false);
+  w.failed = !w.list || !w.stamps || !w.values || (is_hashed && !w.keys);
   for (int64_t slot = 0; identity != 0 && !w.failed && slot < slots; slot++) w.values[slot] = identity;
   return w;
 }
 
-/* One for each thread. They are hashed if an array of `size` slots would cost too much. */
-static tcgen_workspace_i64 *tcgen_workspace_i64_new(int team, int64_t size, double work, int64_t identity) {
-  const bool is_hashed = !tcgen_affords(size, work);
+/* One for each thread. They are hashed if an array of `size` slots would cost too much,
+ * or if the fibers are short, and so scattered that each entry would miss the cache. */
+static tcgen_workspace_i64 *tcgen_workspace_i64_new(int team, int64_t size, double work, bool is_scattered,
+    int64_t identity) {
+  const bool is_affordable = tcgen_affords(size, work), is_hashed = is_scattered || !is_affordable;
   tcgen_workspace_i64 *all = malloc((size_t)team * sizeof *all);
   for (int n = 0; all && n < team; n++) {
-    all[n] = tcgen_workspace_i64_open(is_hashed ? 64 : size, is_hashed, identity);
+    all[n] = tcgen_workspace_i64_open(is_scattered ? 1024 : is_hashed ? 64 : size, is_hashed, identity);
+    if (is_affordable) all[n].bits = tcgen_allocate(size / 64 + size / 4096 + 3, sizeof *all[n].bits, true);
+    all[n].failed |= is_affordable && !all[n].bits;
+    all[n].size = size;
     all[n].is_last = n == team - 1;
   }
   return all;
@@ -363,6 +384,9 @@ static tcgen_workspace_i64 tcgen_workspace_i64_grown(tcgen_workspace_i64 old) {
     w.values[slot] = old.values[from];
   }
   w.is_last = old.is_last;
+  w.size = old.size;
+  w.bits = old.bits;
+  old.bits = NULL;
   tcgen_workspace_i64_close(old);
   return w;
 }
@@ -393,7 +417,7 @@ static inline int64_t tcgen_workspace_i64_list(tcgen_workspace_i64 *w, int64_t c
 
 /* Sorts the list, and returns how much of it to append. */
 static inline int64_t tcgen_workspace_i64_sort(tcgen_workspace_i64 *w) {
-  tcgen_order(w->list, w->count, w->bits, w->slots);
+  tcgen_order(w->list, w->count, w->bits, w->size);
   return w->failed ? 0 : w->count;
 }
 
@@ -418,23 +442,6 @@ static inline int64_t tcgen_remainder_i64(int64_t x, int64_t y) {
 static inline int64_t tcgen_floor_divide_i64(int64_t x, int64_t y) {
   if (y == 0 || y == -1) return y ? (int64_t)(0 - (uint64_t)x) : 0;
   return (int64_t)(x / y - (x % y != 0 && (x < 0) != (y < 0)));
-}
-#endif
-
-#ifndef TCGEN_ALLOCATE_79F44093
-#define TCGEN_ALLOCATE_79F44093
-/* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
-static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
-  if ((uint64_t)count > (uint64_t)PTRDIFF_MAX / 2 / size) return NULL;
-  const size_t bytes = count ? (size_t)count * size : 1;
-  void *memory = zeroed ? calloc(1, bytes) : malloc(bytes);
-#ifdef MADV_HUGEPAGE
-  if (memory && bytes >= (size_t)4 << 20) {
-    const size_t skipped = -(uintptr_t)memory % 4096;
-    madvise((char *)memory + skipped, bytes - skipped, MADV_HUGEPAGE);
-  }
-#endif
-  return memory;
 }
 #endif
 
@@ -826,7 +833,7 @@ static int tcgen_block_spmv_build0(tcgen_block_spmv_build0_tensor *restrict tens
     }
     const int team = tcgen_team(threads, work);
     const int parts = tcgen_pieces(team, work);
-    workspaces = tcgen_workspace_i64_new(team, i1_block_size, work, 0);
+    workspaces = tcgen_workspace_i64_new(team, i1_block_size, work, false, 0);
     if (tcgen_workspace_i64_failed(workspaces)) {
       status = TCGEN_NO_MEMORY;
       goto done;

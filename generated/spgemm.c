@@ -130,8 +130,25 @@ static void tcgen_order(int64_t *list, int64_t count, uint64_t *bits, int64_t si
 static bool tcgen_affords(int64_t size, double work) { return size <= 1 << 25 && (double)size <= 32 * work + 4096; }
 #endif
 
-#ifndef TCGEN_WORKSPACE_BEB2DFC1
-#define TCGEN_WORKSPACE_BEB2DFC1
+#ifndef TCGEN_ALLOCATE_79F44093
+#define TCGEN_ALLOCATE_79F44093
+/* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
+static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
+  if ((uint64_t)count > (uint64_t)PTRDIFF_MAX / 2 / size) return NULL;
+  const size_t bytes = count ? (size_t)count * size : 1;
+  void *memory = zeroed ? calloc(1, bytes) : malloc(bytes);
+#ifdef MADV_HUGEPAGE
+  if (memory && bytes >= (size_t)4 << 20) {
+    const size_t skipped = -(uintptr_t)memory % 4096;
+    madvise((char *)memory + skipped, bytes - skipped, MADV_HUGEPAGE);
+  }
+#endif
+  return memory;
+}
+#endif
+
+#ifndef TCGEN_WORKSPACE_2FA050AC
+#define TCGEN_WORKSPACE_2FA050AC
 /* One fiber in the making. Each coordinate has a slot: itself if the dimension is short, else a place in a hash table. */
 typedef struct {
   int64_t slots;
@@ -142,7 +159,8 @@ typedef struct {
   double *values;
   double identity; /* the value of a free slot */
   int64_t *keys;  /* if hashed, the coordinate in each slot */
-  uint64_t *bits; /* if not, room for sorting */
+  uint64_t *bits; /* room for sorting, unless the dimension is too long */
+  int64_t size;   /* of the dimension */
   bool failed, is_last;
 } tcgen_workspace_f64;
 
@@ -155,24 +173,27 @@ static void tcgen_workspace_f64_close(tcgen_workspace_f64 w) {
 }
 
 static tcgen_workspace_f64 tcgen_workspace_f64_open(int64_t slots, bool is_hashed, double identity) {
-  const size_t n = (size_t)slots + 1;
   tcgen_workspace_f64 w = {.slots = slots, .stamp = 1, .identity = identity};
-  w.list = malloc(n * sizeof *w.list);
-  w.stamps = calloc(n, sizeof *w.stamps);
-  w.values = calloc(n, sizeof *w.values);
-  if (is_hashed) w.keys = malloc(n * sizeof *w.keys);
-  else w.bits = calloc(n / 64 + n / 4096 + 2, sizeof *w.bits);
-  w.failed = !w.list || !w.stamps || !w.values || !(w.keys || w.bits);
+  w.list = tcgen_allocate(slots + 1, sizeof *w.list, false);
+  w.stamps = tcgen_allocate(slots + 1, sizeof *w.stamps, true);
+  w.values = tcgen_allocate(slots + 1, sizeof *w.values, true);
+  if (is_hashed) w.keys = tcgen_allocate(slots + 1, sizeof *w.keys, false);
+  w.failed = !w.list || !w.stamps || !w.values || (is_hashed && !w.keys);
   for (int64_t slot = 0; identity != 0 && !w.failed && slot < slots; slot++) w.values[slot] = identity;
   return w;
 }
 
-/* One for each thread. They are hashed if an array of `size` slots would cost too much. */
-static tcgen_workspace_f64 *tcgen_workspace_f64_new(int team, int64_t size, double work, double identity) {
-  const bool is_hashed = !tcgen_affords(size, work);
+/* One for each thread. They are hashed if an array of `size` slots would cost too much,
+ * or if the fibers are short, and so scattered that each entry would miss the cache. */
+static tcgen_workspace_f64 *tcgen_workspace_f64_new(int team, int64_t size, double work, bool is_scattered,
+    double identity) {
+  const bool is_affordable = tcgen_affords(size, work), is_hashed = is_scattered || !is_affordable;
   tcgen_workspace_f64 *all = malloc((size_t)team * sizeof *all);
   for (int n = 0; all && n < team; n++) {
-    all[n] = tcgen_workspace_f64_open(is_hashed ? 64 : size, is_hashed, identity);
+    all[n] = tcgen_workspace_f64_open(is_scattered ? 1024 : is_hashed ? 64 : size, is_hashed, identity);
+    if (is_affordable) all[n].bits = tcgen_allocate(size / 64 + size / 4096 + 3, sizeof *all[n].bits, true);
+    all[n].failed |= is_affordable && !all[n].bits;
+    all[n].size = size;
     all[n].is_last = n == team - 1;
   }
   return all;
@@ -220,6 +241,9 @@ static tcgen_workspace_f64 tcgen_workspace_f64_grown(tcgen_workspace_f64 old) {
     w.values[slot] = old.values[from];
   }
   w.is_last = old.is_last;
+  w.size = old.size;
+  w.bits = old.bits;
+  old.bits = NULL;
   tcgen_workspace_f64_close(old);
   return w;
 }
@@ -250,7 +274,7 @@ static inline int64_t tcgen_workspace_f64_list(tcgen_workspace_f64 *w, int64_t c
 
 /* Sorts the list, and returns how much of it to append. */
 static inline int64_t tcgen_workspace_f64_sort(tcgen_workspace_f64 *w) {
-  tcgen_order(w->list, w->count, w->bits, w->slots);
+  tcgen_order(w->list, w->count, w->bits, w->size);
   return w->failed ? 0 : w->count;
 }
 
@@ -319,28 +343,6 @@ static int tcgen_pieces(int team, double work) {
 }
 #endif
 
-#ifndef TCGEN_ALLOCATE_79F44093
-#define TCGEN_ALLOCATE_79F44093
-/* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
-static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
-  if ((uint64_t)count > (uint64_t)PTRDIFF_MAX / 2 / size) return NULL;
-  const size_t bytes = count ? (size_t)count * size : 1;
-  void *memory = zeroed ? calloc(1, bytes) : malloc(bytes);
-#ifdef MADV_HUGEPAGE
-  if (memory && bytes >= (size_t)4 << 20) {
-    const size_t skipped = -(uintptr_t)memory % 4096;
-    madvise((char *)memory + skipped, bytes - skipped, MADV_HUGEPAGE);
-  }
-#endif
-  return memory;
-}
-#endif
-
-#ifndef TCGEN_PARTS_2D302A78
-#define TCGEN_PARTS_2D302A78
-enum { TCGEN_MOST_PARTS = 1024 };
-#endif
-
 #ifndef TCGEN_SPREAD_ECB8F376
 #define TCGEN_SPREAD_ECB8F376
 /* The share of a dimension over which a run of neighbouring entries jumps about: the most among a few runs.
@@ -365,6 +367,11 @@ static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size
   }
   return spanned / (double)size;
 }
+#endif
+
+#ifndef TCGEN_PARTS_2D302A78
+#define TCGEN_PARTS_2D302A78
+enum { TCGEN_MOST_PARTS = 1024 };
 #endif
 
 #ifndef TCGEN_WORKER_5C775851
@@ -553,7 +560,9 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
   }
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
-  workspaces = tcgen_workspace_f64_new(team, j_size, work, 0.0);
+  const bool is_scattered = TCGEN_L2_BYTES / 4 < (double)j_size && work < 32 * (double)i_size &&
+      TCGEN_L2_BYTES / 4 < tcgen_spread_int32(B_crd1, B_pos1[k_size], j_size) * (double)j_size;
+  workspaces = tcgen_workspace_f64_new(team, j_size, work, is_scattered, 0.0);
   if (tcgen_workspace_f64_failed(workspaces)) {
     status = TCGEN_NO_MEMORY;
     goto done;
@@ -564,8 +573,8 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
     goto done;
   }
   int64_t C_starts1[TCGEN_MOST_PARTS];
-  const bool A_scatters1 = 1048576 < (double)B_pos1[k_size] * 8 &&
-      1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8);
+  const bool A_scatters1 = TCGEN_L2_BYTES < (double)B_pos1[k_size] * 8 &&
+      TCGEN_L2_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8);
   const int64_t A_last1 = A_pos1[i_size] - 1;
   if (team == 1) {
     count_C_spgemm(0, parts, 0, i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1, A_last1, C_starts1);
@@ -772,8 +781,8 @@ int again_spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads)
     status = TCGEN_NO_MEMORY;
     goto done;
   }
-  const bool A_scatters1 = 1048576 < (double)B_pos1[k_size] * 8 &&
-      1048576 < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8);
+  const bool A_scatters1 = TCGEN_L2_BYTES < (double)B_pos1[k_size] * 8 &&
+      TCGEN_L2_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8);
   const int64_t A_last1 = A_pos1[i_size] - 1;
   if (team == 1) {
     refill_C_again_spgemm(0, parts, 0, i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1,

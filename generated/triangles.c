@@ -139,6 +139,31 @@ static int tcgen_pieces(int team, double work) {
 enum { TCGEN_MOST_PARTS = 1024 };
 #endif
 
+#ifndef TCGEN_TARGET_D0FD107E
+#define TCGEN_TARGET_D0FD107E
+/* The processor. The sizes of its caches can be given with -D. */
+#if defined(__AVX512F__)
+#define TCGEN_VECTOR_BYTES 64
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+#elif defined(__AVX__)
+#define TCGEN_VECTOR_BYTES 32
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
+#elif defined(__aarch64__)
+#define TCGEN_VECTOR_BYTES 16
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
+#else
+#define TCGEN_VECTOR_BYTES 16
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
+#endif
+#define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
+#ifndef TCGEN_L1_BYTES
+#define TCGEN_L1_BYTES (TCGEN_L1_KIB * 1024)
+#endif
+#ifndef TCGEN_L2_BYTES
+#define TCGEN_L2_BYTES (TCGEN_L2_KIB * 1024)
+#endif
+#endif
+
 #ifndef TCGEN_SPREAD_ECB8F376
 #define TCGEN_SPREAD_ECB8F376
 /* The share of a dimension over which a run of neighbouring entries jumps about: the most among a few runs.
@@ -274,8 +299,8 @@ int triangles(int64_t *count, const triangles_L *L, int threads) {
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   int64_t totals[TCGEN_MOST_PARTS];
-  const bool L_scatters1 = 1048576 < (double)L_pos1[i_size] &&
-      1048576 < tcgen_spread_int32(L_crd1, L_pos1[i_size], i_size) * (double)L_pos1[i_size];
+  const bool L_scatters1 = TCGEN_L2_BYTES < (double)L_pos1[i_size] &&
+      TCGEN_L2_BYTES < tcgen_spread_int32(L_crd1, L_pos1[i_size], i_size) * (double)L_pos1[i_size];
   const int64_t L_last1 = L_pos1[i_size] - 1;
   L_tables1 = tcgen_table(i_size, team, sizeof *L_tables1, work);
   if (team == 1) {

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
 import tcgen
@@ -97,3 +98,12 @@ def test_rows_of_a_product_are_sorted_at_every_length(size):
     order = np.concatenate([np.argsort(columns[:n]) for n in range(1, 101)])
     assert_array_equal(found, columns[order])
     assert_array_equal(products, values[order])
+
+
+def test_short_scattered_rows_of_a_product_are_sorted_beside_long_ones(monkeypatch):
+    monkeypatch.setenv("TCGEN_CFLAGS", "-DTCGEN_L2_BYTES=4096")  # so that a dense workspace would miss it
+    rng = np.random.default_rng(0)
+    rows = np.r_[np.arange(18_000) // 3, [5] * 2000, [4000] * 20]
+    A = sp.csr_array((np.ones(len(rows)), (rows, rng.integers(6000, size=len(rows)))), (6000, 6000))
+    C, expected = tcgen.evaluate("C(i,j) = A(i,k) * A(k,j)", A=A, threads=2).to_scipy(), (A @ A).sorted_indices()
+    assert all((getattr(C, name) == getattr(expected, name)).all() for name in ("indptr", "indices", "data"))

@@ -6,6 +6,7 @@ from functools import reduce
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
+from tcgen.c.target import L2_BYTES
 from tcgen.lower.fibers import Reader, spread
 from tcgen.lower.scope import Scope
 from tcgen.nest.nodes import Follow
@@ -17,8 +18,7 @@ DIAGONAL_AHEAD = 192  # less, since each diagonal is a stream of its own
 LINE_BYTES = 64
 FIBER_START = 16  # entries to ask for; going by the true length would cost a mispredicted branch
 FIBER_STREAM = 32  # entries to ask for at once
-CACHED_BYTES = 1 << 20  # rows that lie within so many arrive soon enough unasked
-CACHED_ENTRIES = 1 << 19  # and so do the entries of a tensor that has no more
+CACHED_ENTRIES = 1 << 19  # the entries of a tensor that has no more arrive soon enough unasked
 
 
 def prefetch(before: Scope, scope: Scope, walk: Follow, position: cn.Var, index: Index) -> None:
@@ -64,7 +64,7 @@ def _is_scattered(scope: Scope, leader: Reader, accesses: Iterable[Access]) -> c
     frame = scope.frame
     tensors = dict.fromkeys(access.tensor for access in accesses)
     sizes = (c.multiply(cn.Cast("double", frame.count(t, len(t.levels) - 1)), t.dtype.itemsize) for t in tensors)
-    total, cached = reduce(c.add, sizes), c.integer(CACHED_BYTES)
+    total, cached = reduce(c.add, sizes), L2_BYTES
     is_far = c.all_of(
         [
             c.less(cached, total),

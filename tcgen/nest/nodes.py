@@ -215,7 +215,7 @@ class Nest:
     threads: Threads | None
     clearing: Clearing | None
     presence: Expr | None  # whether a position in the last sparse level of an appended target has anything under it
-    sampled: Fiber | None  # whose coordinates show whether neighbouring fibers of the target should share a bucket
+    sampled: Fiber | None  # whose coordinates show how far the writes to buckets, or to a workspace, jump about
     knows_workspace: bool  # the loops have one version for a dense workspace, and one for a hashed one
     steps: tuple[Loop, ...] = ()  # of a recurrence: they stand for its first loops, and threads start inside them
     slices: tuple[Nest, ...] = ()  # that each of those steps runs first

@@ -98,10 +98,12 @@ def _sharing(stage: Stage, index: Index) -> Sharing:
 
 
 def sampled_for_buckets(stage: Stage) -> Fiber | None:
-    """The innermost fiber of an operand, if its coordinates pick the fiber of the target."""
-    for access in stage.value.accesses if stage.writer is Writer.BUCKETS else ():
+    """The innermost fiber of an operand, if its coordinates pick the target's fiber, or a workspace's slot."""
+    levels = stage.target.by_level
+    picked = {Writer.BUCKETS: levels[:-1], Writer.WORKSPACE: levels[-1:]}.get(stage.writer, ())
+    for access in stage.value.accesses:
         depth = access.tensor.sparse_depth
         is_listed = depth and access.tensor.levels[depth - 1].kind.can_walk
-        if is_listed and access.by_level[depth - 1] in stage.target.by_level[:-1]:
+        if is_listed and access.by_level[depth - 1] in picked:
             return Fiber(access.tensor, access.by_level[:depth])
     return None

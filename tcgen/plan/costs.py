@@ -3,17 +3,18 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from tcgen.c.target import USUAL
 from tcgen.notation.nodes import Access, Expr, Index
 from tcgen.plan.graph import reached, walked_level
 from tcgen.plan.nodes import Stage, Writer
 from tcgen.plan.statistics import Statistics
 
-LANES = 4  # values that one vector instruction handles
+LANES = USUAL.vector_bytes // 8  # values that one vector instruction handles
 STRIP = 8  # vectors in a register tile
 SCATTERED = 4  # a read or write that is not beside the one before
 OUT_OF_TURN = 1.05  # one that is, but whose rows are not taken in the order that they lie
 STREAMED = 5  # reading again what has left the cache
-CACHE = 8192  # elements
+CACHE = 2 * USUAL.l1_bytes // 8  # elements
 SEARCH = 12  # finding a coordinate in a compressed level
 MERGE = 2  # one step of a loop, for each fiber past the first
 FRESH_MEMORY = 2  # touching an element of a new array

@@ -5,9 +5,9 @@ from functools import partial
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.c.target import TARGET
+from tcgen.c.target import L2_BYTES, TARGET
 from tcgen.lower.arithmetic import accumulation, accumulator_type, converted, identity_of
-from tcgen.lower.fibers import advance
+from tcgen.lower.fibers import advance, spread
 from tcgen.lower.passes import Passes
 from tcgen.lower.scope import Scope, Span, Value
 from tcgen.lower.values import evaluate
@@ -15,6 +15,8 @@ from tcgen.lower.writers.append import Appender, Assembly, assemble
 from tcgen.lower.writers.block import for_each_value
 from tcgen.lower.writers.selection import selecting
 from tcgen.storage.dtypes import DType
+
+SHORT_FIBER = 32  # terms
 
 
 class Workspace:
@@ -24,7 +26,7 @@ class Workspace:
         self._passes, self._kind = passes, f"tcgen_workspace_{c.type_suffix(dtype)}"
         settings, is_portable = (("name", self._kind), ("type", c.type_name(dtype))), passes.frame.plan.portable
         order = cn.Helper("order", (("portable", is_portable),), () if is_portable else (TARGET,))
-        self._helper = cn.Helper("workspace", settings, (order, cn.Helper("affords")))
+        self._helper = cn.Helper("workspace", settings, (order, cn.Helper("affords"), cn.Helper("allocate")))
         self._own = cn.Var("workspace", self._kind, self._helper)
 
     def call(self, name: str, *arguments: cn.Expr) -> cn.Call:
@@ -47,7 +49,8 @@ class Workspace:
         size = passes.frame.level_size(passes.stage.target.tensor, level)
         passes.memory.own(spaces, self._function("free", spaces))
         failure = passes.memory.failure(self._function("failed", spaces))
-        passes.emit(cn.Assign(spaces, self._function("new", team.size, size, team.work, identity)), failure)
+        new = self._function("new", team.size, size, team.work, _is_scattered(passes), identity)
+        passes.emit(cn.Assign(spaces, new), failure)
         assembly = Assembly(level, gather, with_local_copy, (failure,))
         assemble(passes, selecting(passes, assembly) if passes.stage.selects else assembly)
 
@@ -109,3 +112,15 @@ def write_gathered(passes: Passes) -> None:
             return appender.append(inner, value.stored, coordinate)
 
     workspace.assemble(last, gather, identity_of(reducer, dtype))
+
+
+def _is_scattered(passes: Passes) -> cn.Expr:
+    """Whether the fibers of the target are short, and a sample shows that their slots would not fit the cache."""
+    frame, tensor, sampled = passes.frame, passes.stage.target.tensor, passes.nest.sampled
+    if not sampled:
+        return c.FALSE
+    *above, size = (cn.Cast("double", frame.level_size(tensor, level)) for level in range(len(tensor.shape)))
+    cached = cn.Binary("/", L2_BYTES, c.integer(4))  # slots, in about three times the cache
+    is_short = c.less(passes.team.work, c.product([c.integer(SHORT_FIBER), *above]))
+    is_far = c.less(cached, c.multiply(spread(frame, sampled.tensor, sampled.level), size))
+    return passes.declare("is_scattered", c.all_of([c.less(cached, size), is_short, is_far]), "bool")
