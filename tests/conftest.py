@@ -24,6 +24,7 @@ def pytest_configure(config):
         config.add_cleanup(cache.cleanup)
         os.environ["TCGEN_CACHE_DIR"] = cache.name
         os.environ.setdefault("TCGEN_CFLAGS", "-O0")
+        os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # or idle threads would spin on the other workers' cores
 
 
 @pytest.fixture
