@@ -65,17 +65,21 @@ def median_ratio(call: Call, other: Call, budget: float = 2) -> float:
 
 def peak_bytes(call: Call) -> int:
     """How far one call raises the resident memory of the process. It reads Linux's own count, which sees C's too."""
-
-    def reading(field: str) -> int:
-        status = Path("/proc/self/status").read_text()
-        return 1024 * int(status.partition(f"{field}:")[2].split()[0])
-
     call()
-    ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed memory, unseen
+    before = resident_bytes()
     Path("/proc/self/clear_refs").write_text("5")
-    before = reading("VmRSS")
     call()
-    return reading("VmHWM") - before
+    return _reading("VmHWM") - before
+
+
+def resident_bytes() -> int:
+    ctypes.CDLL(None).malloc_trim(0)  # or what follows would reuse freed memory, unseen
+    return _reading("VmRSS")
+
+
+def _reading(field: str) -> int:
+    status = Path("/proc/self/status").read_text()
+    return 1024 * int(status.partition(f"{field}:")[2].split()[0])
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

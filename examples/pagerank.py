@@ -21,9 +21,9 @@ def pagerank(links: Matrix) -> Array:
     A, n = tcgen.asarray(links), links.shape[0]
     degree = tcgen.evaluate("degree(i) = A(i,j)", A=A)
     constants = {"A": A, "share": 1 / np.maximum(degree, 1), "is_sink": 1.0 * (degree == 0), "damping": DAMPING, "n": n}
-    rank, change = np.full(n, 1 / n), 1.0
+    prepared, rank, change = step.prepare(constants), np.full(n, 1 / n), 1.0
     while change > TOLERANCE:
-        rank, change = step(constants, rank=rank)
+        rank, change = prepared(rank=rank)
     return rank
 
 
