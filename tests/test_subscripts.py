@@ -24,6 +24,7 @@ P, V = np.array([3, 0, 3, 1]), np.array([1.0, -2, 4, 8])
         ("Y(p(e), d) = min(e, k, X(e,k,d))", {"X": sparse((4, 3, 5), "sss"), "p": P}, {"Y": (6, 5)}),
         ("C(i*k.size + k, j//2) = A(i,j) * x(k)", {"A": sparse((3, 5), "csr"), "x": V}, {"C": (12, 3)}),
         ("C(i,j) = topk(j, 3, sum(k, A(i,k) * A(k,j)))", {"A": sparse((9, 9), "csr", density=0.3)}, {}),
+        ("C(i,j) = topk(j, 2, sum(k, A(i,k) * A(k,j)) > 0)", {"A": sparse((40, 40), "csr", density=0.1)}, {}),
         ("C(i,j) = topk(i, 3, A(i,j))", {"A": sparse((9, 7), "csr", density=0.3, fill=-1)}, {}),
     ],
 )
@@ -133,6 +134,8 @@ def test_large_scatters_and_selections_agree_on_any_number_of_threads():
     [
         ("y(i) = padded(x(i-1)) + x((i+1) % i.size)", {}, "with its interior apart, in vectors"),
         ("C(i,j) = A(p(i), p(j))", {"A": "csr"}, "walks A[p(i),at1]"),
+        ("Y(b,d) = E(ids(b,k), d)", {}, "prefetching E(ids(b,k),d)"),
+        ("N(i,j) = topk(j, 3, exp(A(i,j)))", {"A": "csr"}, "leaps"),
         ("C(i // 8, j // 8) = A(i,j)", {"A": "csr"}, "limited by at0 == i // 8"),
         ("N(i,j) = topk(j, 3, 2 * abs(sum(k, A(i,k) * A(k,j))))", {"A": "csr"}, "each sum is stored as"),
     ],

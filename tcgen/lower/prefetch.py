@@ -9,6 +9,7 @@ from tcgen.c import nodes as cn
 from tcgen.c.target import L2_BYTES
 from tcgen.lower.fibers import Reader, spread
 from tcgen.lower.scope import Scope
+from tcgen.nest.gathers import Gathered
 from tcgen.nest.nodes import Follow
 from tcgen.notation.nodes import Access, Index
 from tcgen.plan.graph import reached
@@ -48,6 +49,28 @@ def _later_block(scope: Scope, access: Access, size: int, position: cn.Expr) -> 
     ahead = STREAM_AHEAD if access.by_level[-1].bare else DIAGONAL_AHEAD
     lines = range(ahead, ahead + size, LINE_BYTES // tensor.dtype.itemsize)
     return [cn.Prefetch(cn.Load(scope.frame.arrays(tensor).values, c.add(start, at))) for at in lines]
+
+
+def prefetch_gathered(scope: Scope, gathered: Iterable[Gathered]) -> None:
+    """For a loop along index arrays, whose body is `scope`. The lookahead runs on into their following rows."""
+    frame = scope.frame
+
+    def ahead(inner: Scope, one: Gathered, steps: int) -> Scope:
+        tensor = one.array.tensor
+        last = c.subtract(frame.count(tensor, len(tensor.shape) - 1), 1)
+        position = c.lowest([c.add(inner.subscripts.position(one.array), steps), last])
+        later = inner.declare(f"{frame.name_of(tensor)}_ahead", c.index_at(frame.arrays(tensor).values, position))
+        return replace(inner, names={**inner.names, inner.subscripts.part(one.subscript.value): later})
+
+    for one in gathered:
+        tensor = one.row.tensor
+        size = c.multiply(cn.Cast("double", frame.count(tensor, len(tensor.shape) - 1)), tensor.dtype.itemsize)
+        is_large = scope.team.constant(
+            f"{frame.name_of(tensor)}_is_large", c.less(c.integer(CACHED_BYTES), size), "bool"
+        )
+        with scope.branch(is_large) as inner:
+            steps = ROW_AHEAD // 4 if tensor.sparse_depth else ROW_AHEAD
+            inner.emit(*_requests(ahead(inner, one, steps), ahead(inner, one, 2 * steps), one.row))
 
 
 def _stream_by_fibers(scope: Scope, leader: Reader, walk: Follow) -> None:

@@ -8,7 +8,7 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.forms import Gather
 from tcgen.lower.fibers import Reader, on_index_array
-from tcgen.lower.prefetch import prefetch
+from tcgen.lower.prefetch import prefetch, prefetch_gathered
 from tcgen.lower.scope import Scope
 from tcgen.lower.traversal import Traversal
 from tcgen.nest.forms import BLOCK_SIDE
@@ -20,6 +20,8 @@ def count(traversal: Traversal, scope: Scope) -> None:
     first, end = traversal.range(scope)
     followers = traversal.followers(scope, ())
     variable, inner = cn.Var(traversal.loop.index.name), scope.nested()
+    inner.bound[traversal.loop.index] = variable
+    prefetch_gathered(inner, traversal.loop.gathered)
     traversal.enter(inner, variable, followers)
     statement = traversal.in_form(cn.For(variable, first, end, tuple(inner.block)), followers)
     if traversal.span and 0 < traversal.loop.block <= BLOCK_SIDE:

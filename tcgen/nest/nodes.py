@@ -8,6 +8,7 @@ from enum import Enum
 from typing import NamedTuple, TypeAlias
 
 from tcgen.c.forms import Form, Registers
+from tcgen.nest.gathers import Gathered
 from tcgen.nest.lattice import Lattice
 from tcgen.notation.conditions import Limit
 from tcgen.notation.nodes import Access, Expr, Index, Reduce, Subscript, Symbol
@@ -123,6 +124,7 @@ class Loop:
     polls: bool = False  # at each step it looks whether the call is to stop
     is_descending: bool = False
     interior: Interior | None = None
+    gathered: tuple[Gathered, ...] = ()  # rows that it asks for early
 
     @property
     def limits(self) -> tuple[Limit, ...]:

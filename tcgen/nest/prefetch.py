@@ -15,6 +15,8 @@ def with_prefetches(follow: Follow, place: Place, loop: Loop, scattered: Access 
     leader, index = follow.leader, loop.index
     if place.is_portable or leader.repeats or not leader.subscripts[-1].bare:
         return follow
+    if any(form.computed for form in leader.subscripts):
+        return follow  # the fiber that lies next is not the one that comes next
     touched = [*loop.domain.accesses, *([scattered] if scattered else [])]
     rows = tuple(access for access in touched if _selects_rows((*place.bound, index), access, index))
     is_last = leader.level + 1 == len(leader.tensor.levels)

@@ -74,6 +74,8 @@ def _chain(verb: str, loops: tuple[Loop, ...], plan: Plan) -> Iterator[str]:
     forms = [f"limited by {' and '.join(_atom(one, plan) for one in loop.ranges)}"] if loop.ranges else []
     if loop.is_descending:
         forms.append("descending")
+    if loop.gathered:
+        forms.append(f"prefetching {' and '.join(show_planned(one.row, plan) for one in loop.gathered)}")
     if loop.interior:
         forms.append("with its interior apart")
     if loop.is_written_out:

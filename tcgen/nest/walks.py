@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from tcgen.nest.gathers import gathered_rows
 from tcgen.nest.lattice import ALWAYS, NEVER, Lattice
 from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, Range, UnlessSkewed, Walk, When
 from tcgen.nest.place import Place, is_new_in
@@ -32,7 +33,10 @@ def walked_loop(place: Place, index: Index, domain: Expr, is_ordered: bool, scat
     block = 0 if place.is_portable or is_ordered else place.guards.block(index)
     looked_up = frozenset(fiber for fiber in fibers if _is_worth_a_table(place, fiber))
     loop = Loop(index, domain, ranges, lattice, fibers, looked_up, None, is_ordered, block=block)
-    return replace(loop, walk=_Choice(place, loop, scattered).walk(lattice, place.versions))
+    walk, touched = _Choice(place, loop, scattered).walk(lattice, place.versions), [*domain.accesses, scattered]
+    is_steady = walk == Count() and not place.is_portable
+    rows = gathered_rows(filter(None, touched), place.bound, index) if is_steady else ()
+    return replace(loop, walk=walk, gathered=tuple(rows))
 
 
 def versions_of(walk: Walk) -> int:

@@ -89,7 +89,6 @@ class Subscript(NamedTuple):
 
 
 _NUMBERS = (int, float, complex)
-Affine = Subscript
 
 
 def _added(terms: Iterable[tuple[T, int]], others: Iterable[tuple[T, int]], times: int) -> tuple[tuple[T, int], ...]:

@@ -12,7 +12,6 @@ import numpy as np
 from tcgen.notation import build
 from tcgen.notation.nodes import (
     Access,
-    Affine,
     Assignment,
     Call,
     Coordinate,
@@ -23,6 +22,7 @@ from tcgen.notation.nodes import (
     Program,
     Reduce,
     Requirement,
+    Subscript,
     Symbol,
     bare_access,
     substituted,
@@ -72,7 +72,7 @@ def mirrored(expr: Expr, format: Format) -> Expr:
     return build.call("conj", expr) if symmetry_of(format) == "hermitian" and expr.type.kind == "c" else expr
 
 
-def in_order(operator: str, row: Affine, column: Affine) -> Expr:
+def in_order(operator: str, row: Subscript, column: Subscript) -> Expr:
     return build.call(operator, Coordinate(row), Coordinate(column), dtype=BOOL)
 
 
@@ -149,7 +149,7 @@ def made_sure(assignment: Assignment) -> tuple[list[Assignment], list[Requiremen
     message = f"{tensor.written_name} is not {symmetry_of(tensor.format)}: row {{value}} differs from column {{value}}"
     both = replace(assignment, target=replace(assignment.target, tensor=whole))
     one = Assignment(bare_access(tensor, (i, j)), upper)
-    return [both, one], [Requirement(holds, Coordinate(Affine.of(i)), message)]
+    return [both, one], [Requirement(holds, Coordinate(Subscript.of(i)), message)]
 
 
 def _is_copy(value: Expr) -> bool:

@@ -4,7 +4,6 @@ The inverse of `p(j)` is a pattern over a new index `at` and `j`, stored where `
 is walked by its entries, and a scatter becomes a gather that writes its target in order.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from tcgen.notation import build
@@ -24,6 +23,7 @@ from tcgen.notation.nodes import (
 )
 from tcgen.notation.operators import REDUCERS
 from tcgen.plan.ledger import Ledger
+from tcgen.plan.orders import OrderSearch
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.products import reduction
 from tcgen.storage.dtypes import BOOL
@@ -35,7 +35,7 @@ _APART = 20_000  # a depth that no other index has
 @dataclass
 class Inverses:
     ledger: Ledger
-    plan: Callable[[Access, Expr], Symbol]  # an assignment, as it stands
+    orders: OrderSearch
     _tensors: dict[Access, Symbol] = field(default_factory=dict)
 
     def turned(self, target: Access, value: Expr) -> tuple[Access, Expr] | None:
@@ -87,8 +87,17 @@ class Inverses:
         entries = Access(Symbol("", shape), (form.substituted(own), *own.values()))
         if entries not in self._tensors:
             tensor = Symbol(self.ledger.new_name("inverse"), shape, BOOL, Format(self.ledger.sparse_letters(shape)))
-            self._tensors[entries] = self.plan(replace(entries, tensor=tensor), build.dense(Literal(True, BOOL)))
+            self._tensors[entries] = self._listed(replace(entries, tensor=tensor))
         return build.stored(Access(self._tensors[entries], tuple(map(Subscript.of, (at, *indices)))))
+
+    def _listed(self, entries: Access) -> Symbol:
+        """The loops follow the later levels, so that only the first is left to sort by."""
+
+        def is_next(bound: tuple[Index, ...], index: Index) -> bool:
+            return entries.subscripts[1 + len(bound)].bare == index
+
+        everywhere = build.dense(Literal(True, BOOL))
+        return self.ledger.record(self.orders.schedule(entries, everywhere, lambda pattern: False, is_next))
 
 
 def _as_stored(form: Subscript) -> tuple[Index, ...]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from tcgen.notation import build
-from tcgen.notation.nodes import Access, Affine, Dimension, Expr, Index, Symbol, bare_access
+from tcgen.notation.nodes import Access, Dimension, Expr, Index, Subscript, Symbol, bare_access
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.precision import doubled
 from tcgen.notation.sparsity import fill_of
@@ -104,7 +104,7 @@ class Ledger:
         format = arranged("u" + "c" * (len(modes) - 1), modes, INT64, INT64)
         fill = REDUCERS[stage.reducer].identity(tensor.dtype) if stage.reducer else tensor.fill
         listed = Symbol(self.new_name(f"{tensor.written_name} list"), shape, tensor.dtype, format, fill)
-        target = Access(listed, (*stage.target.subscripts, *[Affine()] * len(repeats)))
+        target = Access(listed, (*stage.target.subscripts, *[Subscript()] * len(repeats)))
         self._schedules[listed] = Schedule(0, replace(stage, target=target), 0)
         entry = reduction(stage.reducer or "sum", repeats, bare_access(listed, indices + repeats))
         loops = tuple(indices[level.mode] for level in tensor.levels)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tcgen.notation import build
-from tcgen.notation.nodes import Affine, Call, Coordinate, Expr, Reduce
+from tcgen.notation.nodes import Call, Coordinate, Expr, Reduce, Subscript
 from tcgen.notation.operators import OPERATORS
 from tcgen.plan.blocking import is_dense, lies_along
 from tcgen.plan.costs import LANES
@@ -25,6 +25,8 @@ def in_two_passes(statistics: Statistics, node: Reduce) -> Expr | None:
     is_best = build.call("equal", term, Reduce(_EXTREMES[node.reducer], (index,), term), dtype=BOOL)
     wins = build.call("logical_or", is_best, build.call("isnan", term, dtype=BOOL))
     never = build.literal(np.inf, FLOAT64)  # not every machine has vectors for the least of 64-bit integers
-    first = Reduce("min", (index,), build.call("where", wins, build.cast(Coordinate(Affine.of(index)), FLOAT64), never))
+    first = Reduce(
+        "min", (index,), build.call("where", wins, build.cast(Coordinate(Subscript.of(index)), FLOAT64), never)
+    )
     found = build.call("where", build.call("less", first, never, dtype=BOOL), first, build.literal(-1, FLOAT64))
     return build.cast(found, INT64)

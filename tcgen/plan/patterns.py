@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from tcgen.levels.axes import Difference
 from tcgen.notation import build
 from tcgen.notation.conditions import is_condition
-from tcgen.notation.nodes import Access, Affine, Call, Expr, Literal, Reduce, Symbol, replaced, transformed
+from tcgen.notation.nodes import Access, Call, Expr, Literal, Reduce, Subscript, Symbol, replaced, transformed
 from tcgen.notation.operators import OPERATORS
 from tcgen.notation.sparsity import fill_of, fold_presence, has_fill, sparsity
 from tcgen.storage.dtypes import BOOL
@@ -28,7 +28,7 @@ def pattern_of(expr: Expr) -> Expr:
                 owner = owner if owner.sparse_depth == tensor.sparse_depth else tensor
                 by_mode = {level.mode: form for level, form in zip(owner.levels, deciding)}
                 return build.stored(
-                    Access(owner, tuple(by_mode.get(mode, Affine()) for mode in range(len(owner.shape))))
+                    Access(owner, tuple(by_mode.get(mode, Subscript()) for mode in range(len(owner.shape))))
                 )
             case Reduce(_, indices, body):
                 inner = pattern_of(body)

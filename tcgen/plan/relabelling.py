@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tcgen.levels.axes import Axis, Difference, Quotient, Remainder, recoveries, spare_levels
 from tcgen.notation import build
 from tcgen.notation.conditions import with_conditions
-from tcgen.notation.nodes import Access, Affine, Assignment, Coordinate, Expr, Index, Size, Symbol, bare_access
+from tcgen.notation.nodes import Access, Assignment, Coordinate, Expr, Index, Size, Subscript, Symbol, bare_access
 from tcgen.notation.symmetry import in_order
 from tcgen.plan.axes import name_of
 from tcgen.plan.nodes import Stage, Writer
@@ -43,7 +43,7 @@ def unpacking(target: Symbol, plain: Symbol, format: Format, names: Sequence[str
     axes, conditions = axes_of(format), []
     for mode, recovery in recoveries(axes).items():
         if modes[mode] not in keys:
-            terms: list[Expr] = [Coordinate(Affine(tuple((keys[level], times) for level, times in recovery.keys)))]
+            terms: list[Expr] = [Coordinate(Subscript(tuple((keys[level], times) for level, times in recovery.keys)))]
             terms += [build.call("multiply", _number(times), _last(modes[other])) for other, times in recovery.lasts]
             conditions.append(_equal(modes[mode], build.chain("add", terms)))
     conditions += [_equal(keys[level], _key(axes[level], modes)) for level in spare_levels(axes)]
@@ -92,23 +92,23 @@ def _rises(axes: Sequence[Axis], mode: int) -> bool:
 
 
 def _key(axis: Axis, modes: Sequence[Index]) -> Expr:
-    own = Affine.of(modes[axis.mode])
+    own = Subscript.of(modes[axis.mode])
     match axis:
         case Quotient(_, block):
             return build.call("floor_divide", Coordinate(own), _number(block))
         case Remainder(_, block):
             return build.call("remainder", Coordinate(own), _number(block))
         case Difference(_, other):
-            return build.call("add", Coordinate(own.plus(Affine.of(modes[other]), -1)), _last(modes[other]))
+            return build.call("add", Coordinate(own.plus(Subscript.of(modes[other]), -1)), _last(modes[other]))
     return Coordinate(own)
 
 
 def _triangle(modes: Sequence[Index], format: Format) -> list[Expr]:
-    return [in_order("less_equal", *map(Affine.of, modes))] if symmetry_of(format) else []
+    return [in_order("less_equal", *map(Subscript.of, modes))] if symmetry_of(format) else []
 
 
 def _equal(index: Index, value: Expr) -> Expr:
-    return build.call("equal", Coordinate(Affine.of(index)), value, dtype=BOOL)
+    return build.call("equal", Coordinate(Subscript.of(index)), value, dtype=BOOL)
 
 
 def _last(index: Index) -> Expr:

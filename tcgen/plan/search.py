@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from tcgen.levels.axes import Remainder
 from tcgen.notation import build
 from tcgen.notation.nodes import (
     Access,
-    Affine,
     Call,
     Expr,
     Index,
     Literal,
     Reduce,
     Selection,
+    Subscript,
     Symbol,
     bare_access,
     replaced,
@@ -36,6 +37,7 @@ from tcgen.plan.orders import EFFORT, OrderSearch, Schedule
 from tcgen.plan.patterns import pattern_of, sole_pattern, with_masks_outside, with_patterns_kept, without_idle_masks
 from tcgen.plan.products import Contraction
 from tcgen.plan.rewrites import Split, narrower_merge, scalar_reduction, splits, with_long_way_gated
+from tcgen.plan.selections import with_first_gaps
 from tcgen.plan.statistics import Statistics
 from tcgen.plan.updates import at_entries_only
 from tcgen.storage.format import Format, leading_letters
@@ -50,7 +52,7 @@ class Search:
         self.ledger = Ledger(self.statistics, portable)
         self.program = typed.program
         self.orders = OrderSearch(self.statistics, self.ledger.reordered, order, portable)
-        self._inverses = Inverses(self.ledger, lambda target, value: self.ledger.record(self._fused(target, value)))
+        self._inverses = Inverses(self.ledger, self.orders)
         self._finite = typed.profile.finite
         self._temporaries: dict[Expr, Expr] = {}
         self._masks: dict[Symbol, Symbol] = {}  # with the temporary whose gaps each remembers
@@ -61,6 +63,10 @@ class Search:
         if is_output and (update := at_entries_only(self.program, self.statistics, target, value)):
             schedule = self._best(target, with_gaps_skipped(update, finite=self._finite))
             return self.ledger.record(schedule._replace(stage=replace(schedule.stage, keeps_rest=True)), is_output)
+        if isinstance(target, Selection):
+            value = with_gaps_skipped(value)
+            target, value = with_first_gaps(target, value, partial(self._planned, "entries"))
+            return self.ledger.record(self._best(target, value), is_output)
         if target.tensor.sparse_depth:
             value = with_patterns_kept(value)
         elif target.is_whole:
@@ -162,10 +168,10 @@ class Search:
         """What reads a temporary that holds `value`. Values that differ only in the depths of indices share one."""
         actual = self._layout(value)
         formal = [index._replace(depth=-1 - n) for n, index in enumerate(actual)]
-        value = substituted(value, {a: Affine.of(f) for a, f in zip(actual, formal)})
+        value = substituted(value, {a: Subscript.of(f) for a, f in zip(actual, formal)})
         if value not in self._temporaries:
             self._temporaries[value] = self._new_temporary(value, formal)
-        return substituted(self._temporaries[value], {f: Affine.of(a) for a, f in zip(actual, formal)})
+        return substituted(self._temporaries[value], {f: Subscript.of(a) for a, f in zip(actual, formal)})
 
     def _new_temporary(self, value: Expr, indices: list[Index]) -> Expr:
         fill, pattern = fill_of(value), pattern_of(value)

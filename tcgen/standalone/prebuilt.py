@@ -74,7 +74,7 @@ def _suits(tensor: Symbol, traits: Traits, is_copied_out: bool) -> bool:
         str(format) == str(built)
         and widths_agree
         and (traits.dtype is None or traits.dtype == tensor.dtype or is_copied_out)
-        and (traits.fill is None or not tensor.sparse_depth or same_number(traits.fill, tensor.fill))
+        and (traits.fill is None or is_copied_out or same_number(traits.fill, tensor.fill))
     )
 
 

@@ -14,6 +14,7 @@ from tcgen.lower.values import evaluate
 from tcgen.lower.writers.append import Appender, Assembly, assemble
 from tcgen.lower.writers.block import for_each_value
 from tcgen.lower.writers.selection import selecting
+from tcgen.plan.nodes import Stage
 from tcgen.storage.dtypes import DType
 
 SHORT_FIBER = 32  # terms
@@ -52,17 +53,23 @@ class Workspace:
         new = self._function("new", team.size, size, team.work, _is_scattered(passes), identity)
         passes.emit(cn.Assign(spaces, new), failure)
         assembly = Assembly(level, gather, with_local_copy, (failure,))
-        assemble(passes, selecting(passes, assembly) if passes.stage.selects else assembly)
+        unsorted = self.member("list") if _is_unsorted(passes.stage) else c.NULL
+        assemble(passes, selecting(passes, assembly, unsorted) if passes.stage.selects else assembly)
 
     def _function(self, name: str, *arguments: cn.Expr) -> cn.Call:
         return cn.Call(f"{self._kind}_{name}", arguments, self._helper)
+
+
+def _is_unsorted(stage: Stage) -> bool:
+    """A selection that is offered all of the list takes it in any order."""
+    return stage.selects and not stage.drain
 
 
 def write_gathered(passes: Passes) -> None:
     stage, tensor = passes.stage, passes.stage.target.tensor
     last, reducer = len(tensor.shape) - 1, stage.reducer or "sum"
     passes.start_threads()
-    dtype = accumulator_type(reducer, tensor.dtype)
+    dtype = accumulator_type(reducer, stage.value.type)
     workspace = Workspace(passes, dtype)
 
     def gather(appender: Appender, scope: Scope, span: Span | None) -> None:
@@ -91,9 +98,8 @@ def write_gathered(passes: Passes) -> None:
             at, inner = cn.Var("at"), scope.nested()
             coordinate = inner.declare("coordinate", cn.Load(workspace.member("list"), at))
             take(appender, inner, coordinate)
-            count = scope.declare(
-                "count", workspace.member("count") if appender.is_counting else workspace.call("sort")
-            )
+            in_any_order = appender.is_counting or _is_unsorted(stage)
+            count = scope.declare("count", workspace.member("count") if in_any_order else workspace.call("sort"))
             scope.emit(cn.For(at, c.ZERO, count, tuple(inner.block)))
         scope.emit(cn.Evaluate(workspace.call("clear")))
 
