@@ -11,10 +11,11 @@ import tcgen
 from tcgen.notation.parser import parse
 from tcgen.notation.sums import other_reading
 from tests import reference
-from tests.checks import Case, Sparse, numbers
+from tests.checks import Case, Sparse, numbers, symmetric
 
 DTYPES = reference.CASTS
 INDEX_TYPES = DTYPES[1:9]
+MAPPED = 0.25  # the share of programs that have blocks and diagonals
 WIDTHS = [7, 8, 9, 15, 16, 17, 31, 33, 64, 67]
 # Sizes at which the work passes the threshold for threads, while a dense grid of all indices still fits.
 LARGE = [(230, 240), (40, 700), (25_000, 3), (150, 160, 9), (36, 38, 40), (400, 70, 17), (18, 19, 20, 21)]
@@ -51,6 +52,7 @@ class _Drawing:
         self.has_subscripts = self.maybe(0.35)  # index arrays, boundaries, conditions, scatters and topk
         self.scattered = {}
         self.dtypes = chance.sample(DTYPES, self.pick([1, 2, 3])) if self.maybe(0.4) else [self.pick(DTYPES[9:11])]
+        self.block = self.pick([2, 3, 4]) if self.maybe(MAPPED) else 0
         self.sizes = dict(zip("ijkl", self.index_sizes()))
         self.operands, self.shapes, self.names = {}, {}, (f"{a}{n or ''}" for n in range(9) for a in "ABCDEFGH")
 
@@ -241,17 +243,39 @@ class _Drawing:
         for mode in range(len(shape)) if self.maybe(0.4) else ():  # whole slices are empty
             stored &= (self.rng.random(shape[mode]) < 0.75).reshape([-1] + [1] * (len(shape) - mode - 1))
         fill = self.fill(dtype) if self.maybe(0.03 if self.is_algebra else 0.2) else 0
-        return Sparse(values, stored, self.format(shape), fill)
+        operand = Sparse(values, stored, self.format(shape), fill)
+        is_square = len(shape) == 2 and shape[0] == shape[1]
+        return symmetric(operand, self.pick(["symmetric", "hermitian"])) if is_square and self.maybe(0.25) else operand
 
     def fill(self, dtype):
         return self.pick(
             {"b": [True], "u": [1, 2], "f": [1, -2, np.inf, np.inf, -np.inf, np.nan]}.get(dtype[0], [1, -2])
         )
 
-    def format(self, shape):
+    def letters(self, count):
         letters = ""
-        for _ in shape:
+        for _ in range(count):
             letters += self.pick("cqqqqds" if letters.endswith(("u", "c")) else "dddssssuu")
+        return letters
+
+    def map(self, order):
+        """Mostly with the program's one size of block, so that formats line up."""
+        side, names = self.block if self.maybe(0.85) else self.pick([1, 2, 5]), list("abcde"[:order])
+        if order == 2 and self.maybe(0.7):
+            tiles = f"(a,b) -> (a//{side}: d, b-a: s, a%{side}: d)"
+            return self.pick([f"bsr{side}x{self.block}", f"bsr{side}x{self.block}", "dia", tiles])
+        axes = []
+        for n, name in enumerate(names):
+            ways = [[name], [f"{name}//{side}", f"{name}%{side}"], [f"{name}//{side}", f"{name}%{side}"]]
+            ways += [[f"{name}-{names[n - 1]}"], [f"{names[n - 1]}-{name}"], [name, f"{name}//2"]] if n else []
+            axes += self.pick(ways)
+        axes = self.chance.sample(axes, len(axes)) if self.maybe(0.4) else sorted(axes, key=lambda axis: "%" in axis)
+        return f"({','.join(names)}) -> ({', '.join(map('{}: {}'.format, axes, self.letters(len(axes))))})"
+
+    def format(self, shape):
+        if shape and self.block and self.maybe(0.6):
+            return tcgen.Format(self.map(len(shape)))
+        letters = self.letters(len(shape))
         modes = self.pick(list(itertools.permutations(range(len(shape))))) if self.maybe(0.35) else ()
         spelling = letters + ":" * bool(modes) + ",".join(map(str, modes))
         if not self.maybe(0.2):
