@@ -65,9 +65,7 @@ def prefetch_gathered(scope: Scope, gathered: Iterable[Gathered]) -> None:
     for one in gathered:
         tensor = one.row.tensor
         size = c.multiply(cn.Cast("double", frame.count(tensor, len(tensor.shape) - 1)), tensor.dtype.itemsize)
-        is_large = scope.team.constant(
-            f"{frame.name_of(tensor)}_is_large", c.less(c.integer(CACHED_BYTES), size), "bool"
-        )
+        is_large = scope.team.constant(f"{frame.name_of(tensor)}_is_large", c.less(L2_BYTES, size), "bool")
         with scope.branch(is_large) as inner:
             steps = ROW_AHEAD // 4 if tensor.sparse_depth else ROW_AHEAD
             inner.emit(*_requests(ahead(inner, one, steps), ahead(inner, one, 2 * steps), one.row))
