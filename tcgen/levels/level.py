@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from tcgen.levels.kind import LevelKind
@@ -14,7 +15,7 @@ class Level:
     kind: LevelKind
     repeats: bool  # a coordinate is stored again for each of its children
 
-    @property
+    @cached_property
     def is_full(self) -> bool:
         return self.kind.is_full
 

@@ -19,7 +19,7 @@ class View(Protocol[N]):
     def following(self, at: N) -> N: ...
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # one is made for each level of each result, and a frozen one is slow to make
 class InPython:
     size: int
     positions: Array | None = None

@@ -66,7 +66,8 @@ def stage_cost(statistics: Statistics, stage: Stage, nest: Nest, computing: floa
     if stage.writer.counts_first:
         cost = computing * RECOUNT + writes * PER_WRITE[stage.writer]
     else:
-        cost = computing + runs_of(nest) * (1 + meets) * access_cost(target, nest) / lanes(stage.value, nest, target)
+        touches = (1 + meets) * (2 if stage.drifts else 1)  # in double precision, half as many fit a vector
+        cost = computing + runs_of(nest) * touches * access_cost(target, nest) / lanes(stage.value, nest, target)
     volume = statistics.volume(target.tensor.shape)
     entries = min(volume, writes / (1 + meets)) if target.tensor.sparse_depth else volume
     arrays = (1 if stage.owns_its_slice else 2) * (3 if stage.drifts else 1)

@@ -121,12 +121,12 @@ class Ledger:
         wide = replace(stage.target, tensor=replace(tensor, name=name, dtype=dtype))
         twin = stage.twin and replace(stage.twin, value=build.cast(stage.twin.value, dtype))
         widened = replace(stage, target=wide, value=build.cast(stage.value, dtype), twin=twin)
-        sums = self.record(schedule._replace(cost=0, stage=widened))
+        sums = self.record(schedule._replace(stage=widened))
         rounded = build.cast(bare_access(sums, indices), tensor.dtype)
         rounding = self._copy_orders.schedule(
             bare_access(tensor, indices), rounded, lambda _: stage.writer is Writer.SHARED
         )
-        return schedule._replace(cost=schedule.cost + rounding.cost, stage=rounding.stage)
+        return schedule._replace(cost=rounding.cost, stage=rounding.stage)
 
     def new_name(self, stem: str) -> str:
         """The number after # keeps temporaries apart, and is never shown."""

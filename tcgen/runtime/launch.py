@@ -52,8 +52,9 @@ class Launch:
         self.threads = default_threads()
         self.outputs = variant.program.outputs
         self.shapes = [tuple(found[dimension] for dimension in output.shape) for output in self.outputs]
-        for output, shape in zip(self.outputs, self.shapes):
-            block = level_sizes(shape, output.format)[sparse_depth(levels_of(output.format)) :]
+        self._level_sizes = [level_sizes(shape, output.format) for output, shape in zip(self.outputs, self.shapes)]
+        for output, sizes_of_levels in zip(self.outputs, self._level_sizes):
+            block = sizes_of_levels[sparse_depth(levels_of(output.format)) :]
             try:
                 require_addressable(block, output.written_name)
             except FormatError as error:
@@ -76,7 +77,7 @@ class Launch:
             if self.are_in_c_order[n]:
                 return np.empty(shape, output.dtype)
             if is_mapped(output.format):
-                return np.empty(level_sizes(shape, output.format), output.dtype)
+                return np.empty(self._level_sizes[n], output.dtype)
             modes = modes_of(output.format)
             return np.empty([shape[mode] for mode in modes], output.dtype).transpose(np.argsort(modes))
         except MemoryError:
@@ -153,8 +154,8 @@ class Launch:
         shared = lender.pattern.kept() if isinstance(lender, Stored) else None
         positions: list[Array | None] = []
         coordinates: list[Array | None] = []
-        count, layout = 1, output.format
-        for at, (level, size) in enumerate(zip(levels_of(layout), level_sizes(shape, layout))):
+        count, layout, sizes = 1, output.format, self._level_sizes[n]
+        for at, (level, size) in enumerate(zip(levels_of(layout), sizes)):
             kind, parents = level.kind, count
             starts = stored = None
             if kind.positions and layout.positions is not None:
@@ -166,7 +167,7 @@ class Launch:
             positions.append(starts)
             coordinates.append(stored)
         values = array_at(next(memory), count, output.dtype)
-        pattern = Pattern(level_sizes(shape, layout), tuple(positions), tuple(coordinates))
+        pattern = Pattern(sizes, tuple(positions), tuple(coordinates))
         if shared is not None and (shared.sizes, len(shared.arrays)) == (pattern.sizes, len(pattern.arrays)):
             pattern = shared  # with all that is known of it
         return Stored(shape, self._formats[n], pattern, values, output.fill)

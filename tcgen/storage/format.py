@@ -41,6 +41,9 @@ class Format:
     def __str__(self) -> str:
         return self._text
 
+    def __hash__(self) -> int:
+        return hash(self._text)
+
     def __repr__(self) -> str:
         types = {"positions": self.positions, "coordinates": self.coordinates}
         return f"Format({str(self)!r}{''.join(f', {k}={v.name!r}' for k, v in types.items() if v is not None)})"
@@ -140,12 +143,14 @@ def mode_order(format: Format) -> list[int]:
     return list(dict.fromkeys(mode for pair in named for mode in pair))
 
 
+@lru_cache(maxsize=1024)
 def is_dense(format: Format) -> bool:
     """Whether its values are an array of the tensor's shape."""
     letters = letters_of(format)
     return letters == "dense" or (not is_mapped(format) and all(x in KINDS and KINDS[x].is_full for x in letters))
 
 
+@lru_cache(maxsize=1024)
 def levels_of(format: Format) -> tuple[Level, ...]:
     """The levels, outermost first, of a format that has been through `for_order`."""
     kinds = [KINDS[letter] for letter in letters_of(format)]

@@ -35,9 +35,11 @@ def coordinates_of_keys(keys: Sequence[Array], shape: tuple[int, ...], format: F
 
 def has_void_places(shape: tuple[int, ...], format: Format) -> bool:
     """False only if it certainly has none."""
+    if not is_mapped(format):
+        return False
     axes = axes_of(format)
     is_even = all(a.is_plain or (isinstance(a, Quotient | Remainder) and shape[a.mode] % a.block == 0) for a in axes)
-    return is_mapped(format) and (not is_even or bool(symmetry_of(format) or spare_levels(axes)))
+    return not is_even or bool(symmetry_of(format) or spare_levels(axes))
 
 
 def _widened(arrays: Sequence[Array], shape: tuple[int, ...]) -> list[Array]:
