@@ -10,6 +10,7 @@ from tcgen.threads import default_threads
 
 PARTS = (
     "kernels",
+    "dense",
     "ordinary",
     "scaling",
     "calls",
