@@ -39,7 +39,9 @@ class Workload:
 
 def beside(rng: Generator, A: Sparse, width: int = 0, dtype: str = "float64", **modes: int) -> Operands:
     """A, and for each name a dense operand as long as that mode of A, with `width` columns if any."""
-    dense = {name: rng.uniform(0.1, 1, (A.shape[mode], *[width] * bool(width))) for name, mode in modes.items()}
+    dense = {
+        name: rng.uniform(0.1, 1, (A.shape[mode], width) if width else A.shape[mode]) for name, mode in modes.items()
+    }
     return {name: x.astype(dtype) for name, x in {"A": A, **dense}.items()}
 
 

@@ -159,8 +159,8 @@ static int64_t tcgen_scan(int64_t *counts, int parts) {
 static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 #endif
 
-#ifndef TCGEN_UNPACK_B8C6E207
-#define TCGEN_UNPACK_B8C6E207
+#ifndef TCGEN_UNPACK_5EF4697D
+#define TCGEN_UNPACK_5EF4697D
 /* Sorts the entries of each bucket by fiber, keeping their order, and completes the positions. `low` has the last
  * 16 bits of each entry's fiber. False if there is no memory. */
 static bool tcgen_unpack_int32_int32_double(int32_t *pos, int32_t *crd, double *vals, const uint16_t *low,
@@ -173,16 +173,16 @@ static bool tcgen_unpack_int32_int32_double(int32_t *pos, int32_t *crd, double *
 #endif
   {
     struct { double value; int32_t coordinate; } *spare = NULL;
-    int64_t room = 0, *next = tcgen_allocate(step, sizeof *next, false);
+    int64_t capacity = 0, *next = tcgen_allocate(step, sizeof *next, false);
 #ifdef _OPENMP
 #pragma omp for schedule(dynamic)
 #endif
     for (int64_t first = 0; first < fibers; first += step) {
       const int64_t width = fibers - first < step ? fibers - first : step;
       const int64_t begin = (int64_t)pos[first], count = (int64_t)pos[first + width] - begin;
-      if (count >= room) {
+      if (count >= capacity) {
         free(spare);
-        spare = tcgen_allocate(room = count + count / 8 + 1, sizeof *spare, false);
+        spare = tcgen_allocate(capacity = count + count / 8 + 1, sizeof *spare, false);
       }
       if (!next || !spare) {
         failures = 1;

@@ -159,7 +159,7 @@ class Kernel:
 
     def __repr__(self) -> str:
         formats = {name: str(format) for name, format in self._recipe.formats.items()}
-        return f"<Kernel {quoted(self._recipe.program.text, 200)}{f', formats={formats}' * bool(formats)}>"
+        return f"<Kernel {quoted(self._recipe.program.text, 200)}{f', formats={formats}' if formats else ''}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return self._recipe.state

@@ -6,7 +6,7 @@ from itertools import islice
 
 from tcgen.calls.recipe import Recipe
 from tcgen.chunked.splitting import Splitter
-from tcgen.chunked.stages import Workshop
+from tcgen.chunked.stages import TaskBuilder
 from tcgen.notation import adjoints
 from tcgen.notation.nodes import (
     Access,
@@ -25,11 +25,11 @@ from tcgen.notation.specialize import Traits, TypedProgram
 from tcgen.storage.format import Format
 
 
-def add_stages(workshop: Workshop, recipe: Recipe, typed: TypedProgram, weak: frozenset[str]) -> None:
+def add_stages(tasks: TaskBuilder, recipe: Recipe, typed: TypedProgram, weak: frozenset[str]) -> None:
     """A bulky temporary is not formed: its readers take its expression, as they do in memory."""
     program = typed.program
     symbols = {tensor.name: tensor for tensor in [*program.operands, *(a.target.tensor for a in program.assignments)]}
-    splitter = Splitter(workshop, symbols, weak, recipe.options)
+    splitter = Splitter(tasks, symbols, weak, recipe.options)
     fused: dict[str, Assignment] = {}
     for written, specialised in zip(recipe.program.assignments, program.assignments):
         value = _with_fused(_completed(written.value, specialised, program, symbols), fused)

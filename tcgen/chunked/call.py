@@ -17,7 +17,7 @@ from tcgen.calls.recipe import Recipe, make_recipe
 from tcgen.chunked import blocks
 from tcgen.chunked.assignments import add_stages
 from tcgen.chunked.graph import Graph, Grid, HeldGrid, Node, Position, box_at, name_of_chunks
-from tcgen.chunked.stages import Workshop
+from tcgen.chunked.stages import TaskBuilder
 from tcgen.compiler import exclusively
 from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError, ShapeError
@@ -70,7 +70,7 @@ def lazy_call(recipe: Recipe, given: Mapping[str, Any], out: Any, sizes: Any, th
             number_array(given[name], dtype, name)
         grids = {s.name: _grid(graph, s, operands[s.name], recipe.declared(s.name)) for s in typed.program.operands}
         weak = frozenset(name for name, known in traits.items() if known.weak)
-        add_stages(Workshop(graph, grids, found, threads), recipe, typed, weak)
+        add_stages(TaskBuilder(graph, grids, found, threads), recipe, typed, weak)
     results = tuple(graph.array(grids[output.name]) for output in program.outputs)
     return results[0] if recipe.outputs is None else results
 

@@ -14,7 +14,7 @@ from dask import config
 from dask.utils import format_bytes, parse_bytes
 
 from tcgen.chunked.graph import Edges, spans
-from tcgen.chunked.stages import Stage, Workshop
+from tcgen.chunked.stages import Stage, TaskBuilder
 from tcgen.compiler import Options
 from tcgen.errors import ShapeError
 from tcgen.notation.nodes import Access, Call, Expr, Index, Literal, Reduce, Subscript, Symbol, bare_access, substituted
@@ -38,10 +38,10 @@ class _Draft:
 
 class Splitter:
     def __init__(
-        self, workshop: Workshop, symbols: Mapping[str, Symbol], weak: frozenset[str], options: Options
+        self, tasks: TaskBuilder, symbols: Mapping[str, Symbol], weak: frozenset[str], options: Options
     ) -> None:
         """`symbols` are those of the specialised program, and `weak` names the operands that are Python numbers."""
-        self._workshop, self._options = workshop, replace(options, prune=False)
+        self._tasks, self._options = tasks, replace(options, prune=False)
         self._symbols = dict(symbols)
         self._typer = Typer(self._symbols, weak)
         self._lifted: dict[Reduce, Access] = {}
@@ -54,13 +54,13 @@ class Splitter:
         rest = self._visit(value, draft, REDUCERS.keys() if target.is_whole else {"sum"}, is_outermost=True)
         edges = tuple(self._mode_edges(target, mode, draft) for mode in range(len(target.subscripts)))
         if draft.reducer is None and target.is_whole:
-            self._workshop.run(Stage(target, rest, draft.splits, "sum", edges, replace(self._options, prune=prune)))
+            self._tasks.run(Stage(target, rest, draft.splits, "sum", edges, replace(self._options, prune=prune)))
             return
         partial = self._partial(target, rest)
         is_final = partial is target.tensor and not prune
         tensor = partial if is_final else self._temporary(partial)
         stage = Stage(replace(target, tensor=tensor), rest, draft.splits, draft.reducer or "sum", edges, self._options)
-        self._workshop.run(stage)
+        self._tasks.run(stage)
         if not is_final:
             indices = tuple(Index(f"i{mode}", dimension) for mode, dimension in enumerate(tensor.shape))
             self.assign(bare_access(target.tensor, indices), bare_access(tensor, indices), prune)
@@ -71,7 +71,7 @@ class Splitter:
         if len(indices) < 2 or (is_covered and stays_sparse(self._typer.typed(value))):
             return False
         dense = (access.tensor for access in beside if not self._symbols[access.tensor.name].sparse_depth)
-        largest = max((math.prod(self._workshop.sizes[n] for n in tensor.shape) for tensor in dense), default=0)
+        largest = max((math.prod(self._tasks.sizes[n] for n in tensor.shape) for tensor in dense), default=0)
         return math.prod(map(self._size, indices)) > largest
 
     def _visit(self, node: Expr, draft: _Draft, passing: Collection[str], is_outermost: bool = False) -> Expr:
@@ -112,7 +112,7 @@ class Splitter:
         """It is cheap within Dask's size of a chunk. Past that, a dense tensor is formed only among dense ones."""
         limit = parse_bytes(config.get("array.chunk-size"))
         for access in node.accesses:
-            grid = self._workshop.grids[access.tensor.name]
+            grid = self._tasks.grids[access.tensor.name]
             cut = [
                 n for n, form in enumerate(access.subscripts) if len(grid.edges[n]) > 2 and {*form.indices} & {*chunked}
             ]
@@ -135,7 +135,7 @@ class Splitter:
         bare: set[int] = set()
         shifted: set[int] = set()
         for access in expr.accesses:
-            for form, edges in zip(access.subscripts, self._workshop.grids[access.tensor.name].edges):
+            for form, edges in zip(access.subscripts, self._tasks.grids[access.tensor.name].edges):
                 if form.bare == index:
                     bare.update(edges[1:-1])
                 elif not shifted and form.terms and max(form.indices, key=self._size) == index:
@@ -145,11 +145,11 @@ class Splitter:
 
     def _mode_edges(self, target: Access, mode: int, draft: _Draft) -> Edges:
         """A mode that no index runs along is chunked like another of its dimension, such as a gradient's operand."""
-        dimension, grids = target.tensor.shape[mode], self._workshop.grids.values()
+        dimension, grids = target.tensor.shape[mode], self._tasks.grids.values()
         if (index := target.subscripts[mode].bare) and index.dimension == dimension:
             return draft.splits[index]
         alike = (edges for grid in grids for n, edges in zip(grid.tensor.shape, grid.edges) if n == dimension)
-        return max(alike, key=len, default=(0, self._workshop.sizes[dimension]))
+        return max(alike, key=len, default=(0, self._tasks.sizes[dimension]))
 
     def _partial(self, target: Access, value: Expr) -> Symbol:
         """The tensor for partial results: the target's, but never rounded, nor with a fill that would count twice."""
@@ -173,7 +173,7 @@ class Splitter:
         return tensor
 
     def _size(self, index: Index) -> int:
-        return self._workshop.sizes[index.dimension]
+        return self._tasks.sizes[index.dimension]
 
 
 def _distributes(call: Call, argument: int, reducer: str) -> bool:

@@ -30,7 +30,7 @@ class Stage:
 
 
 @dataclass
-class Workshop:
+class TaskBuilder:
     """What the stages of one call share."""
 
     graph: Graph

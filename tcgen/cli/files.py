@@ -75,4 +75,5 @@ def info(file: str, kind: str | None, **options: Any) -> None:
         click.echo(f"{name:<18}{bytes_in(stored, for_order(name, order, file)):>16,}")
     if order >= 2:
         face = from_coordinates(coords[:2], np.ones(len(stored.values), bool), stored.shape[:2], Format("uq"), 0, file)
-        click.echo(f"\npattern{', seen along all but the first two modes' * (order > 2)}\n{pattern_text(face)}")
+        title = "pattern, seen along all but the first two modes" if order > 2 else "pattern"
+        click.echo(f"\n{title}\n{pattern_text(face)}")

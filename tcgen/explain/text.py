@@ -57,8 +57,8 @@ def _figures(plan: Plan, profile: Profile) -> Iterator[str]:
 
 def _described(tensor: Symbol) -> str:
     tensor = tensor.declared
-    fill = f", fill value {tensor.fill}" * bool(tensor.sparse_depth and tensor.fill != 0)
-    return f"{tensor.dtype}{f', format {tensor.format}' * bool(tensor.shape)}{fill}"
+    fill = f", fill value {tensor.fill}" if tensor.sparse_depth and tensor.fill != 0 else ""
+    return f"{tensor.dtype}, format {tensor.format}{fill}" if tensor.shape else str(tensor.dtype)
 
 
 def _stage(nest: Nest, plan: Plan) -> Iterator[str]:
@@ -71,7 +71,8 @@ def _stage(nest: Nest, plan: Plan) -> Iterator[str]:
     paths = [
         f"{' -> '.join(i.name for i in path)} in {show_planned(a, plan)}" for a, path in graph.paths.items() if path
     ]
-    yield f"iteration graph: {'; '.join(paths) or 'no edges, as nothing is sparse'}{' (cyclic)' * graph.is_cyclic}"
+    remark = " (cyclic)" if graph.is_cyclic else ""
+    yield f"iteration graph: {'; '.join(paths) or 'no edges, as nothing is sparse'}{remark}"
     yield from _layout(stage, plan) if isinstance(stage, LaidOut) else show_nest(nest, plan)
     yield f"cost: {formula([stage], plan)}"
 

@@ -133,7 +133,7 @@ class Interface:
         plain: dict[Symbol, str] = {}
         for tensor in tensors:
             plain[tensor] = unique(plan.names[tensor], {"free", *plain.values()})
-        structs = {tensor: f"{name}_{plain[tensor]}" * bool(tensor.shape) for tensor in tensors}
+        structs = {tensor: f"{name}_{plain[tensor]}" if tensor.shape else "" for tensor in tensors}
         taken, names = {*_global_names(name, structs.values()), "threads"}, {}
         for tensor in tensors:
             names[tensor] = unique(plain[tensor], taken)

@@ -66,8 +66,8 @@ def _ways_through(part: Expr, index: Index) -> Iterator[tuple[Subscript, list[Su
             for moving, fixed in sides, sides[::-1]:
                 if index not in fixed.free:
                     inner, margins = _unwrapped(subscript_of(moving), index)
-                    room = subscript_of(fixed).plus(inner, -1)
-                    yield inner, [*margins, room if operator == "minimum" else Subscript().plus(room, -1)]
+                    slack = subscript_of(fixed).plus(inner, -1)
+                    yield inner, [*margins, slack if operator == "minimum" else Subscript().plus(slack, -1)]
 
 
 def _is_tame(margin: Subscript, bound: Collection[Index], index: Index) -> bool:

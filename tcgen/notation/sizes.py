@@ -123,8 +123,8 @@ def _largest_open_sizes(bounds: Iterable[Bound], sizes: Mapping[Dimension, int])
         unknown = [term for term in subscript.terms if term[0].dimension not in sizes]
         if len(unknown) == 1 and tensor.shape[mode] in sizes:
             (index, times), (least, greatest) = unknown[0], _extremes(subscript, sizes)
-            room = sizes[tensor.shape[mode]] - 1 - greatest if times > 0 else least
-            size = max(room // abs(times) + 1, 0)
+            reach = sizes[tensor.shape[mode]] - 1 - greatest if times > 0 else least
+            size = max(reach // abs(times) + 1, 0)
             found[index.dimension] = min(found.get(index.dimension, size), size)
     return found
 

@@ -200,7 +200,7 @@ class Plan:
             if tensor in self.program.outputs and self.overwritten(tensor):
                 found[tensor] = name
             candidates = chain(
-                [name, *[f"{name}_new"] * (tensor in self.program.outputs)], (f"{name}{n}" for n in count(2))
+                [name, f"{name}_new"] if tensor in self.program.outputs else [name], (f"{name}{n}" for n in count(2))
             )
             found.setdefault(tensor, next(option for option in candidates if option not in found.values()))
         return found

@@ -97,7 +97,8 @@ class OrderSearch:
                 rest = rest.closed(bound).hoistable(bound)
             if not missing:
                 schedule = self._finished(target, rest, nest, cost, may_share)
-                found.extend([schedule] * (not found or schedule.cost < found[-1].cost))
+                if not found or schedule.cost < found[-1].cost:
+                    found.append(schedule)
                 return
             candidates = [i for i in (*missing, *(rest.ready if may_scatter else ())) if may_follow(bound, i)]
             for step_cost, inner, loop in self._steps(rest, nest, candidates, target):

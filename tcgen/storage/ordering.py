@@ -133,11 +133,11 @@ def _sorted(keys: Sequence[Array], values: Array) -> tuple[list[Array], Array]:
 
 def _passes(widths: list[int], position_bits: int) -> list[list[_Field]]:
     """Cuts the keys, written one after another in binary, into the fields of each pass."""
-    room, total = 64 - position_bits, sum(widths)
+    free_bits, total = 64 - position_bits, sum(widths)
     lowest_bits = [total - above for above in accumulate(widths)]
     passes = []
-    for top in range(total, 0, -room):
-        bottom = max(top - room, 0)
+    for top in range(total, 0, -free_bits):
+        bottom = max(top - free_bits, 0)
         fields = []
         for level, (lowest, width) in enumerate(zip(lowest_bits, widths)):
             low, high = max(lowest, bottom), min(lowest + width, top)
