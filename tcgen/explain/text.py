@@ -95,9 +95,10 @@ def _copied(tensor: Symbol, plan: Plan) -> Symbol | None:
 
 
 def _advice(plan: Plan) -> Iterator[str]:
+    starts = [stage.sweep.start for stage in plan.stages if stage.sweep]  # may be walked in two orders at once
     for stage in plan.stages:
         tensor = stage.target.tensor
-        if (source := _copied(tensor, plan)) and source in plan.program.operands:
+        if (source := _copied(tensor, plan)) and source in plan.program.operands and source not in starts:
             yield f"Advice: {source.name} is copied at every call. In the format {tensor.format} it would not be."
         elif stage.writer is Writer.LIST and tensor.written_name.removesuffix(" list") in (
             output.written_name for output in plan.program.outputs
