@@ -14,6 +14,7 @@ LARGE = 2.0**18  # a dimension along which some tensor is sparse
 MEDIUM = 2.0**9  # the first mode of a dense matrix
 SMALL = 2.0**6  # any other, such as a rank
 WINDOW = 4.0  # the width of a convolution
+OPEN_BAND = 256.0  # the width of a band that data decide; to guess too narrow is the dearer mistake
 FIBER = 16.0  # entries in a row of a sparse matrix
 SURVIVAL = 0.25  # the share of a fiber's entries that another fiber also has
 GALLOP = 4  # steps through a long fiber for each entry of a short one
@@ -103,7 +104,7 @@ class Statistics:
     def within(self, limits: Collection[Limit], index: Index) -> float:
         """How many coordinates a loop with these limits has."""
         size = self.size(index.dimension)
-        return min(width(limits, FIBER) or size, size / 2) if limits else size
+        return min(width(limits, OPEN_BAND) or size, size / 2) if limits else size
 
     def trips(self, expr: Expr, bound: Collection[Index], index: Index) -> tuple[float, float]:
         """How many coordinates a loop over `index` visits, and at how many of them `expr` may be stored."""
