@@ -12,6 +12,7 @@ PARTS = (
     "kernels",
     "dense",
     "ordinary",
+    "prepared",
     "scaling",
     "calls",
     "arrays",

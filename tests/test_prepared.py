@@ -132,7 +132,7 @@ def test_any_reduction_along_rows_runs_on_the_layout(text, make):
     A = make()
     fast, x = tcgen.compile(text).prepare(A=A), vector(A.shape[0])
     assert_allclose(fast(x=x), EXPRESSIONS[text](A, x), atol=1e-12)
-    assert "for each slice" in fast.explain()
+    assert "for each slice" in fast.explain() and fast.explain(graphviz=True).startswith("digraph")
 
 
 def test_single_precision_integers_and_other_formats(real_flags):

@@ -12,7 +12,7 @@ from tcgen.api.kernel import Kernel, merged
 from tcgen.calls.operands import with_written_names
 from tcgen.calls.recipe import Recipe
 from tcgen.compiler import compile_plan
-from tcgen.errors import ShapeError
+from tcgen.errors import Error
 from tcgen.explain import as_graphviz, as_text
 from tcgen.gradients.recipes import started_recipe
 from tcgen.prepare.caller import Preparing, Router
@@ -63,7 +63,7 @@ class Prepared(Kernel):
         caller = self._caller.current
         if caller is self._plain._caller:
             caller = self._caller.caller_for(frozenset())
-            with suppress(ShapeError):  # the kept operands may leave some size open
+            with suppress(Error):  # the kept operands may leave a size open, and a float64 may not do
                 if isinstance(caller, Preparing) and not caller.latest_kind:
                     caller.rehearse()
         notes, planned = (caller.notes, caller.planned) if isinstance(caller, Preparing) else ((), None)

@@ -116,7 +116,8 @@ def _atom(atom: Fiber | Range | Expr, plan: Plan) -> str:
     if isinstance(atom, Range):
         return show_planned(atom.condition.children[0], plan)
     if isinstance(atom, Fiber):
-        return f"{plan.names[atom.tensor]}[{','.join(map(show_subscript, atom.subscripts))}]"
+        name = plan.names.get(atom.tensor, atom.tensor.written_name)  # a layout may have taken its place
+        return f"{name}[{','.join(map(show_subscript, atom.subscripts))}]"
     return show_planned(atom, plan)
 
 

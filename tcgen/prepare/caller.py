@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -90,14 +91,14 @@ class Preparing(Caller):
         """Prepares for a call whose other operands are dense, and of their declared types or float64."""
         program, kept = self.recipe.program, self._kept
         sizes = infer_sizes(program, {name: tensor.shape for name, tensor in kept.tensors.items()})
-        operands = []
+        most, operands = sum(len(tensor.values) for tensor in kept.tensors.values()), []
         for symbol in program.operands:
             declared = self.recipe.declared(symbol.name)
             if symbol.name in kept.operands:
                 operands.append(conformed(kept.operands[symbol.name], symbol, declared))
                 continue
             shape = tuple(sizes[size] for size in symbol.shape)
-            if len(shape) > 1 or (declared.format and not is_dense(declared.format)):
+            if math.prod(shape) > most or (declared.format and not is_dense(declared.format)):
                 return
             operands.append(conformed(np.zeros(shape, declared.dtype), symbol, declared))
         weak = [name in kept.operands and name not in kept.tensors for name in self.names]

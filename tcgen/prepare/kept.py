@@ -20,6 +20,8 @@ from tcgen.storage.format import for_order, is_dense
 from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored
 
+_SCIPY_FORMATS = {"csr": "ds", "csc": "ds:1,0"}
+
 
 class Kept:
     """Each operand is a Python number, or a `Tensor` whose arrays nobody else can write to."""
@@ -57,7 +59,7 @@ class Kept:
         if not old.is_sparse:
             return value  # a shortcut compares its shape
         if type(value) is not Tensor:
-            return Tensor._of(replace(old, values=value.data)) if _has_arrays_of(value, old) else None
+            return _on_pattern(value, old)
         new = value._stored
         if new.pattern is old.pattern:
             return value
@@ -87,17 +89,23 @@ class Kept:
         return Tensor._of(replace(old, values=new.values, fill_value=new.fill_value))
 
 
-def _has_arrays_of(matrix: Any, stored: Stored) -> bool:
-    """Whether it is SciPy's CSR or CSC matrix with the very indices of `stored`, which so need no other check."""
-    format = {"csr": "ds", "csc": "ds:1,0"}.get(getattr(matrix, "format", ""))
-    if not type(matrix).__module__.startswith("scipy.") or (format, matrix.shape) != (str(stored.format), stored.shape):
-        return False
-    pairs = list(zip((matrix.indptr, matrix.indices, matrix.data), stored.arrays))
-    is_alike = (
-        type(a) is np.ndarray and (a.dtype, a.shape) == (b.dtype, b.shape) and a.flags.num & PLAIN == PLAIN
-        for a, b in pairs
-    )
-    return all(is_alike) and all(ffi.buffer(pointer_to(a)) == ffi.buffer(pointer_to(b)) for a, b in pairs[:-1])
+def _on_pattern(matrix: Any, model: Stored) -> Tensor | None:
+    """SciPy's CSR or CSC matrix, if it has the very indices of `model`, which so need no other check."""
+    if not type(matrix).__module__.startswith("scipy.") or matrix.shape != model.shape:
+        return None
+    if _SCIPY_FORMATS.get(matrix.format) != str(model.format) or model.fill_value != 0:
+        return None
+    arrays = matrix.indptr, matrix.indices, matrix.data
+    for theirs, ours in zip(arrays, model.arrays):
+        is_plain = type(theirs) is np.ndarray and theirs.flags.num & PLAIN == PLAIN
+        if not is_plain or theirs.dtype != ours.dtype or theirs.shape != ours.shape:
+            return None
+    for theirs, pointer in zip(arrays, model.pattern.pointers):
+        if ffi.buffer(pointer_to(theirs)) != ffi.buffer(pointer):
+            return None
+    stored = Stored(model.shape, model.format, model.pattern, matrix.data, model.fill_value)
+    vars(stored)["kind"] = model.kind  # to work that out would take longer than a small call
+    return Tensor._of(stored)
 
 
 def _copy(value: Any, symbol: Symbol, recipe: Recipe) -> Any:

@@ -26,6 +26,8 @@ from tcgen.storage.stored import Stored
 def with_tables(plan: Plan, preparation: Preparation) -> Plan:
     stages = list(plan.stages)
     for n, stage in enumerate(plan.stages):
+        if type(stage) is not Stage:  # any special kind has loops of its own
+            continue
         with exclusively():
             matrix, is_elementwise = _sliceable(stage, plan, preparation), _is_elementwise(stage, preparation)
         if matrix:
