@@ -141,7 +141,8 @@ def _compare_pattern(name, result, expected, case):
     value, (coords, _) = expected.value, result.to_coo()
     again = tcgen.Tensor.from_coo(*result.to_coo(), result.shape, result.format, result.fill_value)
     assert np.array_equal(again.to_coo()[0], coords), f"the entries of {name} are not sorted and unique"
-    assert np.isclose(result.fill_value, value.fill or 0, equal_nan=True), (
+    are_gaps_open = np.any(value.open & np.logical_not(value.stored))  # as after a cast of NaN to an integer
+    assert are_gaps_open or np.isclose(result.fill_value, value.fill or 0, equal_nan=True), (
         f"the fill value of {name} is {result.fill_value}, not {value.fill}"
     )
     if case.options.get("prune"):
