@@ -118,6 +118,7 @@ def row_maxima(A, x):
 
 EXPRESSIONS = {
     "y(j) = A(i,j) * x(i)": lambda A, x: A.T @ x,
+    "r = x(i) * A(i,j) * x(j)": lambda A, x: x @ A @ x,
     "y(i) = x(i) - stored(A(i,j)) * x(j)": lambda A, x: x - with_values(A, np.ones(A.nnz)) @ x,
     "y(i) = max(j, where(stored(A(i,j)), -A(i,j) * x(j), -inf))": row_maxima,
     "y(i) = sum(j, (j < i) * A(i,j) * x(j)) / (1 + sum(j, A(i,j) * x(i)))": lambda A, x: (

@@ -32,6 +32,8 @@ from tcgen.runtime.launch import Launch
 from tcgen.storage.format import is_dense
 from tcgen.storage.stored import Stored
 
+REHEARSED = 1 << 24  # elements, beyond which no operand is made up to explain a call
+
 
 class Router(Caller):
     """Has a caller for each set of kept operands that calls give again."""
@@ -91,14 +93,14 @@ class Preparing(Caller):
         """Prepares for a call whose other operands are dense, and of their declared types or float64."""
         program, kept = self.recipe.program, self._kept
         sizes = infer_sizes(program, {name: tensor.shape for name, tensor in kept.tensors.items()})
-        most, operands = sum(len(tensor.values) for tensor in kept.tensors.values()), []
+        operands = []
         for symbol in program.operands:
             declared = self.recipe.declared(symbol.name)
             if symbol.name in kept.operands:
                 operands.append(conformed(kept.operands[symbol.name], symbol, declared))
                 continue
             shape = tuple(sizes[size] for size in symbol.shape)
-            if math.prod(shape) > most or (declared.format and not is_dense(declared.format)):
+            if math.prod(shape) > REHEARSED or (declared.format and not is_dense(declared.format)):
                 return
             operands.append(conformed(np.zeros(shape, declared.dtype), symbol, declared))
         weak = [name in kept.operands and name not in kept.tensors for name in self.names]

@@ -1,5 +1,6 @@
 """Gives stages the tables that they can follow: the slices of a kept matrix, or the places of a target's elements."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -9,7 +10,7 @@ from tcgen.calls.caller import Caller
 from tcgen.calls.recipe import make_recipe
 from tcgen.compiler import exclusively
 from tcgen.data.tensor import Tensor
-from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Reduce, Symbol
+from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Reduce, Symbol, bare_access
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import fold_presence
 from tcgen.plan.layouts import Part, Places, Slices, Values, laid_out
@@ -24,19 +25,36 @@ from tcgen.storage.stored import Stored
 
 
 def with_tables(plan: Plan, preparation: Preparation) -> Plan:
-    stages = list(plan.stages)
+    groups = [[stage] for stage in plan.stages]  # what each has become
     for n, stage in enumerate(plan.stages):
-        if type(stage) is not Stage:  # any special kind has loops of its own
-            continue
-        with exclusively():
-            matrix, is_elementwise = _sliceable(stage, plan, preparation), _is_elementwise(stage, preparation)
-        if matrix:
-            is_last = not any(matrix.tensor in other.reads for other in stages[:n] + stages[n + 1 :])
-            stages[n] = _in_slices(stage, matrix, is_last, preparation)
-        elif is_elementwise:
-            stages[n] = _from_places(stage, plan, preparation)
-        preparation.release(tensor for one in stages for tensor in inputs_of(one))
-    return replace(plan, program=preparation.with_held(plan.program), stages=tuple(stages))
+        others = [other for group in groups for other in group if other is not stage]
+        if type(stage) is Stage:  # any special kind has loops of its own
+            groups[n] = _with_table(stage, others, plan, preparation)
+        preparation.release(tensor for one in (*others, *groups[n]) for tensor in inputs_of(one))
+    costs = tuple(0 if n else cost for group, cost in zip(groups, plan.estimates.costs) for n in range(len(group)))
+    stages, estimates = tuple(stage for group in groups for stage in group), plan.estimates._replace(costs=costs)
+    return replace(plan, program=preparation.with_held(plan.program), stages=stages, estimates=estimates)
+
+
+def _with_table(stage: Stage, others: Sequence[Stage], plan: Plan, preparation: Preparation) -> list[Stage]:
+    with exclusively():
+        first, *rest = _by_rows(stage, preparation)
+        matrix, is_elementwise = _sliceable(first, plan, preparation), _is_elementwise(stage, preparation)
+    if matrix:
+        is_last = not any(matrix.tensor in other.reads for other in others)
+        return [in_slices, *rest] if (in_slices := _in_slices(first, matrix, is_last, preparation)) else [stage]
+    return [_from_places(stage, plan, preparation) if is_elementwise else stage]
+
+
+def _by_rows(stage: Stage, preparation: Preparation) -> list[Stage]:
+    """A total over rows as two stages, of which the first writes the term of each row."""
+    total = stage.value
+    if not stage.is_total or stage.loops or stage.refusal or not isinstance(total, Reduce) or len(total.indices) > 1:
+        return [stage]
+    rows, shape = total.indices, (total.indices[0].dimension,)
+    terms = bare_access(Symbol(preparation.new_name("terms"), shape, total.type, Format("d")), rows)
+    joining = replace(stage, value=replace(total, body=terms), work=(((shape[0], 1),),), cut=None)
+    return [Stage(terms, rows, total.body, Writer.DENSE, full=rows), joining]
 
 
 def _sliceable(stage: Stage, plan: Plan, preparation: Preparation) -> Access | None:
@@ -72,7 +90,7 @@ def _needs_loops(node: Expr) -> bool:
     return is_checked or node.type.kind == "c" or (isinstance(node, Call) and node.operator in ("fallback", "unlikely"))
 
 
-def _in_slices(stage: Stage, matrix: Access, is_last: bool, preparation: Preparation) -> Stage:
+def _in_slices(stage: Stage, matrix: Access, is_last: bool, preparation: Preparation) -> Stage | None:
     """`is_last` says that no other stage reads the matrix."""
     tensor, reads_values = matrix.tensor, matrix in values_read(stage.value)
     name, stored = tensor.written_name, preparation.tensors[tensor.name]
@@ -81,7 +99,7 @@ def _in_slices(stage: Stage, matrix: Access, is_last: bool, preparation: Prepara
     found = preparation.made(origin, partial(sliced, stored, spare, reads_values))
     if not found:
         preparation.notes.append(f"{name} stays in rows: slices of it would be no faster.")
-        return stage
+        return None
     preparation.owners.append(found)
 
     def held(role: str, array: Array) -> Symbol:
