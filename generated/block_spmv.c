@@ -208,7 +208,7 @@ int block_spmv(block_spmv_y *y, const block_spmv_A *A, const block_spmv_x *x, in
 
 #ifndef TCGEN_KERNEL_ONLY
 
-tcgen_d_f64_operand view_block_spmv_y(const block_spmv_y *result) {
+tcgen_d_f64_operand block_spmv_y_view(const block_spmv_y *result) {
   return (tcgen_d_f64_operand){ {result->shape[0]}, result->vals };
 }
 
@@ -1048,7 +1048,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_block_spmv_A(const block_spmv_A *operand) {
+int block_spmv_A_check(const block_spmv_A *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[0] > INT64_MAX / 2 || shape[1] < 0 || shape[1] > INT64_MAX / 2) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -1072,7 +1072,7 @@ int check_block_spmv_A(const block_spmv_A *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_block_spmv_A(block_spmv_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int block_spmv_A_from_entries(block_spmv_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
@@ -1095,7 +1095,7 @@ int from_entries_block_spmv_A(block_spmv_A *operand, int64_t count, const int64_
   return status;
 }
 
-void free_block_spmv_A(block_spmv_A *operand) {
+void block_spmv_A_free(block_spmv_A *operand) {
   free((void *)operand->pos1);
   operand->pos1 = NULL;
   free((void *)operand->crd1);

@@ -91,18 +91,18 @@ typedef tcgen_d_f64_operand block_spmv_x;
 int block_spmv(block_spmv_y *y, const block_spmv_A *A, const block_spmv_x *x, int threads);
 
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
-tcgen_d_f64_operand view_block_spmv_y(const block_spmv_y *y);
+tcgen_d_f64_operand block_spmv_y_view(const block_spmv_y *y);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_block_spmv_A(const block_spmv_A *A);
+int block_spmv_A_check(const block_spmv_A *A);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_block_spmv_A(block_spmv_A *operand, int64_t count, const int64_t *const *coords, const double *values);
+int block_spmv_A_from_entries(block_spmv_A *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_block_spmv_A(block_spmv_A *A);
+void block_spmv_A_free(block_spmv_A *A);
 
 #ifdef __cplusplus
 }

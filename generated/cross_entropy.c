@@ -781,7 +781,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_cross_entropy_P(const cross_entropy_P *operand) {
+int cross_entropy_P_check(const cross_entropy_P *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -803,7 +803,7 @@ int check_cross_entropy_P(const cross_entropy_P *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_cross_entropy_P(cross_entropy_P *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int cross_entropy_P_from_entries(cross_entropy_P *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
@@ -826,7 +826,7 @@ int from_entries_cross_entropy_P(cross_entropy_P *operand, int64_t count, const 
   return status;
 }
 
-void free_cross_entropy_P(cross_entropy_P *operand) {
+void cross_entropy_P_free(cross_entropy_P *operand) {
   free((void *)operand->pos1);
   operand->pos1 = NULL;
   free((void *)operand->crd1);

@@ -77,15 +77,15 @@ typedef tcgen_dd_f64_operand cross_entropy_Q;
 int cross_entropy(double *loss, const cross_entropy_P *P, const cross_entropy_Q *Q, int threads);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_cross_entropy_P(const cross_entropy_P *P);
+int cross_entropy_P_check(const cross_entropy_P *P);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_cross_entropy_P(cross_entropy_P *operand, int64_t count, const int64_t *const *coords, const double *values);
+int cross_entropy_P_from_entries(cross_entropy_P *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_cross_entropy_P(cross_entropy_P *P);
+void cross_entropy_P_free(cross_entropy_P *P);
 
 #ifdef __cplusplus
 }

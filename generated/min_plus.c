@@ -572,7 +572,7 @@ done:
 
 #ifndef TCGEN_KERNEL_ONLY
 
-tcgen_d_f64_operand view_min_plus_e(const min_plus_e *result) {
+tcgen_d_f64_operand min_plus_e_view(const min_plus_e *result) {
   return (tcgen_d_f64_operand){ {result->shape[0]}, result->vals };
 }
 
@@ -935,7 +935,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_min_plus_A(const min_plus_A *operand) {
+int min_plus_A_check(const min_plus_A *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -957,7 +957,7 @@ int check_min_plus_A(const min_plus_A *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_min_plus_A(min_plus_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int min_plus_A_from_entries(min_plus_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
@@ -980,7 +980,7 @@ int from_entries_min_plus_A(min_plus_A *operand, int64_t count, const int64_t *c
   return status;
 }
 
-void free_min_plus_A(min_plus_A *operand) {
+void min_plus_A_free(min_plus_A *operand) {
   free((void *)operand->pos1);
   operand->pos1 = NULL;
   free((void *)operand->crd1);

@@ -89,18 +89,18 @@ typedef tcgen_d_f64_operand min_plus_d;
 int min_plus(min_plus_e *e, const min_plus_A *A, const min_plus_d *d, int threads);
 
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
-tcgen_d_f64_operand view_min_plus_e(const min_plus_e *e);
+tcgen_d_f64_operand min_plus_e_view(const min_plus_e *e);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_min_plus_A(const min_plus_A *A);
+int min_plus_A_check(const min_plus_A *A);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_min_plus_A(min_plus_A *operand, int64_t count, const int64_t *const *coords, const double *values);
+int min_plus_A_from_entries(min_plus_A *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_min_plus_A(min_plus_A *A);
+void min_plus_A_free(min_plus_A *A);
 
 #ifdef __cplusplus
 }

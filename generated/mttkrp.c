@@ -774,7 +774,7 @@ int mttkrp(mttkrp_Y *Y, const mttkrp_B *B, const mttkrp_U *U, const mttkrp_V *V,
 
 #ifndef TCGEN_KERNEL_ONLY
 
-tcgen_dd_f64_operand view_mttkrp_Y(const mttkrp_Y *result) {
+tcgen_dd_f64_operand mttkrp_Y_view(const mttkrp_Y *result) {
   return (tcgen_dd_f64_operand){ {result->shape[0], result->shape[1]}, result->vals };
 }
 
@@ -1258,7 +1258,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_mttkrp_B(const mttkrp_B *operand) {
+int mttkrp_B_check(const mttkrp_B *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0 || shape[2] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -1315,7 +1315,7 @@ int check_mttkrp_B(const mttkrp_B *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_mttkrp_B(mttkrp_B *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int mttkrp_B_from_entries(mttkrp_B *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1], shape[2]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL, count > 0 ? coords[2] : NULL};
@@ -1342,7 +1342,7 @@ int from_entries_mttkrp_B(mttkrp_B *operand, int64_t count, const int64_t *const
   return status;
 }
 
-void free_mttkrp_B(mttkrp_B *operand) {
+void mttkrp_B_free(mttkrp_B *operand) {
   free((void *)operand->pos0);
   operand->pos0 = NULL;
   free((void *)operand->crd0);

@@ -98,18 +98,18 @@ typedef tcgen_dd_f64_operand mttkrp_V;
 int mttkrp(mttkrp_Y *Y, const mttkrp_B *B, const mttkrp_U *U, const mttkrp_V *V, int threads);
 
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
-tcgen_dd_f64_operand view_mttkrp_Y(const mttkrp_Y *Y);
+tcgen_dd_f64_operand mttkrp_Y_view(const mttkrp_Y *Y);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_mttkrp_B(const mttkrp_B *B);
+int mttkrp_B_check(const mttkrp_B *B);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_mttkrp_B(mttkrp_B *operand, int64_t count, const int64_t *const *coords, const double *values);
+int mttkrp_B_from_entries(mttkrp_B *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_mttkrp_B(mttkrp_B *B);
+void mttkrp_B_free(mttkrp_B *B);
 
 #ifdef __cplusplus
 }

@@ -559,7 +559,7 @@ void sddmm_free(sddmm_C *C) {
 #ifndef TCGEN_KERNEL_ONLY
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t split_i_again_sddmm(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_sddmm_again(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
@@ -576,12 +576,12 @@ static int64_t split_i_again_sddmm(int part, int parts, int64_t i_size, const in
   return low;
 }
 
-static void compute_C_again_sddmm(int part, int parts, int64_t i_size, int64_t k_size,
+static void compute_C_sddmm_again(int part, int parts, int64_t i_size, int64_t k_size,
     const int32_t *restrict A_pos1, const int32_t *restrict A_crd1, const double *restrict A_vals,
     const double *restrict U_vals, const double *restrict V_vals, double *restrict C_vals, bool A_streams1,
     bool A_scatters1, int64_t A_last1) {
-  const int64_t i_begin = split_i_again_sddmm(part, parts, i_size, A_pos1);
-  const int64_t i_end = split_i_again_sddmm(part + 1, parts, i_size, A_pos1);
+  const int64_t i_begin = split_i_sddmm_again(part, parts, i_size, A_pos1);
+  const int64_t i_end = split_i_sddmm_again(part + 1, parts, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
     const int64_t A_end1 = A_pos1[i + 1];
     if (A_streams1) {
@@ -762,7 +762,7 @@ static void compute_C_again_sddmm(int part, int parts, int64_t i_size, int64_t k
   }
 }
 
-int again_sddmm(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V, int threads) {
+int sddmm_again(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V, int threads) {
   const int64_t i_size = C->shape[0];
   const int64_t j_size = C->shape[1];
   const int64_t k_size = U->shape[1];
@@ -787,27 +787,27 @@ int again_sddmm(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V
   const int64_t A_last1 = A_pos1[i_size] - 1;
   const bool A_streams1 = tcgen_max((int64_t)i_size * 8, 524288) < A_pos1[i_size];
   if (team == 1) {
-    compute_C_again_sddmm(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_streams1,
+    compute_C_sddmm_again(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_streams1,
         A_scatters1, A_last1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_C_again_sddmm(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_streams1,
+      compute_C_sddmm_again(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_streams1,
           A_scatters1, A_last1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_C_again_sddmm(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_streams1,
+      compute_C_sddmm_again(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, U_vals, V_vals, C_vals, A_streams1,
           A_scatters1, A_last1);
   }
   return TCGEN_OK;
 }
 
-tcgen_ds_f64_i32_operand view_sddmm_C(const sddmm_C *result) {
+tcgen_ds_f64_i32_operand sddmm_C_view(const sddmm_C *result) {
   return (tcgen_ds_f64_i32_operand){ {result->shape[0], result->shape[1]}, result->pos1, result->crd1, result->vals };
 }
 
@@ -1174,7 +1174,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_sddmm_A(const sddmm_A *operand) {
+int sddmm_A_check(const sddmm_A *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -1196,7 +1196,7 @@ int check_sddmm_A(const sddmm_A *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_sddmm_A(sddmm_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int sddmm_A_from_entries(sddmm_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
@@ -1219,7 +1219,7 @@ int from_entries_sddmm_A(sddmm_A *operand, int64_t count, const int64_t *const *
   return status;
 }
 
-void free_sddmm_A(sddmm_A *operand) {
+void sddmm_A_free(sddmm_A *operand) {
   free((void *)operand->pos1);
   operand->pos1 = NULL;
   free((void *)operand->crd1);

@@ -103,21 +103,21 @@ void sddmm_free(sddmm_C *C);
 /* Computes only the values, into the arrays that an earlier call of sddmm gave to C. It trusts that each
  * operand has the same shape and entries as then, with any values. The bits are those that sddmm would give.
  * It frees nothing, and returns TCGEN_BAD_OPERAND for a result that has no arrays. */
-int again_sddmm(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V, int threads);
+int sddmm_again(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V, int threads);
 
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
-tcgen_ds_f64_i32_operand view_sddmm_C(const sddmm_C *C);
+tcgen_ds_f64_i32_operand sddmm_C_view(const sddmm_C *C);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_sddmm_A(const sddmm_A *A);
+int sddmm_A_check(const sddmm_A *A);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_sddmm_A(sddmm_A *operand, int64_t count, const int64_t *const *coords, const double *values);
+int sddmm_A_from_entries(sddmm_A *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_sddmm_A(sddmm_A *A);
+void sddmm_A_free(sddmm_A *A);
 
 #ifdef __cplusplus
 }

@@ -377,7 +377,7 @@ void sign_free(sign_B *B) {
 #ifndef TCGEN_KERNEL_ONLY
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t split_i_again_sign(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_sign_again(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
@@ -394,10 +394,10 @@ static int64_t split_i_again_sign(int part, int parts, int64_t i_size, const int
   return low;
 }
 
-static void compute_B_again_sign(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+static void compute_B_sign_again(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const double *restrict A_vals, double *restrict B_vals) {
-  const int64_t i_begin = split_i_again_sign(part, parts, i_size, A_pos1);
-  const int64_t i_end = split_i_again_sign(part + 1, parts, i_size, A_pos1);
+  const int64_t i_begin = split_i_sign_again(part, parts, i_size, A_pos1);
+  const int64_t i_end = split_i_sign_again(part + 1, parts, i_size, A_pos1);
   int64_t A_p1 = A_pos1[i_begin];
 
   /* Along A_p1, in strips of 4 vectors. */
@@ -436,7 +436,7 @@ static void compute_B_again_sign(int part, int parts, int64_t i_size, const int3
   }
 }
 
-int again_sign(sign_B *B, const sign_A *A, int threads) {
+int sign_again(sign_B *B, const sign_A *A, int threads) {
   const int64_t i_size = B->shape[0];
   const int64_t j_size = B->shape[1];
   if (A->shape[0] != i_size || A->shape[1] != j_size || i_size < 0 || j_size < 0) {
@@ -452,24 +452,24 @@ int again_sign(sign_B *B, const sign_A *A, int threads) {
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   if (team == 1) {
-    compute_B_again_sign(0, parts, i_size, A_pos1, A_vals, B_vals);
+    compute_B_sign_again(0, parts, i_size, A_pos1, A_vals, B_vals);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_B_again_sign(part, parts, i_size, A_pos1, A_vals, B_vals);
+      compute_B_sign_again(part, parts, i_size, A_pos1, A_vals, B_vals);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_B_again_sign(part, parts, i_size, A_pos1, A_vals, B_vals);
+      compute_B_sign_again(part, parts, i_size, A_pos1, A_vals, B_vals);
   }
   return TCGEN_OK;
 }
 
-tcgen_ds_f64_i32_operand view_sign_B(const sign_B *result) {
+tcgen_ds_f64_i32_operand sign_B_view(const sign_B *result) {
   return (tcgen_ds_f64_i32_operand){ {result->shape[0], result->shape[1]}, result->pos1, result->crd1, result->vals };
 }
 
@@ -836,7 +836,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_sign_A(const sign_A *operand) {
+int sign_A_check(const sign_A *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -858,7 +858,7 @@ int check_sign_A(const sign_A *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_sign_A(sign_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int sign_A_from_entries(sign_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
@@ -881,7 +881,7 @@ int from_entries_sign_A(sign_A *operand, int64_t count, const int64_t *const *co
   return status;
 }
 
-void free_sign_A(sign_A *operand) {
+void sign_A_free(sign_A *operand) {
   free((void *)operand->pos1);
   operand->pos1 = NULL;
   free((void *)operand->crd1);

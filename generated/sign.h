@@ -86,21 +86,21 @@ void sign_free(sign_B *B);
 /* Computes only the values, into the arrays that an earlier call of sign gave to B. It trusts that each
  * operand has the same shape and entries as then, with any values. The bits are those that sign would give.
  * It frees nothing, and returns TCGEN_BAD_OPERAND for a result that has no arrays. */
-int again_sign(sign_B *B, const sign_A *A, int threads);
+int sign_again(sign_B *B, const sign_A *A, int threads);
 
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
-tcgen_ds_f64_i32_operand view_sign_B(const sign_B *B);
+tcgen_ds_f64_i32_operand sign_B_view(const sign_B *B);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_sign_A(const sign_A *A);
+int sign_A_check(const sign_A *A);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_sign_A(sign_A *operand, int64_t count, const int64_t *const *coords, const double *values);
+int sign_A_from_entries(sign_A *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_sign_A(sign_A *A);
+void sign_A_free(sign_A *A);
 
 #ifdef __cplusplus
 }

@@ -214,7 +214,7 @@ int solve(solve_x *x, const solve_b *b, const solve_L *L, int threads) {
 
 #ifndef TCGEN_KERNEL_ONLY
 
-tcgen_d_f64_operand view_solve_x(const solve_x *result) {
+tcgen_d_f64_operand solve_x_view(const solve_x *result) {
   return (tcgen_d_f64_operand){ {result->shape[0]}, result->vals };
 }
 
@@ -628,7 +628,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_solve_L(const solve_L *operand) {
+int solve_L_check(const solve_L *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -650,7 +650,7 @@ int check_solve_L(const solve_L *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_solve_L(solve_L *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int solve_L_from_entries(solve_L *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
@@ -673,7 +673,7 @@ int from_entries_solve_L(solve_L *operand, int64_t count, const int64_t *const *
   return status;
 }
 
-void free_solve_L(solve_L *operand) {
+void solve_L_free(solve_L *operand) {
   free((void *)operand->pos1);
   operand->pos1 = NULL;
   free((void *)operand->crd1);

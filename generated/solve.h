@@ -90,18 +90,18 @@ typedef tcgen_ds_f64_i32_operand solve_L;
 int solve(solve_x *x, const solve_b *b, const solve_L *L, int threads);
 
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
-tcgen_d_f64_operand view_solve_x(const solve_x *x);
+tcgen_d_f64_operand solve_x_view(const solve_x *x);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_solve_L(const solve_L *L);
+int solve_L_check(const solve_L *L);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_solve_L(solve_L *operand, int64_t count, const int64_t *const *coords, const double *values);
+int solve_L_from_entries(solve_L *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_solve_L(solve_L *L);
+void solve_L_free(solve_L *L);
 
 #ifdef __cplusplus
 }

@@ -673,7 +673,7 @@ static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t e
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t split_i_again_spgemm(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_spgemm_again(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, parts);
@@ -690,13 +690,13 @@ static int64_t split_i_again_spgemm(int part, int parts, int64_t i_size, const i
   return low;
 }
 
-static void refill_C_again_spgemm(int part, int parts, int worker, int64_t i_size, int64_t j_size,
+static void refill_C_spgemm_again(int part, int parts, int worker, int64_t i_size, int64_t j_size,
     const int32_t *restrict A_pos1, const int32_t *restrict A_crd1, const double *restrict A_vals,
     const int32_t *restrict B_pos1, const int32_t *restrict B_crd1, const double *restrict B_vals,
     int32_t *restrict C_pos1, int32_t *restrict C_crd1, double *restrict C_vals, bool has_rows,
     double *restrict C_sums, bool A_scatters1, int64_t A_last1) {
-  const int64_t i_begin = split_i_again_spgemm(part, parts, i_size, A_pos1);
-  const int64_t i_end = split_i_again_spgemm(part + 1, parts, i_size, A_pos1);
+  const int64_t i_begin = split_i_spgemm_again(part, parts, i_size, A_pos1);
+  const int64_t i_end = split_i_spgemm_again(part + 1, parts, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
     const int64_t C_p1 = C_pos1[i];
     const int64_t C_end1 = C_pos1[i + 1];
@@ -749,7 +749,7 @@ static void refill_C_again_spgemm(int part, int parts, int worker, int64_t i_siz
   }
 }
 
-int again_spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
+int spgemm_again(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
   const int64_t i_size = C->shape[0];
   const int64_t j_size = C->shape[1];
   const int64_t k_size = A->shape[1];
@@ -785,21 +785,21 @@ int again_spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads)
       TCGEN_L2_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8);
   const int64_t A_last1 = A_pos1[i_size] - 1;
   if (team == 1) {
-    refill_C_again_spgemm(0, parts, 0, i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1,
+    refill_C_spgemm_again(0, parts, 0, i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1,
         C_crd1, C_vals, has_rows, C_sums, A_scatters1, A_last1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      refill_C_again_spgemm(part, parts, tcgen_worker(), i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1,
+      refill_C_spgemm_again(part, parts, tcgen_worker(), i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1,
           B_vals, C_pos1, C_crd1, C_vals, has_rows, C_sums, A_scatters1, A_last1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      refill_C_again_spgemm(part, parts, tcgen_worker(), i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1,
+      refill_C_spgemm_again(part, parts, tcgen_worker(), i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1,
           B_vals, C_pos1, C_crd1, C_vals, has_rows, C_sums, A_scatters1, A_last1);
   }
 
@@ -808,7 +808,7 @@ done:
   return status;
 }
 
-tcgen_ds_f64_i32_operand view_spgemm_C(const spgemm_C *result) {
+tcgen_ds_f64_i32_operand spgemm_C_view(const spgemm_C *result) {
   return (tcgen_ds_f64_i32_operand){ {result->shape[0], result->shape[1]}, result->pos1, result->crd1, result->vals };
 }
 
@@ -1156,7 +1156,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_spgemm_A(const spgemm_A *operand) {
+int spgemm_A_check(const spgemm_A *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -1178,7 +1178,7 @@ int check_spgemm_A(const spgemm_A *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_spgemm_A(spgemm_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int spgemm_A_from_entries(spgemm_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
@@ -1201,7 +1201,7 @@ int from_entries_spgemm_A(spgemm_A *operand, int64_t count, const int64_t *const
   return status;
 }
 
-void free_spgemm_A(spgemm_A *operand) {
+void spgemm_A_free(spgemm_A *operand) {
   free((void *)operand->pos1);
   operand->pos1 = NULL;
   free((void *)operand->crd1);
@@ -1210,12 +1210,12 @@ void free_spgemm_A(spgemm_A *operand) {
   operand->vals = NULL;
 }
 
-int check_spgemm_B(const spgemm_B *operand) { return check_spgemm_A(operand); }
+int spgemm_B_check(const spgemm_B *operand) { return spgemm_A_check(operand); }
 
-int from_entries_spgemm_B(spgemm_B *operand, int64_t count, const int64_t *const *coords, const double *values) {
-  return from_entries_spgemm_A(operand, count, coords, values);
+int spgemm_B_from_entries(spgemm_B *operand, int64_t count, const int64_t *const *coords, const double *values) {
+  return spgemm_A_from_entries(operand, count, coords, values);
 }
 
-void free_spgemm_B(spgemm_B *operand) { free_spgemm_A(operand); }
+void spgemm_B_free(spgemm_B *operand) { spgemm_A_free(operand); }
 
 #endif

@@ -89,24 +89,24 @@ void spgemm_free(spgemm_C *C);
 /* Computes only the values, into the arrays that an earlier call of spgemm gave to C. It trusts that each
  * operand has the same shape and entries as then, with any values. The bits are those that spgemm would give.
  * It frees nothing, and returns TCGEN_BAD_OPERAND for a result that has no arrays. */
-int again_spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads);
+int spgemm_again(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads);
 
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
-tcgen_ds_f64_i32_operand view_spgemm_C(const spgemm_C *C);
+tcgen_ds_f64_i32_operand spgemm_C_view(const spgemm_C *C);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_spgemm_A(const spgemm_A *A);
-int check_spgemm_B(const spgemm_B *B);
+int spgemm_A_check(const spgemm_A *A);
+int spgemm_B_check(const spgemm_B *B);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_spgemm_A(spgemm_A *operand, int64_t count, const int64_t *const *coords, const double *values);
-int from_entries_spgemm_B(spgemm_B *operand, int64_t count, const int64_t *const *coords, const double *values);
+int spgemm_A_from_entries(spgemm_A *operand, int64_t count, const int64_t *const *coords, const double *values);
+int spgemm_B_from_entries(spgemm_B *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_spgemm_A(spgemm_A *A);
-void free_spgemm_B(spgemm_B *B);
+void spgemm_A_free(spgemm_A *A);
+void spgemm_B_free(spgemm_B *B);
 
 #ifdef __cplusplus
 }

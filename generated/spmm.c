@@ -601,7 +601,7 @@ int spmm(spmm_Y *Y, const spmm_A *A, const spmm_X *X, int threads) {
 
 #ifndef TCGEN_KERNEL_ONLY
 
-tcgen_dd_f64_operand view_spmm_Y(const spmm_Y *result) {
+tcgen_dd_f64_operand spmm_Y_view(const spmm_Y *result) {
   return (tcgen_dd_f64_operand){ {result->shape[0], result->shape[1]}, result->vals };
 }
 
@@ -985,7 +985,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_spmm_A(const spmm_A *operand) {
+int spmm_A_check(const spmm_A *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -1007,7 +1007,7 @@ int check_spmm_A(const spmm_A *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_spmm_A(spmm_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int spmm_A_from_entries(spmm_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
@@ -1030,7 +1030,7 @@ int from_entries_spmm_A(spmm_A *operand, int64_t count, const int64_t *const *co
   return status;
 }
 
-void free_spmm_A(spmm_A *operand) {
+void spmm_A_free(spmm_A *operand) {
   free((void *)operand->pos1);
   operand->pos1 = NULL;
   free((void *)operand->crd1);

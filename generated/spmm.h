@@ -89,18 +89,18 @@ typedef tcgen_dd_f64_operand spmm_X;
 int spmm(spmm_Y *Y, const spmm_A *A, const spmm_X *X, int threads);
 
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
-tcgen_dd_f64_operand view_spmm_Y(const spmm_Y *Y);
+tcgen_dd_f64_operand spmm_Y_view(const spmm_Y *Y);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_spmm_A(const spmm_A *A);
+int spmm_A_check(const spmm_A *A);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_spmm_A(spmm_A *operand, int64_t count, const int64_t *const *coords, const double *values);
+int spmm_A_from_entries(spmm_A *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_spmm_A(spmm_A *A);
+void spmm_A_free(spmm_A *A);
 
 #ifdef __cplusplus
 }

@@ -310,7 +310,7 @@ int spmv(spmv_y *y, const spmv_A *A, const spmv_x *x, int threads) {
 
 #ifndef TCGEN_KERNEL_ONLY
 
-tcgen_d_f64_operand view_spmv_y(const spmv_y *result) {
+tcgen_d_f64_operand spmv_y_view(const spmv_y *result) {
   return (tcgen_d_f64_operand){ {result->shape[0]}, result->vals };
 }
 
@@ -694,7 +694,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_spmv_A(const spmv_A *operand) {
+int spmv_A_check(const spmv_A *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -716,7 +716,7 @@ int check_spmv_A(const spmv_A *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_spmv_A(spmv_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int spmv_A_from_entries(spmv_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
@@ -739,7 +739,7 @@ int from_entries_spmv_A(spmv_A *operand, int64_t count, const int64_t *const *co
   return status;
 }
 
-void free_spmv_A(spmv_A *operand) {
+void spmv_A_free(spmv_A *operand) {
   free((void *)operand->pos1);
   operand->pos1 = NULL;
   free((void *)operand->crd1);

@@ -89,18 +89,18 @@ typedef tcgen_d_f64_operand spmv_x;
 int spmv(spmv_y *y, const spmv_A *A, const spmv_x *x, int threads);
 
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
-tcgen_d_f64_operand view_spmv_y(const spmv_y *y);
+tcgen_d_f64_operand spmv_y_view(const spmv_y *y);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_spmv_A(const spmv_A *A);
+int spmv_A_check(const spmv_A *A);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_spmv_A(spmv_A *operand, int64_t count, const int64_t *const *coords, const double *values);
+int spmv_A_from_entries(spmv_A *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_spmv_A(spmv_A *A);
+void spmv_A_free(spmv_A *A);
 
 #ifdef __cplusplus
 }

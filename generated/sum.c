@@ -450,7 +450,7 @@ void sum_free(sum_D *D) {
 #ifndef TCGEN_KERNEL_ONLY
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t split_i_again_sum(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+static int64_t split_i_sum_again(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict B_pos1, const int32_t *restrict C_pos1) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
@@ -468,13 +468,13 @@ static int64_t split_i_again_sum(int part, int parts, int64_t i_size, const int3
   return low;
 }
 
-static void refill_D_again_sum(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
+static void refill_D_sum_again(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const int32_t *restrict B_pos1,
     const int32_t *restrict B_crd1, const double *restrict B_vals, const int32_t *restrict C_pos1,
     const int32_t *restrict C_crd1, const double *restrict C_vals, int32_t *restrict D_pos1,
     double *restrict D_vals) {
-  const int64_t i_begin = split_i_again_sum(part, parts, i_size, A_pos1, B_pos1, C_pos1);
-  const int64_t i_end = split_i_again_sum(part + 1, parts, i_size, A_pos1, B_pos1, C_pos1);
+  const int64_t i_begin = split_i_sum_again(part, parts, i_size, A_pos1, B_pos1, C_pos1);
+  const int64_t i_end = split_i_sum_again(part + 1, parts, i_size, A_pos1, B_pos1, C_pos1);
   int64_t D_p = D_pos1[i_begin];
   for (int64_t i = i_begin; i < i_end; i++) {
     int64_t A_p1 = A_pos1[i];
@@ -569,7 +569,7 @@ static void refill_D_again_sum(int part, int parts, int64_t i_size, const int32_
   }
 }
 
-int again_sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads) {
+int sum_again(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads) {
   const int64_t i_size = D->shape[0];
   const int64_t j_size = D->shape[1];
   if (A->shape[0] != i_size || A->shape[1] != j_size || B->shape[0] != i_size || B->shape[1] != j_size ||
@@ -594,27 +594,27 @@ int again_sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int thre
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   if (team == 1) {
-    refill_D_again_sum(0, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
+    refill_D_sum_again(0, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
         D_pos1, D_vals);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      refill_D_again_sum(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
+      refill_D_sum_again(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
           D_pos1, D_vals);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      refill_D_again_sum(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
+      refill_D_sum_again(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
           D_pos1, D_vals);
   }
   return TCGEN_OK;
 }
 
-tcgen_ds_f64_i32_operand view_sum_D(const sum_D *result) {
+tcgen_ds_f64_i32_operand sum_D_view(const sum_D *result) {
   return (tcgen_ds_f64_i32_operand){ {result->shape[0], result->shape[1]}, result->pos1, result->crd1, result->vals };
 }
 
@@ -962,7 +962,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_sum_A(const sum_A *operand) {
+int sum_A_check(const sum_A *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -984,7 +984,7 @@ int check_sum_A(const sum_A *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_sum_A(sum_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int sum_A_from_entries(sum_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
@@ -1007,7 +1007,7 @@ int from_entries_sum_A(sum_A *operand, int64_t count, const int64_t *const *coor
   return status;
 }
 
-void free_sum_A(sum_A *operand) {
+void sum_A_free(sum_A *operand) {
   free((void *)operand->pos1);
   operand->pos1 = NULL;
   free((void *)operand->crd1);
@@ -1016,20 +1016,20 @@ void free_sum_A(sum_A *operand) {
   operand->vals = NULL;
 }
 
-int check_sum_B(const sum_B *operand) { return check_sum_A(operand); }
+int sum_B_check(const sum_B *operand) { return sum_A_check(operand); }
 
-int from_entries_sum_B(sum_B *operand, int64_t count, const int64_t *const *coords, const double *values) {
-  return from_entries_sum_A(operand, count, coords, values);
+int sum_B_from_entries(sum_B *operand, int64_t count, const int64_t *const *coords, const double *values) {
+  return sum_A_from_entries(operand, count, coords, values);
 }
 
-void free_sum_B(sum_B *operand) { free_sum_A(operand); }
+void sum_B_free(sum_B *operand) { sum_A_free(operand); }
 
-int check_sum_C(const sum_C *operand) { return check_sum_A(operand); }
+int sum_C_check(const sum_C *operand) { return sum_A_check(operand); }
 
-int from_entries_sum_C(sum_C *operand, int64_t count, const int64_t *const *coords, const double *values) {
-  return from_entries_sum_A(operand, count, coords, values);
+int sum_C_from_entries(sum_C *operand, int64_t count, const int64_t *const *coords, const double *values) {
+  return sum_A_from_entries(operand, count, coords, values);
 }
 
-void free_sum_C(sum_C *operand) { free_sum_A(operand); }
+void sum_C_free(sum_C *operand) { sum_A_free(operand); }
 
 #endif

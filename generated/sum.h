@@ -93,27 +93,27 @@ void sum_free(sum_D *D);
 /* Computes only the values, into the arrays that an earlier call of sum gave to D. It trusts that each
  * operand has the same shape and entries as then, with any values. The bits are those that sum would give.
  * It frees nothing, and returns TCGEN_BAD_OPERAND for a result that has no arrays. */
-int again_sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads);
+int sum_again(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads);
 
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
-tcgen_ds_f64_i32_operand view_sum_D(const sum_D *D);
+tcgen_ds_f64_i32_operand sum_D_view(const sum_D *D);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_sum_A(const sum_A *A);
-int check_sum_B(const sum_B *B);
-int check_sum_C(const sum_C *C);
+int sum_A_check(const sum_A *A);
+int sum_B_check(const sum_B *B);
+int sum_C_check(const sum_C *C);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_sum_A(sum_A *operand, int64_t count, const int64_t *const *coords, const double *values);
-int from_entries_sum_B(sum_B *operand, int64_t count, const int64_t *const *coords, const double *values);
-int from_entries_sum_C(sum_C *operand, int64_t count, const int64_t *const *coords, const double *values);
+int sum_A_from_entries(sum_A *operand, int64_t count, const int64_t *const *coords, const double *values);
+int sum_B_from_entries(sum_B *operand, int64_t count, const int64_t *const *coords, const double *values);
+int sum_C_from_entries(sum_C *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_sum_A(sum_A *A);
-void free_sum_B(sum_B *B);
-void free_sum_C(sum_C *C);
+void sum_A_free(sum_A *A);
+void sum_B_free(sum_B *B);
+void sum_C_free(sum_C *C);
 
 #ifdef __cplusplus
 }

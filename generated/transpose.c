@@ -396,7 +396,7 @@ void transpose_free(transpose_B *B) {
 #ifndef TCGEN_KERNEL_ONLY
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t split_i_again_transpose(int part, int team, int64_t i_size, const int32_t *restrict A_pos1) {
+static int64_t split_i_transpose_again(int part, int team, int64_t i_size, const int32_t *restrict A_pos1) {
   if (part == 0) return 0;
   if (part == team) return i_size;
   const int64_t goal = tcgen_share(i_size + A_pos1[i_size], part, team);
@@ -413,10 +413,10 @@ static int64_t split_i_again_transpose(int part, int team, int64_t i_size, const
   return low;
 }
 
-static void count_B_again_transpose(int part, int team, int64_t j_size, int64_t i_size,
+static void count_B_transpose_again(int part, int team, int64_t j_size, int64_t i_size,
     const int32_t *restrict A_pos1, const int32_t *restrict A_crd1, int32_t *restrict B_cursors) {
-  const int64_t i_begin = split_i_again_transpose(part, team, i_size, A_pos1);
-  const int64_t i_end = split_i_again_transpose(part + 1, team, i_size, A_pos1);
+  const int64_t i_begin = split_i_transpose_again(part, team, i_size, A_pos1);
+  const int64_t i_end = split_i_transpose_again(part + 1, team, i_size, A_pos1);
   if (part + 1 < team) {
     for (int64_t i = i_begin; i < i_end; i++) {
       const int64_t A_end1 = A_pos1[i + 1];
@@ -429,11 +429,11 @@ static void count_B_again_transpose(int part, int team, int64_t j_size, int64_t 
   }
 }
 
-static void refill_B_again_transpose(int part, int team, int64_t j_size, int64_t i_size,
+static void refill_B_transpose_again(int part, int team, int64_t j_size, int64_t i_size,
     const int32_t *restrict A_pos1, const int32_t *restrict A_crd1, const double *restrict A_vals,
     double *restrict B_vals, int32_t *restrict B_cursors) {
-  const int64_t i_begin = split_i_again_transpose(part, team, i_size, A_pos1);
-  const int64_t i_end = split_i_again_transpose(part + 1, team, i_size, A_pos1);
+  const int64_t i_begin = split_i_transpose_again(part, team, i_size, A_pos1);
+  const int64_t i_end = split_i_transpose_again(part + 1, team, i_size, A_pos1);
   for (int64_t i = i_begin; i < i_end; i++) {
     const int64_t A_end1 = A_pos1[i + 1];
     for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
@@ -448,7 +448,7 @@ static void refill_B_again_transpose(int part, int team, int64_t j_size, int64_t
   }
 }
 
-int again_transpose(transpose_B *B, const transpose_A *A, int threads) {
+int transpose_again(transpose_B *B, const transpose_A *A, int threads) {
   const int64_t j_size = B->shape[0];
   const int64_t i_size = B->shape[1];
   if (A->shape[0] != i_size || A->shape[1] != j_size || j_size < 0 || i_size < 0) {
@@ -472,13 +472,13 @@ int again_transpose(transpose_B *B, const transpose_A *A, int threads) {
     goto done;
   }
   if (team == 1) {
-    count_B_again_transpose(0, team, j_size, i_size, A_pos1, A_crd1, B_cursors);
+    count_B_transpose_again(0, team, j_size, i_size, A_pos1, A_crd1, B_cursors);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < team; part++)
-      count_B_again_transpose(part, team, j_size, i_size, A_pos1, A_crd1, B_cursors);
+      count_B_transpose_again(part, team, j_size, i_size, A_pos1, A_crd1, B_cursors);
   }
   for (int64_t fiber = 0; fiber < j_size; fiber++) {
     B_cursors[fiber] = B_pos1[fiber];
@@ -487,13 +487,13 @@ int again_transpose(transpose_B *B, const transpose_A *A, int threads) {
     }
   }
   if (team == 1) {
-    refill_B_again_transpose(0, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_vals, B_cursors);
+    refill_B_transpose_again(0, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_vals, B_cursors);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < team; part++)
-      refill_B_again_transpose(part, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_vals, B_cursors);
+      refill_B_transpose_again(part, team, j_size, i_size, A_pos1, A_crd1, A_vals, B_vals, B_cursors);
   }
 
 done:
@@ -501,7 +501,7 @@ done:
   return status;
 }
 
-tcgen_ds_f64_i32_operand view_transpose_B(const transpose_B *result) {
+tcgen_ds_f64_i32_operand transpose_B_view(const transpose_B *result) {
   return (tcgen_ds_f64_i32_operand){ {result->shape[0], result->shape[1]}, result->pos1, result->crd1, result->vals };
 }
 
@@ -853,7 +853,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_transpose_A(const transpose_A *operand) {
+int transpose_A_check(const transpose_A *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -875,7 +875,7 @@ int check_transpose_A(const transpose_A *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_transpose_A(transpose_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int transpose_A_from_entries(transpose_A *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
@@ -898,7 +898,7 @@ int from_entries_transpose_A(transpose_A *operand, int64_t count, const int64_t 
   return status;
 }
 
-void free_transpose_A(transpose_A *operand) {
+void transpose_A_free(transpose_A *operand) {
   free((void *)operand->pos1);
   operand->pos1 = NULL;
   free((void *)operand->crd1);

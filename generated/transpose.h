@@ -85,21 +85,21 @@ void transpose_free(transpose_B *B);
 /* Computes only the values, into the arrays that an earlier call of transpose gave to B. It trusts that each
  * operand has the same shape and entries as then, with any values. The bits are those that transpose would give.
  * It frees nothing, and returns TCGEN_BAD_OPERAND for a result that has no arrays. */
-int again_transpose(transpose_B *B, const transpose_A *A, int threads);
+int transpose_again(transpose_B *B, const transpose_A *A, int threads);
 
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
-tcgen_ds_f64_i32_operand view_transpose_B(const transpose_B *B);
+tcgen_ds_f64_i32_operand transpose_B_view(const transpose_B *B);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_transpose_A(const transpose_A *A);
+int transpose_A_check(const transpose_A *A);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_transpose_A(transpose_A *operand, int64_t count, const int64_t *const *coords, const double *values);
+int transpose_A_from_entries(transpose_A *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_transpose_A(transpose_A *A);
+void transpose_A_free(transpose_A *A);
 
 #ifdef __cplusplus
 }

@@ -714,7 +714,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_triangles_L(const triangles_L *operand) {
+int triangles_L_check(const triangles_L *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -736,7 +736,7 @@ int check_triangles_L(const triangles_L *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_triangles_L(triangles_L *operand, int64_t count, const int64_t *const *coords, const bool *values) {
+int triangles_L_from_entries(triangles_L *operand, int64_t count, const int64_t *const *coords, const bool *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL};
@@ -759,7 +759,7 @@ int from_entries_triangles_L(triangles_L *operand, int64_t count, const int64_t 
   return status;
 }
 
-void free_triangles_L(triangles_L *operand) {
+void triangles_L_free(triangles_L *operand) {
   free((void *)operand->pos1);
   operand->pos1 = NULL;
   free((void *)operand->crd1);

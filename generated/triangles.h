@@ -64,15 +64,15 @@ typedef tcgen_ds_bool_i32_operand triangles_L;
 int triangles(int64_t *count, const triangles_L *L, int threads);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_triangles_L(const triangles_L *L);
+int triangles_L_check(const triangles_L *L);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_triangles_L(triangles_L *operand, int64_t count, const int64_t *const *coords, const bool *values);
+int triangles_L_from_entries(triangles_L *operand, int64_t count, const int64_t *const *coords, const bool *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_triangles_L(triangles_L *L);
+void triangles_L_free(triangles_L *L);
 
 #ifdef __cplusplus
 }

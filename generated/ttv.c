@@ -383,7 +383,7 @@ void ttv_free(ttv_Y *Y) {
 #ifndef TCGEN_KERNEL_ONLY
 
 /* The first i of a part. Parts hold about equally many entries. */
-static int64_t split_i_again_ttv(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
+static int64_t split_i_ttv_again(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2) {
   if (part == 0) return 0;
   if (part == parts) return i_size;
@@ -401,12 +401,12 @@ static int64_t split_i_again_ttv(int part, int parts, int64_t i_size, const int3
   return low;
 }
 
-static void compute_Y_again_ttv(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
+static void compute_Y_ttv_again(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2,
     const int32_t *restrict B_crd2, const double *restrict B_vals, const double *restrict x_vals,
     double *restrict Y_vals, int64_t B_readable_end2) {
-  const int64_t i_begin = split_i_again_ttv(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
-  const int64_t i_end = split_i_again_ttv(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
+  const int64_t i_begin = split_i_ttv_again(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
+  const int64_t i_end = split_i_ttv_again(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
   const int64_t B_end0 = tcgen_seek_int32(B_crd0, B_pos0[0], B_pos0[1], i_end);
   for (int64_t B_p0 = tcgen_seek_int32(B_crd0, B_pos0[0], B_pos0[1], i_begin); B_p0 < B_end0; B_p0++) {
     const int64_t B_end1 = B_pos1[B_p0 + 1];
@@ -469,7 +469,7 @@ static void compute_Y_again_ttv(int part, int parts, int64_t i_size, const int32
   }
 }
 
-int again_ttv(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads) {
+int ttv_again(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads) {
   const int64_t i_size = Y->shape[0];
   const int64_t j_size = Y->shape[1];
   const int64_t k_size = B->shape[2];
@@ -493,27 +493,27 @@ int again_ttv(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads) {
   const int parts = tcgen_pieces(team, work);
   const int64_t B_readable_end2 = tcgen_readable_end_int32(B_pos2, B_pos1[B_pos0[1]]);
   if (team == 1) {
-    compute_Y_again_ttv(0, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
+    compute_Y_ttv_again(0, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
         B_readable_end2);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_Y_again_ttv(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
+      compute_Y_ttv_again(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
           B_readable_end2);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_Y_again_ttv(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
+      compute_Y_ttv_again(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2, B_crd2, B_vals, x_vals, Y_vals,
           B_readable_end2);
   }
   return TCGEN_OK;
 }
 
-tcgen_ss_f64_i32_operand view_ttv_Y(const ttv_Y *result) {
+tcgen_ss_f64_i32_operand ttv_Y_view(const ttv_Y *result) {
   return (tcgen_ss_f64_i32_operand){ {result->shape[0], result->shape[1]}, result->pos0, result->crd0, result->pos1, result->crd1, result->vals };
 }
 
@@ -980,7 +980,7 @@ static int tcgen_list(int64_t count, int levels, const int64_t *sizes, const int
 }
 #endif
 
-int check_ttv_B(const ttv_B *operand) {
+int ttv_B_check(const ttv_B *operand) {
   const int64_t *const shape = operand->shape;
   if (shape[0] < 0 || shape[1] < 0 || shape[2] < 0) return TCGEN_BAD_OPERAND;
   int64_t count = 1; /* of the positions in the level so far */
@@ -1037,7 +1037,7 @@ int check_ttv_B(const ttv_B *operand) {
   return count && !operand->vals ? TCGEN_BAD_OPERAND : TCGEN_OK;
 }
 
-int from_entries_ttv_B(ttv_B *operand, int64_t count, const int64_t *const *coords, const double *values) {
+int ttv_B_from_entries(ttv_B *operand, int64_t count, const int64_t *const *coords, const double *values) {
   const int64_t *const shape = operand->shape;
   const int64_t sizes[] = {shape[0], shape[1], shape[2]};
   const int64_t *const given[] = {count > 0 ? coords[0] : NULL, count > 0 ? coords[1] : NULL, count > 0 ? coords[2] : NULL};
@@ -1064,7 +1064,7 @@ int from_entries_ttv_B(ttv_B *operand, int64_t count, const int64_t *const *coor
   return status;
 }
 
-void free_ttv_B(ttv_B *operand) {
+void ttv_B_free(ttv_B *operand) {
   free((void *)operand->pos0);
   operand->pos0 = NULL;
   free((void *)operand->crd0);

@@ -119,21 +119,21 @@ void ttv_free(ttv_Y *Y);
 /* Computes only the values, into the arrays that an earlier call of ttv gave to Y. It trusts that each
  * operand has the same shape and entries as then, with any values. The bits are those that ttv would give.
  * It frees nothing, and returns TCGEN_BAD_OPERAND for a result that has no arrays. */
-int again_ttv(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads);
+int ttv_again(ttv_Y *Y, const ttv_B *B, const ttv_x *x, int threads);
 
 /* A result as an operand of any kernel. Nothing is copied, so it lasts as long as the result's arrays. */
-tcgen_ss_f64_i32_operand view_ttv_Y(const ttv_Y *Y);
+tcgen_ss_f64_i32_operand ttv_Y_view(const ttv_Y *Y);
 
 /* TCGEN_OK if the kernel can trust the arrays, which must have the lengths given above; or else TCGEN_BAD_OPERAND. */
-int check_ttv_B(const ttv_B *B);
+int ttv_B_check(const ttv_B *B);
 
 /* Builds an operand whose shape is set, from entries in any order: entry n has the coordinate coords[mode][n] in
  * each mode. Repeats are summed. It returns a status, which is TCGEN_BAD_OPERAND for a coordinate out of range or
  * a sum that outgrows an integer type. Earlier arrays are not freed, and after a failure the pointers are null. */
-int from_entries_ttv_B(ttv_B *operand, int64_t count, const int64_t *const *coords, const double *values);
+int ttv_B_from_entries(ttv_B *operand, int64_t count, const int64_t *const *coords, const double *values);
 
 /* Frees an operand that was built so, and sets the pointers to null. */
-void free_ttv_B(ttv_B *B);
+void ttv_B_free(ttv_B *B);
 
 #ifdef __cplusplus
 }

@@ -48,7 +48,7 @@ def test_a_call_sees_values_and_shapes_that_changed_since_the_last():
         ({"A": A, "x": x, "threads": 0}, "threads must be"),
         ({"A": A, "x": x, "threads": 1.5}, "threads must be"),
         ({"A": A, "x": x, "sizes": {"j": 6}}, "j has size 5"),
-        ({"A": A, "x": x, "sizes": {"k": 6}}, "'k', which is not an index"),
+        ({"A": A, "x": x, "sizes": {"k": 6}}, "'k', which is no index"),
         ({"A": A, "x": x, "sizes": {"j": -1}}, "size of j"),
         ({"A": A, "x": x, "sizes": [5]}, "sizes must map"),
         ({"A": A, "x": x, "out": np.zeros(4)}, "4 in mode 0 of out"),

@@ -106,6 +106,6 @@ def unique(name: str, taken: Collection[str]) -> str:
 
 def prefixed(kernel: str, name: str, taken: Collection[str]) -> str:
     """A name for something of a kernel's, which no other kernel in the same translation unit has."""
-    base = f"{identifier(name)}_{kernel}"
+    base = f"{kernel}_{identifier(name)}"
     options = chain([base], (f"{base}_v{n}" for n in count(2)))
     return next(found for found in options if found not in taken and not (found == base and is_in_library(base)))
