@@ -21,9 +21,9 @@ def pagerank(links: Matrix) -> Array:
     A, n = tcgen.asarray(links), links.shape[0]
     degree = tcgen.evaluate("degree(i) = A(i,j)", A=A)
     constants = {"A": A, "share": 1 / np.maximum(degree, 1), "is_sink": 1.0 * (degree == 0), "damping": DAMPING, "n": n}
-    prepared, rank, change = step.prepare(constants), np.full(n, 1 / n), 1.0
+    rank, change = np.full(n, 1 / n), 1.0  # it takes too few steps to repay `step.prepare`
     while change > TOLERANCE:
-        rank, change = prepared(rank=rank)
+        rank, change = step(constants | {"rank": rank})
     return rank
 
 

@@ -12,7 +12,7 @@ from tcgen.files.places import Places
 from tcgen.files.symmetry import Symmetry, with_mirror_image
 from tcgen.storage.blocks import blocks
 from tcgen.storage.dtypes import Array
-from tcgen.storage.expand import to_coordinates
+from tcgen.storage.expand import to_entries
 from tcgen.storage.format import Format
 from tcgen.storage.layout import index_type
 from tcgen.storage.stored import Stored
@@ -60,7 +60,7 @@ def stored_contents(
     source: Source, stored: Stored, symmetry: Symmetry = "general", format: Format | None = None
 ) -> Contents:
     """`stored` was built from values that had been through `cast`."""
-    contents = listed_contents(source, stored.shape, to_coordinates(stored), stored.values, symmetry)
+    contents = listed_contents(source, stored.shape, *to_entries(stored), symmetry)
     contents.header.format, contents.header.fill_value = format, stored.fill_value
     return contents
 
