@@ -5,7 +5,7 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "tcgen"
 LAYERS = [
-    "errors", "threads", "c", "levels", "storage", "notation", "plan", "nest", "lower", "compiler", "explain",
+    "errors", "dtypes", "threads", "c", "levels", "storage", "notation", "plan", "nest", "lower", "compiler", "explain",
     "runtime", "data", "files", "calls", "prepare", "gradients", "chunked", "api", "__init__", "standalone", "cli",
     "__main__",
 ]  # fmt: skip
@@ -18,7 +18,7 @@ def imported_layers(path):
             for alias in node.names:
                 dotted = f"{node.module}.{alias.name}" if isinstance(node, ast.ImportFrom) else alias.name
                 package, layer, *_ = *dotted.split("."), "__init__"
-                if package == "tcgen" and layer != "templates" and not dotted.startswith("tcgen.storage.dtypes"):
+                if package == "tcgen" and layer != "templates":
                     yield layer if layer in LAYERS else "__init__"
 
 

@@ -10,8 +10,8 @@ import numpy as np
 from tcgen.api.kernel import Kernel, compile
 from tcgen.data.foreign import stored_of
 from tcgen.data.tensor import Tensor
+from tcgen.dtypes import DType, value_type
 from tcgen.errors import ArgumentError, NotationError, ShapeError, quoted
-from tcgen.storage.dtypes import DType, value_type
 from tcgen.storage.format import Format
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"

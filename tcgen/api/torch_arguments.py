@@ -17,9 +17,9 @@ import torch
 from tcgen.data.layouts import extended, features_of, with_dense_levels
 from tcgen.data.tensor import Tensor, asarray
 from tcgen.data.torch_tensors import has_tangent, type_of
+from tcgen.dtypes import Number, fill_value_of
 from tcgen.errors import ArgumentError
 from tcgen.gradients.autograd import Part
-from tcgen.storage.dtypes import Number, fill_value_of
 from tcgen.storage.format import Format, is_dense, modes_of
 from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored, level_sizes

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Literal, TypeVar
 
 from tcgen.c.nodes import Assign, Binary, Call, Cast, Const, Expr, Helper, Load, Logical, Node, Select, Unary, Var
-from tcgen.storage.dtypes import DType, Number
+from tcgen.dtypes import DType, Number
 
 TRUE, FALSE, NULL, ZERO, ONE = map(Const, ("true", "false", "NULL", "0", "1"))
 _TYPES = {

@@ -17,12 +17,12 @@ import numpy as np
 from tcgen.calls.operands import with_written_names
 from tcgen.calls.recipe import Recipe
 from tcgen.compiler import exclusively
+from tcgen.dtypes import Number
 from tcgen.errors import ArgumentError
 from tcgen.notation.nodes import Access, Assignment, Call, Expr, Literal, Symbol, replaced
 from tcgen.notation.numbers import ARITHMETIC, computed
 from tcgen.notation.printer import show
 from tcgen.notation.types import WEAK_TYPES, not_defined
-from tcgen.storage.dtypes import Number
 
 K = TypeVar("K")  # what runs a recipe
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from tcgen.c.render import render
+from tcgen.dtypes import INT32, INT64, DType
 from tcgen.errors import CompilerError
 from tcgen.runtime.library import load
 from tcgen.storage.buffers import PLAIN, pointer_to
-from tcgen.storage.dtypes import INT32, INT64, DType
 from tcgen.storage.figures import JITTER, SAMPLED, SAMPLES
 from tcgen.storage.format import Format
 from tcgen.storage.layout import zero_of

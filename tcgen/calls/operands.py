@@ -9,13 +9,13 @@ import numpy as np
 
 from tcgen.data.foreign import arrays_of, in_full_precision
 from tcgen.data.tensor import Tensor, asarray
+from tcgen.dtypes import Array, DType, fill_value_of, same_number
 from tcgen.errors import ArgumentError, PerformanceWarning, ShapeError, quoted, warn
 from tcgen.notation.nodes import Symbol
 from tcgen.notation.parser import if_a_function, square_brackets_for
 from tcgen.notation.specialize import Traits
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.storage.assemble import from_coordinates
-from tcgen.storage.dtypes import Array, DType, fill_value_of, same_number
 from tcgen.storage.expand import to_entries
 from tcgen.storage.format import Format, for_order, is_dense
 from tcgen.storage.stored import Stored

@@ -7,12 +7,12 @@ import numpy as np
 
 from tcgen.calls.recipe import Recipe
 from tcgen.data.tensor import Tensor
+from tcgen.dtypes import Array, same_number
 from tcgen.errors import ArgumentError
 from tcgen.notation.nodes import Symbol
 from tcgen.notation.sizes import checked_sizes
 from tcgen.notation.specialize import Traits
 from tcgen.runtime.launch import Launch, Operand
-from tcgen.storage.dtypes import Array, same_number
 from tcgen.storage.expand import to_dense
 from tcgen.storage.format import Format, is_dense
 from tcgen.storage.stored import Stored

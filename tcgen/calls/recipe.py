@@ -12,6 +12,7 @@ import numpy as np
 
 from tcgen.c.names import is_taken_globally
 from tcgen.compiler import Options, exclusively
+from tcgen.dtypes import DType, Number, fill_value_of, value_type
 from tcgen.errors import ArgumentError, quoted
 from tcgen.notation.migration import from_version_1
 from tcgen.notation.nodes import Program
@@ -19,7 +20,6 @@ from tcgen.notation.parser import square_brackets_for
 from tcgen.notation.program import read_program
 from tcgen.notation.recurrences import optional_starts, starts_of
 from tcgen.notation.specialize import Traits
-from tcgen.storage.dtypes import DType, Number, fill_value_of, value_type
 from tcgen.storage.format import Format, for_order
 
 VERSION = 2  # of the state in pickles

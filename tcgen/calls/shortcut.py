@@ -11,10 +11,10 @@ from tcgen.c.render import render
 from tcgen.calls import compressed, outputs
 from tcgen.calls.recipe import Recipe
 from tcgen.data.tensor import Tensor
+from tcgen.dtypes import VALUE_TYPES
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.launch import Launch
 from tcgen.storage.buffers import PLAIN, pointer_to
-from tcgen.storage.dtypes import VALUE_TYPES
 from tcgen.storage.format import modes_of
 from tcgen.storage.stored import Stored
 from tcgen.threads import checked_threads

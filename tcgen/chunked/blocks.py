@@ -9,11 +9,11 @@ from dask.sizeof import sizeof
 
 from tcgen.calls.operands import conformed
 from tcgen.data.tensor import Tensor, asarray
+from tcgen.dtypes import Array, DType, Number
 from tcgen.errors import ShapeError
 from tcgen.notation.nodes import Symbol
 from tcgen.notation.specialize import Traits
 from tcgen.storage.assemble import from_coordinates, without_map
-from tcgen.storage.dtypes import Array, DType, Number
 from tcgen.storage.expand import to_entries
 from tcgen.storage.format import Format, is_dense, modes_of, unmapped
 from tcgen.storage.layout import filled

@@ -19,6 +19,7 @@ from dask.utils import parse_bytes
 from tcgen.chunked.blocks import Box, Shape
 from tcgen.chunked.graph import Edges, Graph, Grid, Node, Position, box_at
 from tcgen.data.tensor import Tensor
+from tcgen.dtypes import Array, DType, Number, fill_value_of
 from tcgen.errors import ArgumentError, FileError, quoted
 from tcgen.files.contents import Contents, Header
 from tcgen.files.paths import File, blamed
@@ -26,7 +27,6 @@ from tcgen.files.reading import open_contents
 from tcgen.files.symmetry import require_no_pair_twice
 from tcgen.notation.nodes import Symbol
 from tcgen.storage.assemble import from_coordinates
-from tcgen.storage.dtypes import Array, DType, Number, fill_value_of
 from tcgen.storage.format import Format, for_order, is_dense, without_symmetry
 
 MOST_CHUNKS = 1 << 20

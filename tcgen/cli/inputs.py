@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from tcgen.calls.recipe import Recipe
 from tcgen.data.tensor import Tensor
+from tcgen.dtypes import FLOAT64, fill_value_of, same_number
 from tcgen.errors import ArgumentError, ShapeError, quoted
 from tcgen.files.contents import Header
 from tcgen.files.kinds import file_at
@@ -16,7 +17,6 @@ from tcgen.notation.nodes import Dimension, Symbol
 from tcgen.notation.parser import square_brackets_for
 from tcgen.notation.specialize import Traits
 from tcgen.storage.assemble import from_coordinates, from_dense, without_map
-from tcgen.storage.dtypes import FLOAT64, fill_value_of, same_number
 from tcgen.storage.expand import to_coordinates, to_dense
 from tcgen.storage.format import for_order
 from tcgen.storage.stored import Stored

@@ -7,13 +7,13 @@ import click
 
 from tcgen.calls.recipe import Recipe, make_recipe
 from tcgen.compiler import exclusively
+from tcgen.dtypes import Number
 from tcgen.errors import ArgumentError, ShapeError, quoted
 from tcgen.files.kinds import kinds_text
 from tcgen.files.spelling import number_in
 from tcgen.gradients.recipes import gradient_recipe
 from tcgen.notation.nodes import Dimension, Program
 from tcgen.notation.specialize import specialize
-from tcgen.storage.dtypes import Number
 from tcgen.storage.format import Format
 from tcgen.storage.layout import MAX_SIZE
 

@@ -9,8 +9,8 @@ from tcgen.data.layouts import from_strided
 from tcgen.data.pydata_arrays import from_pydata
 from tcgen.data.scipy_arrays import from_scipy
 from tcgen.data.torch_tensors import from_torch
+from tcgen.dtypes import DType
 from tcgen.storage import halves
-from tcgen.storage.dtypes import DType
 from tcgen.storage.stored import Stored
 
 Importer = Callable[[Any, str, DType | None], Stored]

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tcgen.dtypes import INT32, INT64, Array, DType, Number
 from tcgen.errors import ArgumentError, FormatError, ShapeError
-from tcgen.storage.dtypes import INT32, INT64, Array, DType, Number
 from tcgen.storage.format import Format, arranged, for_order, is_dense, is_mapped, letters_of, modes_of
 from tcgen.storage.halves import FLOAT16, is_half
 from tcgen.storage.layout import index_type, plain, shape_of, zero_of

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tcgen.dtypes import Array, fill_value_of
 from tcgen.errors import ArgumentError, Error, quoted
-from tcgen.storage.dtypes import Array, fill_value_of
 from tcgen.storage.format import Format, for_order
 from tcgen.storage.layout import read_only, shape_of
 from tcgen.storage.stored import Stored

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tcgen.dtypes import Array
 from tcgen.storage.blocks import blocks
-from tcgen.storage.dtypes import Array
 from tcgen.storage.expand import to_entries
 from tcgen.storage.stored import Stored
 

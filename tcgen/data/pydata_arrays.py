@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tcgen.data.layouts import from_compressed, from_listed, is_compressed, to_compressed
+from tcgen.dtypes import DType, fill_value_of, value_type
 from tcgen.storage.assemble import without_map
-from tcgen.storage.dtypes import DType, fill_value_of, value_type
 from tcgen.storage.expand import to_coordinate_matrix, to_coordinates
 from tcgen.storage.format import modes_of
 from tcgen.storage.stored import Stored

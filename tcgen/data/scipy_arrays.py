@@ -5,9 +5,9 @@ from typing import Any
 
 from tcgen.data.layouts import from_compressed, from_listed, is_compressed, require_zero_fill, to_compressed
 from tcgen.data.structured import from_blocks, from_diagonals, has_diagonals, has_whole_blocks, to_blocks, to_diagonals
+from tcgen.dtypes import DType, value_type
 from tcgen.errors import ShapeError
 from tcgen.storage.assemble import without_map
-from tcgen.storage.dtypes import DType, value_type
 from tcgen.storage.expand import to_coordinates
 from tcgen.storage.format import block_of, modes_of
 from tcgen.storage.layout import index_type

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tcgen.data.layouts import to_compressed
+from tcgen.dtypes import INT64, Array, DType
 from tcgen.errors import ArgumentError, ShapeError
-from tcgen.storage.dtypes import INT64, Array, DType
 from tcgen.storage.format import Format, block_of, symmetry_of
 from tcgen.storage.layout import index_type, shape_of, zero_of
 from tcgen.storage.stored import Stored

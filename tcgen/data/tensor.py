@@ -21,10 +21,10 @@ from tcgen.data.scipy_arrays import to_scipy
 from tcgen.data.structured import has_diagonals, has_whole_blocks
 from tcgen.data.torch_tensors import has_derivative, is_torch, to_torch
 from tcgen.data.views import View, following
+from tcgen.dtypes import Array, DType, Number, fill_value_of, same_number, value_type
 from tcgen.errors import ArgumentError, FormatError, PerformanceWarning, quoted, warn
 from tcgen.runtime.convert import converted
 from tcgen.storage.assemble import from_coordinates, from_dense
-from tcgen.storage.dtypes import Array, DType, Number, fill_value_of, same_number, value_type
 from tcgen.storage.expand import entry_count, to_dense, to_entries
 from tcgen.storage.format import Format, for_order, is_dense, is_mapped, modes_of
 from tcgen.storage.layout import plain, read_only, shape_of

@@ -14,10 +14,10 @@ from tcgen.data.layouts import (
     without_features,
 )
 from tcgen.data.structured import from_blocks, has_whole_blocks, to_blocks
+from tcgen.dtypes import Array, DType, value_type
 from tcgen.errors import ArgumentError
 from tcgen.storage import halves
 from tcgen.storage.assemble import without_map
-from tcgen.storage.dtypes import Array, DType, value_type
 from tcgen.storage.expand import to_coordinate_matrix, to_dense
 from tcgen.storage.format import is_dense, modes_of
 from tcgen.storage.layout import plain

@@ -13,8 +13,8 @@ from tcgen.data.operations.lines import access, indices, line
 from tcgen.data.tensor import Tensor, asarray
 from tcgen.data.torch_tensors import from_torch, type_of, values_of_torch
 from tcgen.data.torch_values import torch_tensor, values_in
+from tcgen.dtypes import DType, Number, fill_value_of
 from tcgen.errors import ArgumentError
-from tcgen.storage.dtypes import DType, Number, fill_value_of
 from tcgen.storage.format import Format, for_order, modes_of
 from tcgen.storage.layout import read_only
 from tcgen.storage.stored import Stored

@@ -12,7 +12,7 @@ from typing import Any
 
 from tcgen.data.foreign import stored_of
 from tcgen.data.layouts import with_common_index_type
-from tcgen.storage.dtypes import fill_value_of
+from tcgen.dtypes import fill_value_of
 from tcgen.storage.format import Format, mode_order
 from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored

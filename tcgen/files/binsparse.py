@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from tcgen.dtypes import VALUE_TYPES, Array, fill_value_of
 from tcgen.errors import quoted
 from tcgen.files.casts import held
 from tcgen.files.contents import Contents, Source, Target
@@ -18,7 +19,6 @@ from tcgen.files.places import Places
 from tcgen.files.symmetry import Symmetry
 from tcgen.files.whole import array_contents, cast, stored_contents
 from tcgen.storage.assemble import without_map
-from tcgen.storage.dtypes import VALUE_TYPES, Array, fill_value_of
 from tcgen.storage.expand import to_dense
 from tcgen.storage.format import MAX_ORDER, Format, arranged, for_order, is_dense, modes_of, unmapped
 from tcgen.storage.layout import runs_of, shape_of

@@ -5,8 +5,8 @@ from decimal import Decimal
 
 import numpy as np
 
+from tcgen.dtypes import INT64, Array, DType
 from tcgen.files.places import Places
-from tcgen.storage.dtypes import INT64, Array, DType
 
 UINT64 = np.dtype("uint64")
 EXACT_IN_FLOAT64 = 1 << 53

@@ -6,10 +6,10 @@ from typing import IO, Any, BinaryIO, Literal, NamedTuple
 
 import numpy as np
 
+from tcgen.dtypes import FLOAT64, Array, DType, Number
 from tcgen.files.paths import File
 from tcgen.files.symmetry import Symmetry
 from tcgen.storage.blocks import blocks
-from tcgen.storage.dtypes import FLOAT64, Array, DType, Number
 from tcgen.storage.format import Format
 
 Field = Literal["real", "integer", "unsigned-integer", "complex", "pattern", "untyped"]

@@ -7,13 +7,13 @@ from operator import add
 
 import numpy as np
 
+from tcgen.dtypes import FLOAT64, INT64, Array
 from tcgen.files.casts import EXACT_IN_FLOAT64, UINT64, Untyped, held
 from tcgen.files.contents import Block, Header, Source
 from tcgen.files.indices import coordinates
 from tcgen.files.lines import Lines
 from tcgen.files.symmetry import with_mirror_image
 from tcgen.files.table import Table
-from tcgen.storage.dtypes import FLOAT64, INT64, Array
 from tcgen.storage.layout import MAX_SIZE, index_type
 
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcgen.dtypes import FLOAT64, INT64, Array
 from tcgen.errors import quoted
 from tcgen.files.lines import Line, Lines
 from tcgen.files.places import Places
-from tcgen.storage.dtypes import FLOAT64, INT64, Array
 
 _SCALE = r"(?:([+-]?\d{1,3})P,?)?"
 _FORMAT = re.compile(

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tcgen.dtypes import VALUE_TYPES, Number
 from tcgen.errors import quoted
 from tcgen.files.contents import Block, Contents, Header, Source, Target
 from tcgen.files.entries import entry_blocks
 from tcgen.files.lines import Line, Lines
 from tcgen.files.spelling import entry_lines, number_in
 from tcgen.storage.blocks import blocks
-from tcgen.storage.dtypes import VALUE_TYPES, Number
 from tcgen.storage.expand import to_coordinates
 from tcgen.storage.layout import MAX_SIZE
 from tcgen.storage.stored import Stored

@@ -5,8 +5,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from tcgen.dtypes import Array
 from tcgen.files.paths import File
-from tcgen.storage.dtypes import Array
 
 
 def open_hdf5(file: File, stream: IO[bytes], mode: str) -> Any:

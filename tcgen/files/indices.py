@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from tcgen.dtypes import INT32, Array
 from tcgen.files.places import Places
-from tcgen.storage.dtypes import INT32, Array
 from tcgen.storage.layout import index_type
 
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tcgen.dtypes import Array, DType
 from tcgen.files import matlab5
 from tcgen.files.contents import Contents, Source
 from tcgen.files.hdf5 import array_in, attribute_of, nodes_with, open_hdf5
 from tcgen.files.matlab5 import CLASSES, Variable, joined
 from tcgen.files.whole import array_contents, column_contents
-from tcgen.storage.dtypes import Array, DType
 from tcgen.storage.layout import shape_of
 
 _VERSIONS = {b"\x00\x01IM": "<", b"\x01\x00MI": ">", b"\x00\x02IM": "hdf5", b"\x02\x00MI": "hdf5"}

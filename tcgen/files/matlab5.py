@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcgen.dtypes import Array, DType
 from tcgen.errors import FileError
 from tcgen.files.contents import Contents, Source
 from tcgen.files.whole import array_contents, column_contents
-from tcgen.storage.dtypes import Array, DType
 from tcgen.storage.layout import shape_of
 
 _NUMERIC = ["double", "single", *(f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("", "u"))]

@@ -6,6 +6,7 @@ from typing import cast, get_args
 
 import numpy as np
 
+from tcgen.dtypes import FLOAT64, INT64, Array
 from tcgen.errors import quoted
 from tcgen.files.casts import UINT64
 from tcgen.files.contents import Contents, Field, Header, Source, Target
@@ -14,7 +15,6 @@ from tcgen.files.lines import Line, Lines
 from tcgen.files.spelling import entry_lines
 from tcgen.files.symmetry import Symmetry
 from tcgen.storage.blocks import blocks
-from tcgen.storage.dtypes import FLOAT64, INT64, Array
 from tcgen.storage.expand import to_coordinates, to_dense
 from tcgen.storage.format import is_dense
 from tcgen.storage.layout import MAX_SIZE

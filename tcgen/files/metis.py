@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcgen.dtypes import FLOAT64, INT64, Array
 from tcgen.errors import quoted
 from tcgen.files.contents import Contents, Header, Source
 from tcgen.files.entries import ColumnReader
@@ -14,7 +15,6 @@ from tcgen.files.lines import LONGEST_LIST, Lines
 from tcgen.files.table import Table
 from tcgen.files.whole import cast, stored_contents
 from tcgen.storage.assemble import from_coordinates
-from tcgen.storage.dtypes import FLOAT64, INT64, Array
 from tcgen.storage.expand import to_coordinates
 from tcgen.storage.format import Format
 from tcgen.storage.stored import Stored

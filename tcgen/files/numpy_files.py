@@ -10,13 +10,13 @@ from numpy.lib import format as npy
 
 from tcgen.data.foreign import stored_of
 from tcgen.data.tensor import Tensor
+from tcgen.dtypes import Array, fill_value_of
 from tcgen.errors import quoted
 from tcgen.files.contents import Contents, Source, Target
 from tcgen.files.indices import coordinates, parents
 from tcgen.files.paths import File
 from tcgen.files.places import Places
 from tcgen.files.whole import array_contents, cast, listed_contents, stored_contents
-from tcgen.storage.dtypes import Array, fill_value_of
 from tcgen.storage.expand import to_coordinate_matrix, to_dense
 from tcgen.storage.format import Format
 from tcgen.storage.layout import shape_of

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from tcgen.dtypes import Array
 from tcgen.errors import FileError
 from tcgen.files.paths import File
-from tcgen.storage.dtypes import Array
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from tcgen.data.tensor import asarray
+from tcgen.dtypes import INT32, Array, fill_value_of, value_type
 from tcgen.errors import ArgumentError, quoted
 from tcgen.files.contents import Contents, Source
 from tcgen.files.kinds import KINDS
@@ -15,7 +16,6 @@ from tcgen.files.paths import File, blamed, opened
 from tcgen.files.progress import progress_bar
 from tcgen.files.symmetry import require_no_pair_twice
 from tcgen.storage.assemble import from_coordinates
-from tcgen.storage.dtypes import INT32, Array, fill_value_of, value_type
 from tcgen.storage.format import MAX_ORDER, Format, for_order
 from tcgen.storage.layout import MAX_SIZE, require_addressable, shape_of
 from tcgen.storage.stored import Stored

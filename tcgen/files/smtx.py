@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from tcgen.dtypes import INT64, Array
 from tcgen.errors import quoted
 from tcgen.files.contents import Contents, Source
 from tcgen.files.indices import coordinates, parents
@@ -11,7 +12,6 @@ from tcgen.files.lines import LONGEST_LIST, Line, Lines
 from tcgen.files.places import Places
 from tcgen.files.table import Table
 from tcgen.files.whole import listed_contents
-from tcgen.storage.dtypes import INT64, Array
 
 
 def read(source: Source) -> Contents:

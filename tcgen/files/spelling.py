@@ -5,8 +5,8 @@ from itertools import chain
 
 import numpy as np
 
+from tcgen.dtypes import Array, Number
 from tcgen.errors import quoted
-from tcgen.storage.dtypes import Array, Number
 
 
 def entry_lines(coords: list[Array], values: Array) -> str:

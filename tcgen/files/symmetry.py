@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 
+from tcgen.dtypes import Array
 from tcgen.files.paths import File
 from tcgen.files.places import Places
-from tcgen.storage.dtypes import Array
 
 Symmetry = Literal["general", "symmetric", "skew-symmetric", "hermitian"]
 

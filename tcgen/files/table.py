@@ -5,10 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
+from tcgen.dtypes import Array, DType
 from tcgen.errors import quoted
 from tcgen.files.lines import Lines, whole_number
 from tcgen.files.places import Places
-from tcgen.storage.dtypes import Array, DType
 
 
 class Table:

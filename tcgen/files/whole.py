@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from tcgen.dtypes import Array
 from tcgen.files.casts import held
 from tcgen.files.contents import Block, Contents, Header, Source
 from tcgen.files.indices import coordinates, parents
 from tcgen.files.places import Places
 from tcgen.files.symmetry import Symmetry, with_mirror_image
 from tcgen.storage.blocks import blocks
-from tcgen.storage.dtypes import Array
 from tcgen.storage.expand import to_entries
 from tcgen.storage.format import Format
 from tcgen.storage.layout import index_type

@@ -20,10 +20,10 @@ from tcgen.data.tensor import Tensor, asarray
 from tcgen.data.torch_tensors import has_derivative, values_of_torch
 from tcgen.data.torch_values import torch_tensor, values_in
 from tcgen.data.trained import Trained
+from tcgen.dtypes import fill_value_of
 from tcgen.errors import ArgumentError
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.convert import values_at
-from tcgen.storage.dtypes import fill_value_of
 from tcgen.storage.stored import Stored
 
 

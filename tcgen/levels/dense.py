@@ -4,9 +4,9 @@ import numpy as np
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
+from tcgen.dtypes import INT32, INT64, Array
 from tcgen.levels.kind import LevelKind
 from tcgen.levels.views import InC, N, View
-from tcgen.storage.dtypes import INT32, INT64, Array
 
 
 class Dense(LevelKind):

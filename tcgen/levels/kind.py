@@ -6,8 +6,8 @@ from typing import ClassVar
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
+from tcgen.dtypes import Array
 from tcgen.levels.views import InC, N, View
-from tcgen.storage.dtypes import Array
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Protocol, TypeVar
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.storage.dtypes import Array
+from tcgen.dtypes import Array
 
 N = TypeVar("N")
 

@@ -6,9 +6,9 @@ from functools import partial
 from tcgen.c import build as c
 from tcgen.c.nodes import Accumulate, Binary, Call, Cast, Expr, Helper, Operation, Unary
 from tcgen.c.types import part_of
+from tcgen.dtypes import BOOL, DType
 from tcgen.notation.operators import OPERATORS, REDUCERS
 from tcgen.notation.precision import doubled
-from tcgen.storage.dtypes import BOOL, DType
 
 
 def applied(name: str, dtype: DType, *arguments: Expr, result: DType | None = None) -> Expr:

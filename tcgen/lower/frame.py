@@ -7,11 +7,11 @@ from functools import partial
 
 from tcgen.c import build as c
 from tcgen.c.nodes import Expr, Var
+from tcgen.dtypes import INT64, DType
 from tcgen.levels.level import IndexArray, index_arrays, position_count
 from tcgen.levels.views import InC
 from tcgen.notation.nodes import Dimension, Symbol
 from tcgen.plan.nodes import Plan
-from tcgen.storage.dtypes import INT64, DType
 from tcgen.storage.format import is_dense
 
 
@@ -73,8 +73,8 @@ class Frame:
         if tensor not in self._arrays:
             name, is_operand = self.name_of(tensor), tensor in self.plan.program.operands
             indices = {
-                array: self.arrays(tensor.lender).indices[array]
-                if tensor.lender
+                array: self.arrays(tensor.pattern_owner).indices[array]
+                if tensor.pattern_owner
                 else pointer(f"{name}_{array.name}", getattr(tensor.format, array.role), is_operand)
                 for array in index_arrays(tensor.levels)
             }

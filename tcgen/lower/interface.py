@@ -31,7 +31,7 @@ class Parameter:
     name: str
     struct: str  # empty for a scalar, which is passed by value, or by address if it is written
     role: Literal["operand", "result", "updated", "refilled"]
-    lender: str = ""  # the operand whose index arrays a result points to
+    pattern_owner: str = ""  # the operand whose index arrays a result points to
 
     @property
     def declared(self) -> Symbol:
@@ -114,7 +114,9 @@ class Parameter:
 
     @property
     def owned(self) -> list[Member]:
-        return [member for member in self.members if self.is_allocated and (member.level is None or not self.lender)]
+        return [
+            member for member in self.members if self.is_allocated and (member.level is None or not self.pattern_owner)
+        ]
 
 
 @dataclass(frozen=True)
@@ -143,8 +145,8 @@ class Interface:
             role: Literal["operand", "result", "updated"] = "operand"
             if tensor in program.outputs:
                 role = "updated" if plan.overwritten(tensor) else "result"
-            lender = names[tensor.lender] if tensor.lender else ""
-            parameters.append(Parameter(tensor, names[tensor], structs[tensor], role, lender))
+            pattern_owner = names[tensor.pattern_owner] if tensor.pattern_owner else ""
+            parameters.append(Parameter(tensor, names[tensor], structs[tensor], role, pattern_owner))
         modes = {dimension for tensor in tensors for dimension in tensor.declared.shape}
         modes.update(one.dimension for one in program.derived)
         open_indices: dict[Dimension, Index] = {i.dimension: i for i in program.indices if i.dimension not in modes}

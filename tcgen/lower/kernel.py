@@ -58,7 +58,7 @@ def lower(plan: Plan, nests: Sequence[Nest], interface: Interface) -> Lowered:
         cn.Declare(array, member)
         for p in structs
         for member, array in members(p)
-        if not p.is_allocated and (member.name == "vals" or not p.lender)  # a shared pattern comes from its owner
+        if not p.is_allocated and (member.name == "vals" or not p.pattern_owner)
     ]
     missing = [c.negation(cn.Member(argument, "vals")) for p, argument in structs.items() if p.role == "refilled"]
     returned = [pair for parameter in interface.allocated for pair in members(parameter)]

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
+from tcgen.dtypes import BOOL
 from tcgen.lower.arithmetic import accumulation, accumulator_type, applied, converted, identity_of, picked
 from tcgen.lower.limits import limited
 from tcgen.lower.loops import lower_loop
@@ -18,7 +19,6 @@ from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import annihilates, fill_of, sparsity
 from tcgen.plan.expansions import likely_children
 from tcgen.plan.patterns import is_stored_by_value
-from tcgen.storage.dtypes import BOOL
 
 
 def run_nest(scope: Scope, loops: Sequence[Loop], body: Body, span: Span | None = None) -> None:

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, replace
 
 from tcgen.c.forms import Collapse, Form, Gather, Search, Strips, Tile, Unroll
+from tcgen.dtypes import BOOL
 from tcgen.nest.interiors import as_inside, interior_of, plainly
 from tcgen.nest.nodes import (
     Count,
@@ -26,7 +27,6 @@ from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Literal,
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.precision import doubled
 from tcgen.plan.graph import reached
-from tcgen.storage.dtypes import BOOL
 
 VECTORS = 4  # at once in a dense loop, which hides the latency of an addition
 JAMMED_VECTORS = 2  # the same, for each of the iterations that share the loop

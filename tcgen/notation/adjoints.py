@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from tcgen.dtypes import BOOL
 from tcgen.errors import ArgumentError
 from tcgen.notation import build
 from tcgen.notation.nodes import (
@@ -20,7 +21,6 @@ from tcgen.notation.nodes import (
 )
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import fill_of, has_fill
-from tcgen.storage.dtypes import BOOL
 from tcgen.storage.format import Format, is_dense, symmetry_of
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from functools import reduce
 
+from tcgen.dtypes import BOOL, DType, Number
 from tcgen.notation.nodes import Call, Expr, Literal
 from tcgen.notation.operators import as_number, folded
 from tcgen.notation.sparsity import fill_of, has_fill
-from tcgen.storage.dtypes import BOOL, DType, Number
 
 
 def literal(value: Number, dtype: DType) -> Literal:

@@ -9,8 +9,8 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
+from tcgen.dtypes import BOOL, INT64
 from tcgen.notation.nodes import Call, Coordinate, Expr, Index, Literal, Size, Subscript, transformed
-from tcgen.storage.dtypes import BOOL, INT64
 
 _COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _FALSE = Literal(False, BOOL)

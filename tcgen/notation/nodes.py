@@ -9,10 +9,10 @@ from functools import cached_property, reduce
 from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
+from tcgen.dtypes import FLOAT64, INT64, DType, Number
 from tcgen.levels.axes import Axis
 from tcgen.levels.level import Level
 from tcgen.notation.operators import REDUCERS
-from tcgen.storage.dtypes import FLOAT64, INT64, DType, Number
 from tcgen.storage.format import Format, levels_of, sparse_depth, unmapped
 
 Dimension: TypeAlias = int  # indices and tensor modes that must be of one size have the same number
@@ -131,7 +131,7 @@ class Symbol(_Interned):
     dtype: DType = FLOAT64
     format: Format = Format("dense")  # noqa: RUF009 (a Format is immutable)
     fill: Number = 0
-    lender: Symbol | None = None  # whose index arrays it shares
+    pattern_owner: Symbol | None = None  # whose index arrays it shares
     mapped: Symbol | None = None  # in a plan: the tensor that has these arrays, if the modes here are its axes
 
     @cached_property
@@ -246,8 +246,8 @@ class Access(Expr):
 
     def path(self, levels: int) -> tuple[Symbol, tuple[Subscript, ...]]:
         """The way through its leading levels. Accesses with equal paths are stored in the same places so far."""
-        lender = self.tensor.lender if levels <= self.tensor.sparse_depth else None
-        return lender or self.tensor, self.by_level[:levels]
+        pattern_owner = self.tensor.pattern_owner if levels <= self.tensor.sparse_depth else None
+        return pattern_owner or self.tensor, self.by_level[:levels]
 
     def spans(self, level: int, index: Index) -> bool:
         """Whether a loop over `index` runs through exactly the coordinates of a level."""

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tcgen.dtypes import Number
 from tcgen.errors import ArgumentError
 from tcgen.notation.operators import OPERATORS
-from tcgen.storage.dtypes import Number
 
 LARGEST = 10**308  # of integers: a float must be able to stand for each
 TOO_LARGE = "an integer in the expression is too large for any type"

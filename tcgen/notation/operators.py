@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tcgen.storage.dtypes import DType, Number
+from tcgen.dtypes import DType, Number
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple, NoReturn
 
+from tcgen.dtypes import VALUE_TYPES
 from tcgen.errors import NotationError, quoted
 from tcgen.notation.nodes import (
     Access,
@@ -26,7 +27,6 @@ from tcgen.notation.nodes import (
 )
 from tcgen.notation.operators import OPERATORS, REDUCERS
 from tcgen.notation.subscripts import is_never_integer, padded, subscript_of
-from tcgen.storage.dtypes import VALUE_TYPES
 from tcgen.storage.format import MAX_ORDER
 from tcgen.storage.layout import MAX_SIZE
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from tcgen.dtypes import FLOAT64, DType
 from tcgen.notation import build
 from tcgen.notation.nodes import Call, Expr, Reduce
-from tcgen.storage.dtypes import FLOAT64, DType
 
 _ARITHMETIC = ("add", "subtract", "multiply", "divide", "negative", "square")
 

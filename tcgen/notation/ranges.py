@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from tcgen.dtypes import BOOL, FLOAT64, INT64
 from tcgen.notation import build
 from tcgen.notation.nodes import (
     Access,
@@ -23,7 +24,6 @@ from tcgen.notation.nodes import (
     transformed,
 )
 from tcgen.notation.printer import show_subscript
-from tcgen.storage.dtypes import BOOL, FLOAT64, INT64
 
 _ZERO, _ONE = Literal(0, INT64), Literal(1, INT64)
 _ARITHMETIC = ("add", "subtract", "multiply")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tcgen.dtypes import BOOL, INT64, DType, Number
 from tcgen.notation import build
 from tcgen.notation.nodes import (
     Access,
@@ -18,7 +19,6 @@ from tcgen.notation.nodes import (
     reducer_of,
 )
 from tcgen.notation.operators import REDUCERS
-from tcgen.storage.dtypes import BOOL, INT64, DType, Number
 from tcgen.storage.format import Format, unmapped, without_symmetry
 
 _NONE = Literal(2**63 - 1, INT64)  # the least index of those that won, if none did

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
+from tcgen.dtypes import Number, same_number
 from tcgen.notation.conditions import is_condition
 from tcgen.notation.nodes import Access, Call, Expr, Literal, Reduce
 from tcgen.notation.operators import OPERATORS, REDUCERS, folded
-from tcgen.storage.dtypes import Number, same_number
 
 T = TypeVar("T")
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcgen.dtypes import FLOAT64, INT32, INT64, DType, Number, fill_value_of
 from tcgen.errors import ArgumentError
 from tcgen.notation import adjoints, build, symmetry
 from tcgen.notation.conditions import with_conditions
@@ -33,7 +34,6 @@ from tcgen.notation.states import before_steps, check_requirements, is_as_declar
 from tcgen.notation.subscripts import gathered, index_arrays
 from tcgen.notation.types import Typer
 from tcgen.notation.zeros import Zeros
-from tcgen.storage.dtypes import FLOAT64, INT32, INT64, DType, Number, fill_value_of
 from tcgen.storage.format import Format, for_order, is_dense, symmetry_of
 
 

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from tcgen.dtypes import FLOAT64, INT64, DType, Number, fill_value_of, same_number
 from tcgen.errors import ArgumentError
 from tcgen.notation.nodes import Access, Assignment, Expr, Program, Recurrence, Symbol
 from tcgen.notation.printer import show
 from tcgen.notation.recurrences import recurrences_of
 from tcgen.notation.types import Typer
-from tcgen.storage.dtypes import FLOAT64, INT64, DType, Number, fill_value_of, same_number
 from tcgen.storage.format import Format, is_dense, unmapped
 
 _WIDEST = (INT64, FLOAT64, np.dtype("complex128"))  # of each kind

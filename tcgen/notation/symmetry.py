@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tcgen.dtypes import BOOL
 from tcgen.notation import build
 from tcgen.notation.nodes import (
     Access,
@@ -27,7 +28,6 @@ from tcgen.notation.nodes import (
     bare_access,
     substituted,
 )
-from tcgen.storage.dtypes import BOOL
 from tcgen.storage.format import Format, symmetry_of, unmapped
 from tcgen.storage.triangles import check_fill
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tcgen.dtypes import BOOL, FLOAT64, INT32, INT64, DType, Number
 from tcgen.errors import ArgumentError
 from tcgen.notation import build
 from tcgen.notation.nodes import (
@@ -33,7 +34,6 @@ from tcgen.notation.parser import if_a_function
 from tcgen.notation.printer import show
 from tcgen.notation.ranges import extent_of, requirement_for
 from tcgen.notation.subscripts import is_one_step
-from tcgen.storage.dtypes import BOOL, FLOAT64, INT32, INT64, DType, Number
 from tcgen.storage.format import Format
 
 UINT64 = np.dtype("uint64")

@@ -27,7 +27,7 @@ class Constancy:
             case _ if fill_of(expr) is None:
                 return True
             case Access(tensor):
-                return (tensor.lender or tensor) in self.patterns and all(map(self.of_value, expr.children))
+                return (tensor.pattern_owner or tensor) in self.patterns and all(map(self.of_value, expr.children))
             case Call("pruned" | "unlikely"):
                 return all(map(self.of_value, expr.children))
         return self.of_value(pattern_of(expr))

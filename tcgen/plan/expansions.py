@@ -16,6 +16,7 @@ from itertools import product
 
 import numpy as np
 
+from tcgen.dtypes import BOOL, FLOAT64
 from tcgen.notation import build
 from tcgen.notation.nodes import Access, Call, Expr, Index, Literal, Reduce, Size, replaced, substituted
 from tcgen.notation.precision import doubled, in_double
@@ -25,7 +26,6 @@ from tcgen.plan.gaps import gap_of
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.products import Contraction, reduction
 from tcgen.plan.statistics import Statistics
-from tcgen.storage.dtypes import BOOL, FLOAT64
 
 SAVING = 2  # the factor by which an expansion, with its checks, must shorten a sum
 MOST_TERMS = 8  # contractions that one sum may become

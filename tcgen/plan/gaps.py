@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 import numpy as np
 
+from tcgen.dtypes import BOOL, FLOAT64, INT64
 from tcgen.notation import build
 from tcgen.notation.nodes import Access, Call, Expr, Index, Literal, Reduce, Size, substituted, transformed
 from tcgen.notation.operators import OPERATORS, REDUCERS, folded
 from tcgen.notation.sparsity import annihilates, fill_of, has_fill, is_sparse
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.products import reduction
-from tcgen.storage.dtypes import BOOL, FLOAT64, INT64
 
 _NOWHERE = Literal(False, BOOL)
 _FAR_INSIDE = 10_000  # a depth for new reductions that no index around them has

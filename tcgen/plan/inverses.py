@@ -6,6 +6,7 @@ is walked by its entries, and a scatter becomes a gather that writes its target 
 
 from dataclasses import dataclass, field, replace
 
+from tcgen.dtypes import BOOL
 from tcgen.notation import build
 from tcgen.notation.conditions import solved
 from tcgen.notation.nodes import (
@@ -26,7 +27,6 @@ from tcgen.plan.ledger import Ledger
 from tcgen.plan.orders import OrderSearch
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.products import reduction
-from tcgen.storage.dtypes import BOOL
 from tcgen.storage.format import Format
 
 _APART = 20_000  # a depth that no other index has

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
+from tcgen.dtypes import INT32, INT64
 from tcgen.notation import build
 from tcgen.notation.nodes import Access, Dimension, Expr, Index, Subscript, Symbol, bare_access
 from tcgen.notation.operators import REDUCERS
@@ -13,7 +14,6 @@ from tcgen.plan.nodes import Stage, Writer
 from tcgen.plan.orders import OrderSearch, Schedule, never_copied
 from tcgen.plan.products import reduction
 from tcgen.plan.statistics import Statistics
-from tcgen.storage.dtypes import INT32, INT64
 from tcgen.storage.format import Format, arranged
 
 STAGE_COST = 100  # of starting a stage and allocating its target
@@ -76,8 +76,8 @@ class Ledger:
         if tensor.sparse_depth:
             given = (stage.pattern.tensor if stage.pattern else tensor).format
             widths = ((INT32 if is_output else INT64) if w is None else w for w in (given.positions, given.coordinates))
-            lender = (stage.pattern.tensor.lender or stage.pattern.tensor) if stage.pattern else None
-            tensor = replace(tensor, format=Format(tensor.format, *widths), lender=lender)
+            pattern_owner = (stage.pattern.tensor.pattern_owner or stage.pattern.tensor) if stage.pattern else None
+            tensor = replace(tensor, format=Format(tensor.format, *widths), pattern_owner=pattern_owner)
             if stage.pattern and len(stage.pattern.subscripts) == len(tensor.shape):
                 self.statistics.expect_like(tensor, stage.pattern.tensor)
             else:

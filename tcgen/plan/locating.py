@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from tcgen.dtypes import BOOL, FLOAT64, INT64
 from tcgen.notation import build
 from tcgen.notation.nodes import Call, Coordinate, Expr, Reduce, Subscript
 from tcgen.notation.operators import OPERATORS
 from tcgen.plan.blocking import is_dense, lies_along
 from tcgen.plan.costs import LANES
 from tcgen.plan.statistics import Statistics
-from tcgen.storage.dtypes import BOOL, FLOAT64, INT64
 
 CHEAP = 4  # additions, for a term that is worth computing twice
 _EXTREMES = {"argmin": "min", "argmax": "max"}

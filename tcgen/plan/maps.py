@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from tcgen.dtypes import BOOL
 from tcgen.levels.axes import Axis, Quotient, Remainder
 from tcgen.notation import build
 from tcgen.notation.conditions import with_conditions
@@ -31,7 +32,6 @@ from tcgen.plan.products import Contraction
 from tcgen.plan.relabelling import packing, unpacking
 from tcgen.plan.splitting import Layout, MisalignedError, Splitting, can_split, storage_order
 from tcgen.plan.symmetric import Halves, halved, only_triangle, triangle_of
-from tcgen.storage.dtypes import BOOL
 from tcgen.storage.format import Format, is_mapped, symmetry_of, unmapped, with_axes, without_symmetry
 
 SPREAD = 16  # a sparse vector is made dense if it is at most so many times as long as a matrix has rows

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
+from tcgen.dtypes import BOOL
 from tcgen.levels.axes import Difference
 from tcgen.notation import build
 from tcgen.notation.conditions import is_condition
 from tcgen.notation.nodes import Access, Call, Expr, Literal, Reduce, Subscript, Symbol, replaced, transformed
 from tcgen.notation.operators import OPERATORS
 from tcgen.notation.sparsity import fill_of, fold_presence, has_fill, sparsity
-from tcgen.storage.dtypes import BOOL
 from tcgen.storage.format import axes_of
 
 _TRUE, _FALSE = Literal(True, BOOL), Literal(False, BOOL)

@@ -53,9 +53,9 @@ def planned_recurrence(search: Search, target: Access, recurrence: Recurrence, i
     tensor, start = target.tensor, _start(search, target, recurrence)
     state = tensor
     if start and start.tensor.sparse_depth:
-        state = replace(tensor, format=start.tensor.format, lender=start.tensor.lender or start.tensor)
+        state = replace(tensor, format=start.tensor.format, pattern_owner=start.tensor.pattern_owner or start.tensor)
     # The caller can be given only arrays that the kernel made for it, or that an operand has.
-    is_private = is_output and state.lender not in (None, *search.program.operands)
+    is_private = is_output and state.pattern_owner not in (None, *search.program.operands)
     is_private |= not _has_format(state, tensor.format)
     if is_private:
         state = replace(state, name=search.ledger.new_name(f"{tensor.written_name} steps"))

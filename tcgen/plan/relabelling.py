@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tcgen.dtypes import BOOL, INT64
 from tcgen.levels.axes import Axis, Difference, Quotient, Remainder, recoveries, spare_levels
 from tcgen.notation import build
 from tcgen.notation.conditions import with_conditions
@@ -11,7 +12,6 @@ from tcgen.notation.symmetry import in_order
 from tcgen.plan.axes import name_of
 from tcgen.plan.nodes import Stage, Writer
 from tcgen.plan.writers import choose_writer
-from tcgen.storage.dtypes import BOOL, INT64
 from tcgen.storage.format import Format, axes_of, symmetry_of
 
 

@@ -11,15 +11,15 @@ T = TypeVar("T")
 
 
 def renamed(thing: T, symbols: Mapping[Symbol, Symbol]) -> T:
-    """A tensor that shares the pattern of one of them follows it, to its index types and its lender."""
+    """A tensor that shares the pattern of one of them follows it, to its index types and its owner."""
     done: dict[int, Any] = {}
 
     def symbol(tensor: Symbol) -> Symbol:
-        if tensor in symbols or not tensor.lender or tensor.lender not in symbols:
+        if tensor in symbols or not tensor.pattern_owner or tensor.pattern_owner not in symbols:
             return symbols.get(tensor, tensor)
-        owner = symbols[tensor.lender].lender or symbols[tensor.lender]
+        owner = symbols[tensor.pattern_owner].pattern_owner or symbols[tensor.pattern_owner]
         return replace(
-            tensor, format=Format(tensor.format, owner.format.positions, owner.format.coordinates), lender=owner
+            tensor, format=Format(tensor.format, owner.format.positions, owner.format.coordinates), pattern_owner=owner
         )
 
     def changed(part: Any) -> Any:

@@ -151,7 +151,7 @@ class Search:
             value,
             # The caller frees neither a temporary nor another result together with this one.
             may_share=lambda pattern: (
-                not is_output or (pattern.tensor.lender or pattern.tensor) in self.program.operands
+                not is_output or (pattern.tensor.pattern_owner or pattern.tensor) in self.program.operands
             ),
         )
 

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from tcgen.dtypes import BOOL, INT64
 from tcgen.notation import build
 from tcgen.notation.conditions import with_conditions
 from tcgen.notation.nodes import Access, Coordinate, Expr, Index, Selection, substituted
 from tcgen.notation.sparsity import has_fill, is_sparse
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.products import reduction
-from tcgen.storage.dtypes import BOOL, INT64
 
 
 def with_first_gaps(

@@ -13,6 +13,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 from typing import NamedTuple
 
+from tcgen.dtypes import BOOL
 from tcgen.levels.axes import Axis, Difference, Quotient, Remainder, spare_levels
 from tcgen.notation import build
 from tcgen.notation.conditions import with_conditions
@@ -20,7 +21,6 @@ from tcgen.notation.nodes import Access, Coordinate, Expr, Index, Reduce, Size, 
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import has_fill
 from tcgen.plan.axes import Axes
-from tcgen.storage.dtypes import BOOL
 from tcgen.storage.format import Format, axes_of
 
 ROWS_AT_ONCE = 64  # of a dense result, which stay in the cache while every diagonal adds to them

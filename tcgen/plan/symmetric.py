@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from tcgen.dtypes import BOOL, INT64
 from tcgen.notation import build
 from tcgen.notation.conditions import with_conditions
 from tcgen.notation.nodes import Access, Assignment, Call, Coordinate, Expr, Symbol, replaced
@@ -11,7 +12,6 @@ from tcgen.notation.symmetry import mirrored
 from tcgen.plan.nodes import Writer
 from tcgen.plan.orders import OrderSearch, Schedule
 from tcgen.plan.products import Contraction
-from tcgen.storage.dtypes import BOOL, INT64
 from tcgen.storage.format import symmetry_of, without_symmetry
 
 

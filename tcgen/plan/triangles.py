@@ -7,11 +7,11 @@ half ends in a mispredicted branch, and it is faster to gather the whole row and
 from collections.abc import Collection
 from dataclasses import replace
 
+from tcgen.dtypes import BOOL
 from tcgen.notation import build
 from tcgen.notation.conditions import is_condition
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Reduce, Subscript, Symbol, replaced, transformed
 from tcgen.notation.sparsity import fill_of, fold_presence, has_fill
-from tcgen.storage.dtypes import BOOL
 
 
 def with_rows_split(expr: Expr, row: Index, ragged: Collection[Symbol]) -> Expr:

@@ -5,10 +5,10 @@
 
 from collections.abc import Callable
 
+from tcgen.dtypes import BOOL
 from tcgen.notation import build
 from tcgen.notation.dependences import own_reads
 from tcgen.notation.nodes import Access, Call, Expr, Literal, Reduce, substituted, transformed, with_symbols
-from tcgen.storage.dtypes import BOOL
 
 
 def with_watches(body: Expr, target: Access, start: Access | None, keep: Callable[[Expr], Expr]) -> Expr:

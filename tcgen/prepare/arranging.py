@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tcgen.dtypes import INT32, Array
 from tcgen.prepare.entries import Entries, Task
-from tcgen.storage.dtypes import INT32, Array
 
 WINDOWS = (1, 64, 512, 4096, 1 << 31)  # lanes that may be sorted by length among themselves
 PADDING = 1.04  # slots for each that is used, beyond which a wider window is worth its scattered writes

@@ -12,9 +12,9 @@ import numpy as np
 
 from tcgen.c.build import type_name
 from tcgen.c.render import render
+from tcgen.dtypes import Array, DType
 from tcgen.runtime.library import load
 from tcgen.storage.buffers import ffi, pointer_to
-from tcgen.storage.dtypes import Array, DType
 
 TALL, SHORT = 32, 8  # lanes in a slice, with diagonals and without
 BLOCKS = (2, 3, 4, 5)  # each place of the largest has a bit in a mask

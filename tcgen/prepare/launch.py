@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from tcgen.dtypes import Array
 from tcgen.prepare.preparation import Preparation
 from tcgen.runtime.launch import Launch, Operand
 from tcgen.runtime.variant import Variant, Variants
-from tcgen.storage.dtypes import Array
 
 
 class Holding(Launch):

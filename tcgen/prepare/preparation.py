@@ -10,6 +10,7 @@ from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 from tcgen.compiler import Options, compile_plan, exclusively
+from tcgen.dtypes import Array
 from tcgen.errors import FormatError
 from tcgen.levels.level import position_count
 from tcgen.levels.views import InPython
@@ -23,7 +24,6 @@ from tcgen.runtime.library import load
 from tcgen.runtime.remembering import remembered
 from tcgen.runtime.units import units_of
 from tcgen.runtime.variant import Variant
-from tcgen.storage.dtypes import Array
 from tcgen.storage.format import Format, levels_of
 from tcgen.storage.stored import Stored
 

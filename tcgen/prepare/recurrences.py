@@ -18,13 +18,13 @@ from tcgen.calls.caller import Caller
 from tcgen.calls.recipe import make_recipe
 from tcgen.compiler import exclusively
 from tcgen.data.tensor import Tensor, asarray
+from tcgen.dtypes import Array
 from tcgen.notation.nodes import Assignment, Symbol
 from tcgen.notation.printer import show
 from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.recurrences import WINDOW
 from tcgen.prepare.preparation import Preparation
 from tcgen.prepare.rows import ByRows, Rows
-from tcgen.storage.dtypes import Array
 from tcgen.storage.stored import Stored
 
 LENGTHS = 32  # of rows that are told apart

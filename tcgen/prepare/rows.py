@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from tcgen.dtypes import BOOL, INT64
 from tcgen.notation import build
 from tcgen.notation.conditions import is_condition
 from tcgen.notation.dependences import own_reads, reads_only_earlier_steps
@@ -25,7 +26,6 @@ from tcgen.notation.nodes import (
     replaced,
     substituted,
 )
-from tcgen.storage.dtypes import BOOL, INT64
 
 ROW, COLUMN = Index("i", 0), Index("j", 0)
 

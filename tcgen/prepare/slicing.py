@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tcgen.c.target import LINE_BYTES
+from tcgen.dtypes import INT32, Array, DType
 from tcgen.plan.layouts import Values
 from tcgen.prepare.arranging import Arrangement, arranged, block_counts, in_order
 from tcgen.prepare.entries import BLOCKS, SHORT, TALL, Entries, Task, are_alike, narrowest
-from tcgen.storage.dtypes import INT32, Array, DType
 from tcgen.storage.stored import Stored
 from tcgen.threads import default_threads
 

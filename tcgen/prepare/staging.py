@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tcgen.compiler import exclusively
+from tcgen.dtypes import BOOL
 from tcgen.notation.nodes import Symbol
 from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.constancy import constancy_in
@@ -14,7 +15,6 @@ from tcgen.plan.printer import show_stage
 from tcgen.plan.refilling import can_refill
 from tcgen.plan.renaming import renamed
 from tcgen.prepare.preparation import Preparation, entry_count
-from tcgen.storage.dtypes import BOOL
 from tcgen.storage.format import Format
 from tcgen.storage.layout import index_type
 from tcgen.storage.pattern import Pattern
@@ -51,7 +51,9 @@ class _Staging:
         stages = self._needed(self._wanted, symbols.keys() & self._whole)
         with exclusively():
             rest = renamed(self._with([replace(s, refills=s.target.tensor in symbols) for s in stages]), symbols)
-        entries = {tensor.lender: count for tensor, count in rest.estimates.entries.items() if tensor.lender}
+        entries = {
+            tensor.pattern_owner: count for tensor, count in rest.estimates.entries.items() if tensor.pattern_owner
+        }
         estimates = rest.estimates._replace(entries={**entries, **rest.estimates.entries})
         return replace(rest, program=preparation.with_held(rest.program), estimates=estimates)
 
@@ -79,14 +81,14 @@ class _Staging:
             return preparation.hold(replace(tensor, format=format), stored, self._origin(tensor))
         model = Symbol(preparation.new_name(f"{tensor.written_name} pattern"), tensor.shape, BOOL, format, False)
         preparation.notes.append(f"The pattern of {plan.names[tensor]} follows from those kept, and is found once.")
-        return replace(tensor, format=format, lender=preparation.hold(model, stored, self._origin(tensor)))
+        return replace(tensor, format=format, pattern_owner=preparation.hold(model, stored, self._origin(tensor)))
 
     def _can_be_held(self, tensor: Symbol) -> bool:
         """Whether a kernel can give it as a result, and take it as an operand."""
         plan = self._plan
         has_shape = all(size in self._preparation.sizes for size in tensor.shape) and not tensor.mapped
         is_start = any(stage.sweep and stage.sweep.start is tensor for stage in plan.stages)
-        return has_shape and not is_start and (not tensor.lender or tensor.lender in plan.program.operands)
+        return has_shape and not is_start and tensor.pattern_owner in (None, *plan.program.operands)
 
     def _needed(self, wanted: Iterable[Symbol], at_hand: Collection[Symbol] = ()) -> list[Stage]:
         """In their order."""
@@ -118,7 +120,7 @@ class _Staging:
 
     def _for_keeping(self, tensor: Symbol, stored: Stored) -> Stored:
         """Nothing reads the values of a pattern. The index arrays of a temporary need no more room to grow."""
-        if stored.is_sparse and tensor not in self._plan.program.outputs and not tensor.lender:
+        if stored.is_sparse and tensor not in self._plan.program.outputs and not tensor.pattern_owner:
             widths = index_type(len(stored.values)), index_type(max(stored.pattern.sizes))
             arrays = zip((stored.positions, stored.coordinates), widths)
             positions, coordinates = (
@@ -132,4 +134,4 @@ class _Staging:
 def inputs_of(stage: Stage) -> list[Symbol]:
     """All the tensors whose arrays it reads."""
     tensors = [*stage.reads, *([stage.refusal.broken] if stage.refusal else [])]
-    return [*tensors, *(tensor.lender for tensor in (*tensors, stage.target.tensor) if tensor.lender)]
+    return [*tensors, *(tensor.pattern_owner for tensor in (*tensors, stage.target.tensor) if tensor.pattern_owner)]

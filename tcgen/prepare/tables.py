@@ -10,6 +10,7 @@ from tcgen.calls.caller import Caller
 from tcgen.calls.recipe import make_recipe
 from tcgen.compiler import exclusively
 from tcgen.data.tensor import Tensor
+from tcgen.dtypes import INT32, Array
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Reduce, Symbol, bare_access
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import fold_presence
@@ -19,7 +20,6 @@ from tcgen.prepare.hoisting import values_read
 from tcgen.prepare.preparation import Preparation, entry_count
 from tcgen.prepare.slicing import PartArrays, SlicedMatrix, sliced
 from tcgen.prepare.staging import inputs_of
-from tcgen.storage.dtypes import INT32, Array
 from tcgen.storage.format import Format, letters_of
 from tcgen.storage.stored import Stored
 
@@ -160,8 +160,8 @@ def _is_elementwise(stage: Stage, preparation: Preparation) -> bool:
 
 def _from_places(stage: Stage, plan: Plan, preparation: Preparation) -> Stage:
     target = stage.target
-    assert target.tensor.lender
-    pattern = preparation.tensors[target.tensor.lender.name]
+    assert target.tensor.pattern_owner
+    pattern = preparation.tensors[target.tensor.pattern_owner.name]
     count, accesses = entry_count(pattern), [access for access in stage.value.accesses if access.subscripts]
     sources = [_layout_of(access.tensor, preparation) for access in accesses]
     if None in sources or preparation.spare_bytes() < count * INT32.itemsize * len(accesses):
@@ -188,8 +188,8 @@ def _layout_of(tensor: Symbol, preparation: Preparation) -> Stored | None:
     shape = tuple(preparation.sizes[size] for size in tensor.shape if size in preparation.sizes)
     if not tensor.sparse_depth and len(shape) == len(tensor.shape):
         return Stored.dense(shape, tensor.format, np.empty(0), 0)
-    is_alike = tensor.lender and str(tensor.lender.format) == str(tensor.format)
-    return _layout_of(tensor.lender, preparation) if tensor.lender and is_alike else None
+    is_alike = tensor.pattern_owner and str(tensor.pattern_owner.format) == str(tensor.format)
+    return _layout_of(tensor.pattern_owner, preparation) if tensor.pattern_owner and is_alike else None
 
 
 def _places(model: Stored, source: Stored, modes: tuple[int, ...]) -> Array:

@@ -6,12 +6,12 @@ from functools import lru_cache
 import numpy as np
 
 from tcgen.compiler import Options
+from tcgen.dtypes import Array
 from tcgen.notation.program import read_program
 from tcgen.notation.specialize import Traits
 from tcgen.runtime.launch import Launch
 from tcgen.runtime.traits import traits_of
 from tcgen.runtime.variant import Variants, variants_of
-from tcgen.storage.dtypes import Array
 from tcgen.storage.format import Format, symmetry_of
 from tcgen.storage.stored import Stored
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from tcgen.dtypes import INT64, Array
 from tcgen.errors import FormatError, ShapeError
 from tcgen.levels.views import InPython
 from tcgen.notation.profile import Profile
@@ -18,7 +19,6 @@ from tcgen.runtime.library import free
 from tcgen.runtime.memory import format_advice
 from tcgen.runtime.variant import Variants
 from tcgen.storage.buffers import array_at, ffi, pointer_to
-from tcgen.storage.dtypes import INT64, Array
 from tcgen.storage.format import Format, is_dense, is_mapped, levels_of, modes_of, sparse_depth
 from tcgen.storage.layout import require_addressable
 from tcgen.storage.pattern import Pattern
@@ -132,7 +132,9 @@ class Launch:
         if status not in self._wider:
             role = "positions" if status == POSITIONS_OVERFLOW else "coordinates"
             variants, traits, shapes, sizes, profile = self._request
-            own = [n for n, o in enumerate(self.outputs) if o.sparse_depth and o.name not in self.variant.lenders]
+            own = [
+                n for n, o in enumerate(self.outputs) if o.sparse_depth and o.name not in self.variant.pattern_owners
+            ]
             narrow = {n: width for n in own if (width := getattr(self.outputs[n].format, role)).itemsize < 8}
             open_ones = [self.outputs[n] for n in narrow if getattr(self._declared[n], role, None) is None]
             if not open_ones:
@@ -150,8 +152,10 @@ class Launch:
         """Wraps what the kernel allocated for the nth output. Each array frees its memory when its last view goes."""
         output, shape = self.outputs[n], self.shapes[n]
         memory = iter([ffi.gc(address, free) for address in addresses if address])
-        lender = operands[self._positions[name]] if (name := self.variant.lenders.get(output.name)) else None
-        shared = lender.pattern.kept() if isinstance(lender, Stored) else None
+        pattern_owner = (
+            operands[self._positions[name]] if (name := self.variant.pattern_owners.get(output.name)) else None
+        )
+        shared = owner.pattern.kept() if isinstance(owner, Stored) else None
         positions: list[Array | None] = []
         coordinates: list[Array | None] = []
         count, layout, sizes = 1, output.format, self._level_sizes[n]

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from tcgen.compiler import Compiled, Options, compile_program, exclusively
+from tcgen.dtypes import DType
 from tcgen.notation.nodes import Program
 from tcgen.notation.profile import Profile
 from tcgen.notation.specialize import Traits
@@ -15,7 +16,6 @@ from tcgen.runtime.library import load
 from tcgen.runtime.remembering import remembered
 from tcgen.runtime.requirements import Entry, checked, errors_of
 from tcgen.runtime.units import entry_source, units_of
-from tcgen.storage.dtypes import DType
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Variant:
     """All that a caller must know of the C. `templates/entry.c.j2` says how `entry` takes its arguments."""
 
     program: Program  # typed, with the index types of its outputs
-    lenders: Mapping[str, str]  # for an output, the operand whose index arrays it shares
+    pattern_owners: Mapping[str, str]  # for an output, the operand whose index arrays it shares
     in_place: Mapping[str, str]  # for an output, the operand whose values it must hold at the start
     narrowed: tuple[tuple[str, DType], ...]
     errors: Sequence[tuple[str, bool]]  # of the program's requirements
@@ -38,13 +38,13 @@ class Variant:
     def of(compiled: Compiled, function: Any = None) -> Variant:
         plan = compiled.plan
         outputs = plan.program.outputs
-        lenders = {output.name: output.lender.name for output in outputs if output.lender}
+        pattern_owners = {output.name: output.pattern_owner.name for output in outputs if output.pattern_owner}
         in_place = {output.name: before.name for output in outputs if (before := plan.overwritten(output))}
         operands, outputs = (tuple(t.declared for t in tensors) for tensors in (plan.program.operands, outputs))
         derived = {one.dimension for one in plan.program.derived}
         indices = tuple(index for index in plan.program.indices if index.dimension not in derived)
         program = replace(plan.program, operands=operands, outputs=outputs, indices=indices)
-        return Variant(program, lenders, in_place, compiled.typed.narrowed, errors_of(plan.program), function)
+        return Variant(program, pattern_owners, in_place, compiled.typed.narrowed, errors_of(plan.program), function)
 
 
 def callable_source(compiled: Compiled) -> str:

@@ -4,8 +4,8 @@ import numpy as np
 
 from tcgen.calls.recipe import make_recipe
 from tcgen.compiler import Compiled, Options, compile_program
+from tcgen.dtypes import INT64, Number
 from tcgen.notation.nodes import Symbol
-from tcgen.storage.dtypes import INT64, Number
 from tcgen.storage.format import arranged, levels_of
 
 

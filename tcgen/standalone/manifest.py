@@ -7,11 +7,11 @@ import json
 from typing import Any
 
 from tcgen.calls.recipe import Recipe
+from tcgen.dtypes import VALUE_TYPES
 from tcgen.errors import ArgumentError, quoted
 from tcgen.gradients.recipes import from_state
 from tcgen.notation.nodes import Bound, Index, Program, Subscript, Symbol
 from tcgen.runtime.variant import Variant
-from tcgen.storage.dtypes import VALUE_TYPES
 from tcgen.storage.format import Format
 
 VERSION = 1
@@ -27,7 +27,7 @@ def manifest_of(recipe: Recipe, variant: Variant) -> str:
         "indices": [[index.name, index.dimension] for index in program.indices],
         "nonempty": [[index.name, index.dimension] for index in program.nonempty],
         "bounds": [_bound_state(bound) for bound in program.bounds],
-        "lenders": dict(variant.lenders),
+        "lenders": dict(variant.pattern_owners),
         "in_place": dict(variant.in_place),
         "errors": variant.errors,
     }

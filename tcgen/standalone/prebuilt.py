@@ -10,6 +10,7 @@ from tcgen.calls.caller import Caller
 from tcgen.calls.operands import conformed
 from tcgen.calls.recipe import Recipe
 from tcgen.data.tensor import Tensor
+from tcgen.dtypes import same_number
 from tcgen.errors import ArgumentError, CompilerError, PerformanceWarning, warn
 from tcgen.notation.nodes import Symbol
 from tcgen.notation.profile import Profile
@@ -18,7 +19,6 @@ from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.variant import Variant
 from tcgen.standalone.manifest import from_manifest
 from tcgen.storage.assemble import from_coordinates, from_dense
-from tcgen.storage.dtypes import same_number
 from tcgen.storage.expand import to_dense, to_entries
 from tcgen.storage.format import Format
 from tcgen.storage.stored import Stored

@@ -15,6 +15,7 @@ import numpy as np
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.prune import pruned
+from tcgen.dtypes import BOOL, FLOAT64, INT64, DType
 from tcgen.lower.arithmetic import applied, converted, identity_of
 from tcgen.notation import build
 from tcgen.notation.nodes import (
@@ -43,7 +44,6 @@ from tcgen.notation.scatters import untouched
 from tcgen.notation.sparsity import annihilates, fill_of, sparsity
 from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.ledger import own_indices
-from tcgen.storage.dtypes import BOOL, FLOAT64, INT64, DType
 from tcgen.storage.format import Format
 
 _WIDER = {"float32": FLOAT64, "complex64": np.dtype("complex128")}

@@ -11,12 +11,12 @@ from tcgen.c.nodes import Function, Helper, Var
 from tcgen.c.render import Printer, helpers_of, render, render_helper
 from tcgen.calls.recipe import Recipe
 from tcgen.compiler import Compiled, compile_program, exclusively
+from tcgen.dtypes import INT32, INT64
 from tcgen.errors import ArgumentError, quoted
 from tcgen.lower.interface import Parameter
 from tcgen.lower.kernel import Lowered
 from tcgen.standalone.companions import Companions
 from tcgen.standalone.folder import Files
-from tcgen.storage.dtypes import INT32, INT64
 from tcgen.storage.format import Format
 
 _LIST = Helper("list", needs=tuple(map(Helper, ["allocate", "team", "share", "sort"])))
@@ -49,7 +49,7 @@ def _widened_results(compiled: Compiled) -> dict[str, Format]:
             if getattr(declared.format, role) is None
             and not all(np.can_cast(getattr(format, role), INT32) for format in operands)
         }
-        if wider and planned.sparse_depth and not planned.lender:
+        if wider and planned.sparse_depth and not planned.pattern_owner:
             formats[declared.name] = Format(declared.format, **wider)
     return formats
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tcgen.dtypes import Array, DType, Number
 from tcgen.storage.blocks import in_blocks
-from tcgen.storage.dtypes import Array, DType, Number
 from tcgen.storage.expand import held_entries, to_entries
 from tcgen.storage.format import (
     Format,

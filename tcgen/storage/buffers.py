@@ -5,7 +5,7 @@ from typing import Any
 import _cffi_backend
 import numpy as np
 
-from tcgen.storage.dtypes import Array, DType
+from tcgen.dtypes import Array, DType
 
 # The FFI object that cffi's compiled modules use. Its methods are written in C, which halves the cost of a call.
 ffi: Any = _cffi_backend.FFI()

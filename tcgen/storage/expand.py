@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tcgen.storage.dtypes import Array
+from tcgen.dtypes import Array
 from tcgen.storage.format import is_dense, is_mapped, levels_of, modes_of, symmetry_of
 from tcgen.storage.layout import filled, require_addressable
 from tcgen.storage.maps import coordinates_of_keys, has_void_places

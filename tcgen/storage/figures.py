@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcgen.dtypes import Array
 from tcgen.levels.level import Level
 from tcgen.levels.views import InPython
-from tcgen.storage.dtypes import Array
 from tcgen.storage.pattern import Pattern
 
 FEW = 64  # entries, below which all patterns of a shape are alike

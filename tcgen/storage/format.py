@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from tcgen.dtypes import DType
 from tcgen.errors import FormatError, quoted
 from tcgen.levels import KINDS
 from tcgen.levels.axes import Axis, Difference, Remainder
 from tcgen.levels.level import Level
 from tcgen.storage import spelling
-from tcgen.storage.dtypes import DType
 from tcgen.storage.spelling import ANY_BLOCKS, Parts
 
 MAX_ORDER = spelling.MAX_ORDER

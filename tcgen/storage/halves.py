@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tcgen.storage.dtypes import Array, DType
+from tcgen.dtypes import Array, DType
 
 FLOAT16 = np.dtype("float16")
 BFLOAT16 = np.dtype([("bfloat16", "uint16")], align=True)  # NumPy has no such type, so this only marks the bits

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from tcgen.dtypes import INT32, INT64, Array, DType, Number
 from tcgen.errors import FormatError, ShapeError, quoted
-from tcgen.storage.dtypes import INT32, INT64, Array, DType, Number
 from tcgen.storage.format import Format, axes_of, levels_of
 
 MAX_SIZE = 1 << 62

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tcgen.dtypes import Array
 from tcgen.levels.axes import Quotient, Remainder, recoveries, spare_levels
-from tcgen.storage.dtypes import Array
 from tcgen.storage.format import Format, axes_of, is_mapped, symmetry_of
 from tcgen.storage.layout import index_type
 from tcgen.storage.spelling import MAX_BLOCK

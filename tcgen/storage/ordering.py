@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcgen.dtypes import Array
 from tcgen.errors import ArgumentError
 from tcgen.storage.blocks import blocks, in_blocks, mapped, threads_for
-from tcgen.storage.dtypes import Array
 
 
 def rises(keys: Sequence[Array], block: slice, strictly: bool = True) -> Array:

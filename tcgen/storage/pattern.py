@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from tcgen.dtypes import Array
 from tcgen.storage.buffers import pointer_to
-from tcgen.storage.dtypes import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from tcgen.dtypes import Array, Number
 from tcgen.storage.buffers import pointer_to
-from tcgen.storage.dtypes import Array, Number
 from tcgen.storage.figures import Figures, figures_of
 from tcgen.storage.format import Format, axes_of, by_axes, is_dense, levels_of
 from tcgen.storage.pattern import Pattern

@@ -5,7 +5,7 @@ from itertools import product
 
 import numpy as np
 
-from tcgen.storage.dtypes import Array
+from tcgen.dtypes import Array
 from tcgen.storage.expand import to_entries
 from tcgen.storage.format import Format, symmetry_of
 from tcgen.storage.layout import coordinate_type, index_type, runs_of

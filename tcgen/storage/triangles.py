@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tcgen.dtypes import INT64, Array, Number
 from tcgen.errors import ArgumentError, ShapeError
-from tcgen.storage.dtypes import INT64, Array, Number
 from tcgen.storage.format import Format, symmetry_of
 from tcgen.storage.ordering import firsts, tidied
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from tcgen.dtypes import INT64, Array, DType, Number, fill_value_of, value_type
 from tcgen.errors import ArgumentError, ShapeError, quoted
 from tcgen.levels.views import InPython
 from tcgen.storage.assemble import from_coordinates
 from tcgen.storage.blocks import blocks
-from tcgen.storage.dtypes import INT64, Array, DType, Number, fill_value_of, value_type
 from tcgen.storage.expand import to_coordinates
 from tcgen.storage.format import Format, by_axes, is_mapped, levels_of, modes_of
 from tcgen.storage.layout import plain, runs_of

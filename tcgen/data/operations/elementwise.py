@@ -12,8 +12,8 @@ import numpy as np
 from tcgen.data.foreign import is_dask, stored_of
 from tcgen.data.operations.lines import Line, access, broadcast, line
 from tcgen.data.torch_tensors import is_torch
+from tcgen.dtypes import Number, fill_value_of
 from tcgen.notation.operators import OPERATORS
-from tcgen.storage.dtypes import Number, fill_value_of
 from tcgen.storage.format import symmetry_of, without_symmetry
 from tcgen.storage.layout import zero_of
 

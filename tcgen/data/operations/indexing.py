@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tcgen.data.operations.selecting import at_coordinates, selected
+from tcgen.dtypes import Array
 from tcgen.errors import IndexingError, quoted
-from tcgen.storage.dtypes import Array
 from tcgen.storage.format import Format, is_mapped, modes_of, unmapped
 
 if TYPE_CHECKING:

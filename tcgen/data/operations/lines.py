@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 from typing import Any
 
+from tcgen.dtypes import DType, Number
 from tcgen.errors import IndexingError, ShapeError, quoted
-from tcgen.storage.dtypes import DType, Number
 from tcgen.storage.format import Format
 
 # From a dictionary of operands, and perhaps one of sizes, to the result. A sparse one is always a `Tensor`.

@@ -9,8 +9,8 @@ import numpy as np
 
 from tcgen.data.operations.elementwise import with_shape
 from tcgen.data.operations.lines import Line, access, broadcast, contraction, line
+from tcgen.dtypes import DType
 from tcgen.errors import ShapeError
-from tcgen.storage.dtypes import DType
 from tcgen.storage.format import Format, is_dense, letters_of, modes_of
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tcgen.data.operations.lines import access, contraction, indices, line, modes_named
+from tcgen.dtypes import Array
 from tcgen.errors import ArgumentError, ShapeError, quoted
-from tcgen.storage.dtypes import Array
 from tcgen.storage.format import for_order, is_mapped, modes_of, permuted, symmetry_of
 from tcgen.storage.layout import MAX_SIZE, index_type, shape_of
 from tcgen.storage.pattern import Pattern

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from tcgen.data.operations.lines import Line, access, contraction, indices, line
-from tcgen.storage.dtypes import Array, DType, Number
+from tcgen.dtypes import Array, DType, Number
 from tcgen.storage.format import Format, arranged, is_dense, letters_of, levels_of, modes_of, sparse_depth
 from tcgen.storage.layout import index_type
 from tcgen.storage.pattern import Pattern

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.target import LINE_BYTES
+from tcgen.dtypes import DType
 from tcgen.lower.blocks.groups import count_of, position_of, run_group
 from tcgen.lower.fibers import advance
 from tcgen.lower.frame import pointer
@@ -14,7 +15,6 @@ from tcgen.lower.values import evaluate, run_nest
 from tcgen.lower.windows import shifted
 from tcgen.nest.nodes import Fiber
 from tcgen.notation.nodes import Access
-from tcgen.storage.dtypes import DType
 
 
 def private(passes: Passes, scope: Scope, name: str, dtype: DType, length: cn.Expr) -> cn.Var:

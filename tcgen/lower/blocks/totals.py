@@ -6,12 +6,12 @@ from functools import partial
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
+from tcgen.dtypes import DType
 from tcgen.lower.arithmetic import accumulation, accumulator_type, converted
 from tcgen.lower.blocks.cuts import Cuts
 from tcgen.lower.blocks.groups import length_of
 from tcgen.lower.scope import Scope, Span
 from tcgen.notation.nodes import Reduce
-from tcgen.storage.dtypes import DType
 
 
 def total_type(reduction: Reduce) -> DType:

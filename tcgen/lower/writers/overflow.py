@@ -2,10 +2,10 @@
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
+from tcgen.dtypes import DType
 from tcgen.lower.frame import Frame
 from tcgen.lower.memory import Memory
 from tcgen.notation.nodes import Symbol
-from tcgen.storage.dtypes import DType
 
 
 def coordinate_checks(frame: Frame, memory: Memory, tensor: Symbol) -> list[cn.Statement]:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
+from tcgen.dtypes import INT64
 from tcgen.lower.fibers import Reader, advance
 from tcgen.lower.passes import Passes
 from tcgen.lower.scope import Scope, Span
@@ -16,7 +17,6 @@ from tcgen.lower.writers.append import Appender
 from tcgen.lower.writers.block import Block, filling
 from tcgen.lower.writers.workspace import Workspace
 from tcgen.nest.nodes import Fiber, Nest
-from tcgen.storage.dtypes import INT64
 
 
 def write_placed(passes: Passes) -> None:

@@ -18,7 +18,7 @@ from tcgen.nest.nodes import Fiber
 def allocate_values(passes: Passes) -> None:
     """For a target that has only its pattern, from another tensor."""
     frame, tensor = passes.frame, passes.stage.target.tensor
-    if tensor.lender:
+    if tensor.pattern_owner:
         passes.emit(*passes.memory.allocation(frame.arrays(tensor).values, frame.count(tensor, len(tensor.shape) - 1)))
 
 

@@ -8,6 +8,7 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.forms import Form
 from tcgen.c.target import LINE_BYTES
+from tcgen.dtypes import BOOL, INT32, INT64
 from tcgen.lower.arithmetic import accumulation, accumulator_type, applied, converted, identity_of
 from tcgen.lower.fibers import advance
 from tcgen.lower.passes import Passes
@@ -16,7 +17,6 @@ from tcgen.lower.values import evaluate
 from tcgen.notation.nodes import Access, Expr, Reduce, Symbol
 from tcgen.notation.sparsity import fill_of
 from tcgen.plan.layouts import Part, Slices, Values
-from tcgen.storage.dtypes import BOOL, INT32, INT64
 
 AHEAD_BYTES = 4096  # the hardware does not fetch a stream across the end of a page
 

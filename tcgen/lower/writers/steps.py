@@ -5,6 +5,7 @@ from dataclasses import replace
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.forms import Strips
+from tcgen.dtypes import BOOL
 from tcgen.lower.arithmetic import accumulation
 from tcgen.lower.fibers import advance
 from tcgen.lower.passes import Passes
@@ -15,7 +16,6 @@ from tcgen.notation.nodes import Index, Symbol
 from tcgen.plan.nodes import Stage
 from tcgen.plan.recurrences import WINDOW
 from tcgen.plan.watches import watches_in
-from tcgen.storage.dtypes import BOOL
 
 ROWS_AHEAD = 4
 LANE_BYTES = 512  # the least of each row that a thread gets, so that two seldom write to one cache line

@@ -6,6 +6,7 @@ from functools import partial
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.target import L2_BYTES, TARGET
+from tcgen.dtypes import DType
 from tcgen.lower.arithmetic import accumulation, accumulator_type, converted, identity_of
 from tcgen.lower.fibers import advance, spread
 from tcgen.lower.passes import Passes
@@ -15,7 +16,6 @@ from tcgen.lower.writers.append import Appender, Assembly, assemble
 from tcgen.lower.writers.block import for_each_value
 from tcgen.lower.writers.selection import selecting
 from tcgen.plan.nodes import Stage
-from tcgen.storage.dtypes import DType
 
 SHORT_FIBER = 32  # terms
 
