@@ -19,10 +19,12 @@ FEATURES, HEADS, HIDDEN, CLASSES, BATCHES, SLOPE = 32, 4, 16, 8, 8, 0.2
 Attention = Callable[..., torch.Tensor]
 Batch = tuple[Matrix, torch.Tensor, torch.Tensor]  # edges, features and labels
 
+# `top` keeps exp from overflowing. The softmax does not depend on it, and rounded it costs no gradient.
 attend = tcgen.compile(
     """
-    score(i,j,h) = maximum(s(i,h) + t(j,h), slope * (s(i,h) + t(j,h)))
-    top(i,h) = max(j, where(stored(A(i,j)), score(i,j,h), -inf))
+    S(i,j,h) = s(i,h) + t(j,h)
+    score(i,j,h) = maximum(S(i,j,h), slope * S(i,j,h))
+    top(i,h) = ceil(max(j, where(stored(A(i,j)), score(i,j,h), -inf)))
     E(i,j,h) = stored(A(i,j)) * exp(score(i,j,h) - top(i,h))
     Y(i,h,f) = sum(j, E(i,j,h) * H(j,h,f)) / sum(j, E(i,j,h))
     """

@@ -201,3 +201,32 @@ def test_a_search_of_two_steps_follows_the_entries(format):
     text = "y(k) = any(i, j, logical_and(logical_and(front(i), A(i,j)), A(j,k)))"
     assert_follows_the_entries(text, {"A": format})
     check(text, A=sparse((30, 30), format, density=0.1), front=dense(30, dtype="bool"))
+
+
+ATTENTION = """
+    E(i,j,h) = stored(A(i,j)) * exp(s(i,h) + t(j,h))
+    Y(i,h,f) = sum(j, E(i,j,h) * H(j,h,f)) / sum(j, E(i,j,h))
+"""
+
+
+@pytest.fixture(scope="module")
+def attention_backward():
+    """The lines that explain the gradient for 4 heads of 16 features."""
+    rng, n = np.random.default_rng(0), 2000
+    A = tcgen.Tensor.from_coo(rng.integers(n, size=(2, 12 * n)), np.ones(12 * n), (n, n), "csr")
+    s, H = rng.random((n, 4), np.float32), rng.random((n, 4, 16), np.float32)
+    gradient = tcgen.compile(ATTENTION).vjp("H", "s", "t")
+    gradient(A=A, s=s, t=s, H=H, dY=H)
+    return gradient.explain().splitlines()
+
+
+def test_a_gradient_reads_an_exponential_that_is_kept(attention_backward):
+    assert sum("exp(" in line for line in attention_backward if line.startswith("Stage")) == 1
+
+
+def test_temporaries_keep_the_order_of_the_operands_dense_rows(attention_backward):
+    assert not any("f,h)" in line or "reordered copy" in line for line in attention_backward)
+
+
+def test_a_sum_that_nearly_every_row_has_is_kept_dense(attention_backward):
+    assert not any("format sd" in line for line in attention_backward)

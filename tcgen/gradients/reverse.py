@@ -157,6 +157,10 @@ class _Sweep:
                 if len(varying) > 1 and operator in ("add", "subtract"):
                     adjoint = self._shared(adjoint.summed_to(node.free))
                 for n in varying:
+                    match operator, arguments[n]:
+                        case "multiply", Call("exp", (exponent,)):  # its slope is the product, which may be at hand
+                            self._visit(exponent, adjoint.then("multiply", node))
+                            continue
                     for inner in through_call(node, n, adjoint):
                         self._visit(arguments[n], inner)
 

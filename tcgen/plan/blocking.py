@@ -56,12 +56,24 @@ def is_read_in_place(side: Expr, blocks: Product) -> bool:
 def dense_layout(statistics: Statistics, value: Expr, by_size: list[Index]) -> list[Index]:
     """The order of levels for a temporary of dense operands, so that it is written and read in long runs."""
     if not _reads_dense(value):
-        return by_size
+        return _with_rows_as_stored(value, by_size)
     if models := [access for access in value.accesses if access.free >= value.free]:
         return list(_in_order_of(models, by_size))
     short = [index for index in by_size if statistics.size(index.dimension) < NARROWEST]
     long = [index for index in by_size if index not in short]
     return [*short, *long] if value.reductions and len(long) > 1 else by_size
+
+
+def _with_rows_as_stored(value: Expr, indices: list[Index]) -> list[Index]:
+    """The indices that make up an operand's dense rows, such as heads and features, keep the order they have there."""
+    rows = (
+        [index for index in dict.fromkeys(form.bare for form in access.by_level[depth:]) if index in indices]
+        for access in value.accesses
+        for depth in [max(access.tensor.sparse_depth, 1)]
+    )
+    row = max(rows, key=len, default=[])
+    in_turn = iter(row)
+    return [next(in_turn) if index in row else index for index in indices]
 
 
 def _reads_dense(value: Expr) -> bool:

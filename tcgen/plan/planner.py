@@ -15,6 +15,7 @@ from tcgen.plan.nodes import Estimates, Plan, Refusal, Stage
 from tcgen.plan.recurrences import planned_recurrence
 from tcgen.plan.relabelling import Relabelling
 from tcgen.plan.requirements import Check, with_checks
+from tcgen.plan.rewrites import is_costly
 from tcgen.plan.search import Search
 from tcgen.plan.symmetric import Halves, in_one_stage
 from tcgen.plan.work import work_of
@@ -71,8 +72,11 @@ def _plan_assignments(typed: TypedProgram, checks: Sequence[Check], search: Sear
     """Plans the program with the temporaries named in `kept` computed once, and the others wherever they are read."""
     meanings: dict[str, Assignment] = {}
     planned: dict[str, Symbol] = {}
+    at_hand: dict[Expr, Expr] = {}  # what reads each kept value, for where it is spelled out again, as in a gradient
 
     def expanded(node: Expr) -> Expr:
+        if node in at_hand:
+            return at_hand[node]
         if isinstance(node, Access) and node.tensor.name in meanings:
             meaning = meanings[node.tensor.name]
             formal = (form.indices[0] for form in meaning.target.subscripts)
@@ -100,7 +104,10 @@ def _plan_assignments(typed: TypedProgram, checks: Sequence[Check], search: Sear
             is_large = (
                 next(islice(occurrences(value), FUSED_NODES * (10 if is_oversized else 1), None), None) is not None
             )
-            meanings[tensor.name] = Assignment(target, search.keep(value) if tensor.name in kept or is_large else value)
+            meaning = search.keep(value) if tensor.name in kept or is_large else value
+            meanings[tensor.name] = Assignment(target, meaning)
+            if any(map(is_costly, value.nodes)):
+                at_hand[value] = meaning
             continue
         if not target.is_whole and tensor.fill != untouched(target, tensor.dtype):
             target, value = search.by_way_of_part(target, value)

@@ -53,12 +53,16 @@ def splits(value: Expr, free: frozenset[Index], statistics: Statistics) -> Itera
                 if inner in node.nodes:
                     yield from visit(inner, around | set(whole.indices))
             return
-        if isinstance(node, Call) and OPERATORS[node.operator].cost >= COSTLY and node.free and node.free < around:
+        if is_costly(node) and node.free and node.free < around:
             yield whole_node(node)
         for child in dict.fromkeys(likely_children(node)):
             yield from visit(child, around)
 
     return visit(value, free)
+
+
+def is_costly(node: Expr) -> bool:
+    return isinstance(node, Call) and OPERATORS[node.operator].cost >= COSTLY
 
 
 def _groups(whole: Contraction) -> list[Contraction]:

@@ -173,6 +173,11 @@ class Search:
             self._temporaries[value] = self._new_temporary(value, formal)
         return substituted(self._temporaries[value], {f: Subscript.of(a) for a, f in zip(actual, formal)})
 
+    def _fills_rows(self, value: Expr) -> bool:
+        """Whether it goes through every row of its sparse operands, and is itself stored nearly everywhere."""
+        sparse = [access.tensor for access in value.accesses if access.tensor.sparse_depth]
+        return all(tensor.levels[0].is_full for tensor in sparse) and self.statistics.density(value) > 0.5
+
     def _new_temporary(self, value: Expr, indices: list[Index]) -> Expr:
         fill, pattern = fill_of(value), pattern_of(value)
         if fill is None or isinstance(pattern, Literal):
@@ -182,7 +187,7 @@ class Search:
         rows = [index for index in deciding if index.dimension not in blocks]
         is_short = len(rows) == 1 and rows[0].dimension in self.statistics.short
         is_split = any(index.dimension in blocks for index in indices)
-        if not deciding or (is_short and (is_split or not stays_sparse(value))):
+        if not deciding or (is_short and (is_split or not stays_sparse(value) or self._fills_rows(value))):
             # The values are dense, and a mask remembers the gaps. It is computed only if they turn out to matter.
             mask = self._planned("stored", deciding, pattern)
             kept = mask if value is pattern else self._planned("temp", indices, value)
