@@ -152,9 +152,7 @@ class Launch:
         """Wraps what the kernel allocated for the nth output. Each array frees its memory when its last view goes."""
         output, shape = self.outputs[n], self.shapes[n]
         memory = iter([ffi.gc(address, free) for address in addresses if address])
-        pattern_owner = (
-            operands[self._positions[name]] if (name := self.variant.pattern_owners.get(output.name)) else None
-        )
+        owner = operands[self._positions[name]] if (name := self.variant.pattern_owners.get(output.name)) else None
         shared = owner.pattern.kept() if isinstance(owner, Stored) else None
         positions: list[Array | None] = []
         coordinates: list[Array | None] = []
