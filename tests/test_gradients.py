@@ -181,7 +181,7 @@ def test_gradients_of_a_huge_sparse_matrix_are_not_dense(text):
 
 
 def test_a_gradient_has_the_type_of_its_operand_and_shares_its_pattern():
-    A = tcgen.asarray(sp.csr_array(np.float32([[1, 0], [2, 3]])))
+    A = tcgen.asarray(np.float32([[1, 0], [2, 3]]), "csr")
     gradient = tcgen.compile("y(i) = a * A(i,j) * x(j)").vjp("A", "a")
     dA, da = gradient(A=A, x=np.array([5, 7]), a=2.0, dy=np.ones(2))
     assert (dA.dtype, dA.values.tolist(), da) == (np.float32, [10, 10, 14], 36)

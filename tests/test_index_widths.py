@@ -11,7 +11,7 @@ from tests.programs import INDEX_TYPES
 
 @pytest.mark.parametrize("narrow, wide", list(zip(INDEX_TYPES, INDEX_TYPES[::-1])))
 def test_every_tensor_has_its_own_widths(narrow, wide):
-    A, B = sparse((9, 9), Format("csr", narrow, wide)), sparse((9, 9), Format("coo", wide, narrow))
+    A, B = sparse((9, 9), Format("csr", narrow, wide)), sparse((9, 9), Format("uq", wide, narrow))
     C = check("C(i,j) = A(i,k) * B(k,j)", formats={"C": Format("ds", narrow, wide)}, A=A, B=B)
     assert (C.positions(1).dtype, C.coordinates(1).dtype) == (narrow, wide)
 
