@@ -50,7 +50,8 @@ def solve(points: Array, corners: Array, inner: Array) -> Array:
     A, b = assemble(X=points, corner=corners, inner=inner, sizes={"a": 3})
     step = iteration.prepare(A=A, F=factorise(F=A))
     x: Array = np.zeros_like(b)
-    r, p, rho, error = b, b, np.inf, np.square(b).sum()
+    r, p = b, np.zeros_like(b)
+    rho = error = np.square(b).sum()
     goal = TOLERANCE**2 * error
     while error > goal:
         x, r, p, rho, error = step(x=x, r=r, p=p, last_rho=rho)

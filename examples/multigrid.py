@@ -73,7 +73,9 @@ def v_cycle(A: tcgen.Tensor, v: Array, aggregates: list[Array]) -> Callable[[Arr
 def solve(matrix: Matrix, b: Array, aggregates: list[Array]) -> Array:
     A = tcgen.asarray(matrix)
     cycle = v_cycle(A, np.ones_like(b), aggregates)
-    x, r, p, rho, error = np.zeros_like(b), b, b, np.inf, np.square(b).sum()
+    x: Array = np.zeros_like(b)
+    r, p = b, np.zeros_like(b)
+    rho = error = np.square(b).sum()
     goal = TOLERANCE**2 * error
     while error > goal:
         x, r, p, rho, error = iteration(A=A, x=x, r=r, p=p, z=cycle(r), last_rho=rho)
