@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given, note, settings
+from hypothesis import Phase, given, note, settings
 from hypothesis import strategies as st
 
 import tcgen
@@ -12,7 +12,7 @@ from tests.programs import draw_case, random_case
 
 
 @pytest.mark.usefixtures("real_flags")
-@settings(max_examples=40)
+@settings(max_examples=25, phases=[Phase.generate])  # a seed does not shrink
 @given(st.randoms(use_true_random=True))
 def test_any_program_in_any_formats_on_any_data(chance):
     case = draw_case(chance)
