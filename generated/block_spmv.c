@@ -290,8 +290,8 @@ static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
 }
 #endif
 
-#ifndef TCGEN_WORKSPACE_54CE0666
-#define TCGEN_WORKSPACE_54CE0666
+#ifndef TCGEN_WORKSPACE_FBF8BB78
+#define TCGEN_WORKSPACE_FBF8BB78
 /* One fiber in the making. Each coordinate has a slot: itself if the dimension is short, else a place in a hash table. */
 typedef struct {
   int64_t slots;
@@ -345,11 +345,6 @@ static tcgen_workspace_i64 *tcgen_workspace_i64_new(int team, int64_t size, doub
 static bool tcgen_workspace_i64_failed(const tcgen_workspace_i64 *all) {
   while (all && !all->failed && !all->is_last) all++;
   return !all || all->failed;
-}
-
-static void tcgen_workspace_i64_free(tcgen_workspace_i64 *all) {
-  for (int n = 0; all && (n == 0 || !all[n - 1].is_last); n++) tcgen_workspace_i64_close(all[n]);
-  free(all);
 }
 
 static inline void tcgen_workspace_i64_clear(tcgen_workspace_i64 *w) {
@@ -426,6 +421,12 @@ static inline int64_t tcgen_workspace_i64_take(tcgen_workspace_i64 *w, int64_t c
   const int64_t value = w->values[slot];
   w->values[slot] = w->identity;
   return value;
+}
+
+static void tcgen_workspace_i64_free(tcgen_workspace_i64 *all) {
+  (void)tcgen_workspace_i64_take; /* a writer of blocks has no other use for it */
+  for (int n = 0; all && (n == 0 || !all[n - 1].is_last); n++) tcgen_workspace_i64_close(all[n]);
+  free(all);
 }
 #endif
 

@@ -147,8 +147,8 @@ static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
 }
 #endif
 
-#ifndef TCGEN_WORKSPACE_2FA050AC
-#define TCGEN_WORKSPACE_2FA050AC
+#ifndef TCGEN_WORKSPACE_F0E4B4CA
+#define TCGEN_WORKSPACE_F0E4B4CA
 /* One fiber in the making. Each coordinate has a slot: itself if the dimension is short, else a place in a hash table. */
 typedef struct {
   int64_t slots;
@@ -202,11 +202,6 @@ static tcgen_workspace_f64 *tcgen_workspace_f64_new(int team, int64_t size, doub
 static bool tcgen_workspace_f64_failed(const tcgen_workspace_f64 *all) {
   while (all && !all->failed && !all->is_last) all++;
   return !all || all->failed;
-}
-
-static void tcgen_workspace_f64_free(tcgen_workspace_f64 *all) {
-  for (int n = 0; all && (n == 0 || !all[n - 1].is_last); n++) tcgen_workspace_f64_close(all[n]);
-  free(all);
 }
 
 static inline void tcgen_workspace_f64_clear(tcgen_workspace_f64 *w) {
@@ -283,6 +278,12 @@ static inline double tcgen_workspace_f64_take(tcgen_workspace_f64 *w, int64_t co
   const double value = w->values[slot];
   w->values[slot] = w->identity;
   return value;
+}
+
+static void tcgen_workspace_f64_free(tcgen_workspace_f64 *all) {
+  (void)tcgen_workspace_f64_take; /* a writer of blocks has no other use for it */
+  for (int n = 0; all && (n == 0 || !all[n - 1].is_last); n++) tcgen_workspace_f64_close(all[n]);
+  free(all);
 }
 #endif
 

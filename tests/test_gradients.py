@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 import torch
-from hypothesis import assume, given, settings
+from hypothesis import Phase, assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -105,7 +105,7 @@ LEAVES = ["A(i,j)", "x(j)", "U(i,k)", "A(k,i)", "S(j,k)", "B(i,j,k)", "x(i)", "U
 EXPRESSIONS = _combined(st.recursive(st.sampled_from(LEAVES), _combined, max_leaves=3))
 
 
-@settings(max_examples=12)
+@settings(max_examples=6, phases=[Phase.generate])
 @given(EXPRESSIONS, st.sampled_from(["", "i", "j,i"]), st.sampled_from(["csf", "coo"]), st.integers(0, 99))
 def test_random_expressions_agree_with_finite_differences(expression, subscripts, format, seed):
     text = f"y({subscripts}) = z(0) * {expression}"

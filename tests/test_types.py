@@ -200,7 +200,7 @@ def test_a_declared_result_is_cast_within_its_kind():
         tcgen.compile("r = x(i)", dtypes={"r": "int32"})(x=np.ones(3))
 
 
-@pytest.mark.parametrize("dtype", ["float16", "object", "U3", "datetime64[s]"])
+@pytest.mark.parametrize("dtype", ["longdouble", "object", "U3", "datetime64[s]"])
 def test_other_types_are_refused(dtype):
     with pytest.raises(tcgen.Error, match="x"):
         tcgen.evaluate("r = x(i)", x=np.zeros(2, dtype))

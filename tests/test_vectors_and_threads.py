@@ -143,7 +143,7 @@ def test_any_and_all_find_one_element_wherever_it_is():
         assert kernel(x=1.0 * (np.arange(600) == at)) == (at < 600, at == 600)
 
 
-@pytest.mark.parametrize("format", ["dense", "dss", "sss", "ssd", "dds"])
+@pytest.mark.parametrize("format", ["ddd", "dss", "sss", "ssd", "dds"])
 def test_loops_that_run_through_whole_arrays(format):
     operand = sparse((9, 7, 11), format)
     operand.stored[[0, 4, 8]] = False
