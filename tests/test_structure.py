@@ -237,3 +237,9 @@ class TestKernels:
         kernel = tcgen.compile("S(i,j) = x(i) * x(j)", {"S": "csr+symmetric"})
         x, upper = rng.random(5), np.triu(S)
         assert_allclose(kernel.vjp("x")(x=x, dS=tcgen.asarray(S, "csr+symmetric")), (upper + upper.T) @ x)
+
+
+def test_a_result_shares_the_pattern_of_a_map_whose_last_level_is_sparse():
+    format, x = "(i) -> (i//3: d, i%3: s)", np.array([0, 1.0, 0, 0, 0, 2, 0, 0.25])
+    y = tcgen.compile("y(i) = minimum(x(i), 0.5)", {"x": format, "y": format})(x=tcgen.asarray(x, format))
+    assert y.to_numpy().tolist() == np.minimum(x, 0.5).tolist() and y.nnz == 3

@@ -32,7 +32,8 @@ def clearing_of(stage: Stage) -> Clearing | None:
         return Clearing(0, is_before_threads=True)
     if depth is None:
         return None
-    has_voids = is_mapped(stage.target.tensor.declared.format)  # no loop reaches those, yet callers see them
+    # No loop reaches the voids of a mapped block, yet callers see them.
+    has_voids = is_mapped(stage.target.tensor.declared.format) and depth < len(stage.target.subscripts)
     if not (stage.reducer or has_voids) and stage.target.is_whole and set(stage.loops[depth:]) <= set(stage.full):
         return None
     is_shared_out = stage.owns_slices_of(stage.cut) if stage.cut else stage.owns_its_slice
