@@ -178,6 +178,17 @@ def test_a_nan_in_a_row_outside_the_frontier_shows_as_in_numpy(n):
     assert np.flatnonzero(np.isnan(kernel(A=A, f=f).to_numpy())).tolist() == [A.coordinates(1)[-1]]
 
 
+@pytest.mark.parametrize("share", [1, 0.05])
+def test_a_heavy_row_is_summed_once_however_often_it_is_needed(share):
+    n = 50_000
+    columns = np.where(rng.random(n) < share, 0, np.arange(n))
+    K = tcgen.Tensor.from_coo([np.arange(n), columns], np.ones(n), (n, n), "csr")
+    kernel = tcgen.compile("y(i) = K(i,j) * R(j,k) * x(k)")
+    y = kernel(K=K, R=K.T.asformat("csr"), x=np.ones(n))
+    assert_array_equal(y, np.bincount(columns)[columns])
+    assert "Stage 2" in kernel.explain()
+
+
 def test_adding_a_sparse_vector_in_place_visits_only_its_entries():
     level, kernel = np.ones(50_000), tcgen.compile("level(j) -= 2 * f(j)")
     kernel(f=tcgen.Tensor.from_coo([[3, 9]], [1.0, 2.0], level.shape, "s"), out=level)

@@ -118,7 +118,7 @@ class Statistics:
                 return solution and _Walk(self.within(solution.limits, index), limits=frozenset(solution.limits))
             if (level := walked_level(node, bound, index)) is None:
                 return _Walk(size)
-            fanout = min(self.fanouts(node.tensor)[level] + self._heavy(expr, node, level), NEARLY_ALL * size)
+            fanout = min(self.fanouts(node.tensor)[level] + self._heavy(expr, bound, node, level), NEARLY_ALL * size)
             return (
                 _Walk(fanout, frozenset([node.path(level + 1)]), longest=fanout) if fanout < size / 2 else _Walk(fanout)
             )
@@ -137,13 +137,15 @@ class Statistics:
             return visits, visits
         return max(visits, min(longest, GALLOP * visits)), visits * SURVIVAL
 
-    def _heavy(self, expr: Expr, access: Access, level: int) -> float:
+    def _heavy(self, expr: Expr, bound: Collection[Index], access: Access, level: int) -> float:
         """What the heaviest fiber adds to the average walk, if another tensor leads to it just as often."""
-        above = access.by_level[level - 1].bare if level else None
-        if not above or not (own := self.skew(access, above)):
+        if not (above := access.by_level[level - 1].bare if level else None):
             return 0
+        heaviest = self.skew(access, above) * math.prod(self.fanouts(access.tensor)[: level + 1])
+        if not expr.free.issuperset(bound):  # it is computed again and again, and any fiber may be the one
+            return max(heaviest, FIBER - self.fanouts(access.tensor)[level])
         others = (self.skew(other, above) for other in expr.accesses if other.path(level) != access.path(level))
-        return own * max(others, default=0) * math.prod(self.fanouts(access.tensor)[: level + 1])
+        return heaviest * max(others, default=0)
 
     def stored(self, expr: Expr) -> float:
         """A rough count of the entries of `expr`, without a plan for it."""
