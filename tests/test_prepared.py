@@ -280,3 +280,10 @@ def test_gradients_keep_the_same_operands():
         trained = torch.tensor(x, requires_grad=True)
         call(x=trained).sum().backward()
         assert_allclose(trained.grad, A.sum(axis=0))
+
+
+def test_a_result_that_is_dealt_into_its_rows_is_refilled():
+    B, C = np.array([[0, 2.0, 0], [3, 0, 4]]), np.arange(6.0).reshape(2, 3)
+    kernel = tcgen.compile("A(i,j) = B(i,j) * C(i,j)", {"A": "csr", "B": "dcsc", "C": "dd:1,0"})
+    prepared = kernel.prepare(B=tcgen.asarray(B, "dcsc"))
+    assert_array_equal(prepared(C=np.asfortranarray(C)).to_numpy(), B * C)

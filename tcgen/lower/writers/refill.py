@@ -103,7 +103,7 @@ def refill_buckets(passes: Passes) -> None:
     tensor, last = target.tensor, len(target.subscripts) - 1
     values, positions = frame.arrays(tensor).values, frame.arrays(tensor).positions[last]
     fibers = frame.count(tensor, last - 1)
-    cursors, stride = cn.Var(f"{passes.name}_cursors", positions.type), c.add(fibers, PADDING)
+    cursors, stride = cn.Var(f"{passes.name}_cursors", f"{positions.element} *"), c.add(fibers, PADDING)
     allocate_values(passes)
     passes.start_threads(private=fibers)
     passes.emit(*passes.memory.allocation(cursors, c.product([passes.parts, stride], is_checked=True), zeroed=True))
