@@ -16,6 +16,7 @@ from tests.checks import Case, Sparse, numbers, symmetric
 DTYPES = reference.CASTS
 INDEX_TYPES = DTYPES[1:9]
 MAPPED = 0.25  # the share of programs that have blocks and diagonals
+LONGEST_DIAGONAL = 3000  # a tensor may have as many as it is long, each stored in full
 WIDTHS = [7, 8, 9, 15, 16, 17, 31, 33, 64, 67]
 # Sizes at which the work passes the threshold for threads, while a dense grid of all indices still fits.
 LARGE = [(230, 240), (40, 700), (25_000, 3), (150, 160, 9), (36, 38, 40), (400, 70, 17), (18, 19, 20, 21)]
@@ -117,12 +118,26 @@ class _Drawing:
         return f"{name}({','.join(kept)}) = {value}" if kept else f"{name} = {value}"
 
     def scatter(self, name, kept, value):
+        if self.maybe(0.3):
+            return self.in_order(name, kept, value)
         landing = self.chance.sample(kept, self.chance.randint(1, len(kept)))
         forms, shape = zip(*(self.computed(i, kept) if i in landing else (i, self.sizes[i]) for i in kept))
         self.shapes[name] = self.scattered[name] = shape
         if self.maybe(0.3):
             value = f"{self.pick(['max', 'min', 'sum'])}({', '.join(landing)}, {value})"
         return f"{name}({','.join(forms)}) = {value}"
+
+    def in_order(self, name, kept, value):
+        """A target that is spread out or flattened, so that no values meet."""
+        forms = [(index, self.sizes[index]) for index in kept]
+        for index in reversed(kept[1:]):
+            if self.maybe(0.5):
+                (upper, rows), (lower, columns) = forms[(at := kept.index(index)) - 1 : at + 1]
+                sizes = "*".join(f"{one}.size" for one in dict.fromkeys(re.findall(r"\b[ijkl]\b", lower)))
+                forms[at - 1 : at + 1] = [(f"{upper}*{sizes}+{lower}", rows * columns)]
+        forms = [self.pick([(f, n), (f, n + 2), (f"{f}+3", n + 3), (f"2*({f})+1", 2 * n + 1)]) for f, n in forms]
+        self.shapes[name] = self.scattered[name] = tuple(size for _, size in forms)
+        return f"{name}({','.join(form for form, _ in forms)}) = {value}"
 
     def computed(self, index, indices):
         """A subscript that is not affine, and a size of mode that it stays within."""
@@ -274,7 +289,10 @@ class _Drawing:
 
     def format(self, shape):
         if shape and self.block and self.maybe(0.6):
-            return tcgen.Format(self.map(len(shape)))
+            spelling = self.map(len(shape))
+            has_diagonals = spelling == "dia" or "-" in spelling.partition("->")[2]
+            if not has_diagonals or max(shape) <= LONGEST_DIAGONAL:
+                return tcgen.Format(spelling)
         letters = self.letters(len(shape))
         modes = self.pick(list(itertools.permutations(range(len(shape))))) if self.maybe(0.35) else ()
         spelling = letters + ":" * bool(modes) + ",".join(map(str, modes))

@@ -74,7 +74,8 @@ def failures(seeds, sanitized=True, jobs=1):
 @click.option("--jobs", type=click.IntRange(1), default=os.cpu_count())
 def main(count, first, sanitizers, jobs):
     failed = failures(range(first, first + count), sanitizers, jobs)
-    click.echo(f"{count - len(failed)} of {count} kernels ran clean" + f"; the seeds {failed} failed" * bool(failed))
+    ending = f"; the seeds {failed} failed" if failed else ""
+    click.echo(f"{count - len(failed)} of {count} kernels ran clean{ending}")
     sys.exit(bool(failed))
 
 

@@ -34,6 +34,18 @@ def test_a_long_float32_sum_does_not_drift(text, format, terms):
         assert_allclose(result, terms * float(TERM), rtol=5e-6)
 
 
+@pytest.mark.parametrize("text", ["Y(j,k) = A(i,j) * X(i,k)", "Y(seg(i),k) = X(i,k)"])
+def test_rows_that_are_scattered_in_float32_do_not_drift(text):
+    seg = np.where(np.arange(LONG) % 3, 7, np.arange(LONG) % 5000)  # one row gets most terms, and the others few
+    A, X = sp.csr_array((np.ones(LONG, np.float32), (np.arange(LONG), seg))), np.full((LONG, 9), TERM)
+    X[4, 1], X[[4, 200_002], 2] = np.inf, [np.inf, -np.inf]
+    kernel = tcgen.compile(text, order="i,j,k" if "A" in text else "i,k")
+    for threads in (1, 3):
+        result = kernel({"A": A} if "A" in text else {"seg": seg}, X=X, threads=threads)
+        assert_allclose(result, A.T.astype(float) @ X.astype(float), rtol=5e-6)
+    assert "handed on to double precision" in kernel.explain()
+
+
 def test_a_long_complex64_sum_does_not_drift():
     assert_allclose(tcgen.evaluate("r = z(i)", z=np.full(LONG, TERM * 1j, np.complex64)), LONG * 1j * float(TERM), 5e-6)
 

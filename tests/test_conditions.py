@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcgen
+from tests.checks import check, dense, sparse
 
 N = 9
 I, J = np.indices((N, N))  # noqa: E741
@@ -57,3 +58,11 @@ def test_a_band_and_a_shifted_diagonal_cost_only_their_entries():
     C = tcgen.compile("C(i,j) = (j >= i - 1) * (j <= i) * u(j) + A(i,j) + 2 * (i == j)", {"C": "csr"})(u=u, A=A)
     assert C.nnz == 3 * n - 6
     assert abs(C.to_scipy() - (sp.diags_array([u[:-1], u + 2], offsets=[-1, 0]) + A)).max() == 0
+
+
+@pytest.mark.parametrize("condition", ["i == j", "abs(i - j) <= 2", "j >= 2*i", "j == p(i)"])
+def test_a_fiber_is_walked_around_the_range_that_it_is_added_to(condition):
+    operands = {"A": sparse((9, 12), "csr"), "x": dense(12)} | ({"p": np.arange(9) * 3 - 5} if "p" in condition else {})
+    check(f"C(i,j) = A(i,j) + ({condition}) * x(j)", formats={"C": "csr"}, **operands)
+    check(f"y(i) = max(j, (j > 1) * (A(i,j) + ({condition}) * x(j)))", **operands)
+    assert "leaps" not in tcgen.compile(f"C(i,j) = A(i,j) + ({condition})", {"A": "csr", "C": "csr"}).explain()

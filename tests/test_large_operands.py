@@ -27,7 +27,7 @@ def summed(rows, terms, size):
     return total
 
 
-@pytest.mark.parametrize("width, dtype", [(3, "float32"), (7, "float64"), (32, "float32")])
+@pytest.mark.parametrize("width, dtype", [(3, "float32"), (4, "float32"), (7, "float64"), (32, "float32")])
 def test_a_narrow_width_is_compiled_in(width, dtype):
     n = 50_000
     A, i, j, a = scattered((n, n), 20_000, dtype=dtype)

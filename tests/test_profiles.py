@@ -129,6 +129,13 @@ def test_threads_share_an_inner_loop_where_the_outer_is_short(text, expected, fo
     assert "j is cut into parts" in kernel.explain()
 
 
+def test_a_centred_covariance_merges_no_columns():
+    Y = scattered(20_000, 200, 100_000)
+    kernel, m = tcgen.compile("C(j,k) = (Y(i,j) - m(j)) * (Y(i,k) - m(k))"), Y.mean(0)
+    assert_allclose(kernel(Y=Y, m=m), (Y.toarray() - m).T @ (Y.toarray() - m), atol=1e-9)
+    assert not any(word in kernel.explain() for word in ("merges", "workspace"))
+
+
 def test_a_threshold_is_applied_as_the_product_is_drained():
     A = scattered(3000, 300, 20_000)
     kernel = tcgen.compile("P(i,j) = A(i,k) * A(j,k); C(i,j) = where(P(i,j) > 1, P(i,j), 0)", prune=True)

@@ -32,6 +32,29 @@ def test_values_and_patterns_are_those_of_the_dense_reference(text, operands, si
     check(text, sizes=sizes, **operands)
 
 
+KRONECKER = "C(i*k.size + k, j*l.size + l) = A(i,j) * B(k,l)"
+
+
+@pytest.mark.parametrize("format, order", [("csr", "csr"), ("csc", "dcsr"), ("dcsr", "coo"), ("dd", "dd")])
+def test_a_target_whose_subscripts_rise_with_the_loops_is_written_in_order(format, order):
+    A, B = sparse((60, 50), format, density=0.2), sparse((30, 20), "csr", density=0.1)
+    kernel = tcgen.compile(KRONECKER, {"C": order})
+    for threads, spare in (1, 0), (3, 2):
+        C = kernel(A=A.tensor(), B=B.tensor(), sizes={"C": (1800 + spare, 1000 + spare)}, threads=threads)
+        assert_array_equal(np.asarray(C), np.pad(np.kron(A.value().numbers, B.value().numbers), (0, spare)))
+    assert "workspace" not in kernel.explain() and "inverse" not in kernel.explain()
+
+
+@pytest.mark.parametrize("text", [KRONECKER, "C(2*i + 5, k*l.size + l) = A(i,j) * B(j,k) * B(j,l)"])
+def test_a_target_that_is_written_in_order_is_refilled(text):
+    A, B = sparse((90, 40), "csr", density=0.3).tensor(), sparse((40, 30), "csr", density=0.3).tensor()
+    prepared, other = tcgen.compile(text, {"C": "csr"}).prepare(A=A, B=B), A.with_values(A.values + 1)
+    spread, right = np.zeros((184, 30, 30)), B.to_numpy()
+    spread[5::2] = np.einsum("ij,jk,jl->ikl", other.to_numpy(), right, right)
+    expected = np.kron(other.to_numpy(), right) if text is KRONECKER else spread.reshape(184, -1)
+    assert_array_equal(prepared(A=other, threads=3).to_numpy(), expected)
+
+
 def test_a_condition_in_where_gives_an_unstored_zero():
     A = sp.csr_array([[1.0, 2], [3, 4]])
     y = tcgen.evaluate("y(i) = where(j <= i, A(i,j), 0) * x(j)", A=A, x=np.array([1, np.inf]))
@@ -135,7 +158,7 @@ def test_large_scatters_and_selections_agree_on_any_number_of_threads():
         ("y(i) = padded(x(i-1)) + x((i+1) % i.size)", {}, "with its interior apart, in vectors"),
         ("C(i,j) = A(p(i), p(j))", {"A": "csr"}, "walks A[p(i),at1]"),
         ("Y(b,d) = E(ids(b,k), d)", {}, "prefetching E(ids(b,k),d)"),
-        ("N(i,j) = topk(j, 3, exp(A(i,j)))", {"A": "csr"}, "leaps"),
+        ("N(i,j) = topk(j, 3, exp(A(i,j)))", {"A": "csr"}, "every coordinate where j - entries(i) < 3"),
         ("C(i // 8, j // 8) = A(i,j)", {"A": "csr"}, "limited by at0 == i // 8"),
         ("N(i,j) = topk(j, 3, 2 * abs(sum(k, A(i,k) * A(k,j))))", {"A": "csr"}, "each sum is stored as"),
     ],

@@ -316,6 +316,14 @@ class For(_Enclosing):
     form: Form | None = None  # that it is yet to be given
     partial_sum: int = 0  # the iterations for each partial sum that it is yet to be cut into
 
+    @property
+    def length(self) -> int | None:
+        """If it counts from zero to a number."""
+        match self.start, self.stop:
+            case Const("0"), Const(number) if number.isdigit():
+                return int(number)
+        return None
+
 
 @dataclass(frozen=True)
 class While(_Enclosing):

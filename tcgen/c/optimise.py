@@ -9,7 +9,19 @@ from tcgen.c.forms import Collapse, Gather, Registers, Search, Strips, Tile, Unr
 from tcgen.c.functions import with_own_functions
 from tcgen.c.fusing import fused
 from tcgen.c.gathers import gathered
-from tcgen.c.nodes import Block, For, Statement, with_loops_rewritten
+from tcgen.c.nodes import (
+    Accumulate,
+    Assign,
+    Block,
+    Const,
+    Declare,
+    Expr,
+    For,
+    Statement,
+    Var,
+    statements_of,
+    with_loops_rewritten,
+)
 from tcgen.c.partial_sums import in_compensated_sums, in_partial_sums, with_single_totals
 from tcgen.c.prune import pruned
 from tcgen.c.registers import in_registers
@@ -22,7 +34,25 @@ from tcgen.c.unroll import unrolled
 def optimised(block: Sequence[Statement]) -> Block:
     """`block` has been pruned, so a rewrite meets only what has an effect."""
     joined = with_loops_rewritten(with_own_functions(block), _joined)
-    return pruned(_in_forms(fused(with_loops_rewritten(joined, _in_partial_sums))))
+    return pruned(_in_forms(fused(_with_lengths(with_loops_rewritten(joined, _in_partial_sums)))))
+
+
+def _with_lengths(block: Block) -> Block:
+    """A loop in vectors whose length is a constant shows it, and so gets only the strips that can run."""
+    changing = {statement.target for statement in statements_of(block) if isinstance(statement, Assign | Accumulate)}
+    constants: dict[Expr, Expr] = {
+        statement.variable: statement.value
+        for statement in block
+        if isinstance(statement, Declare) and isinstance(statement.value, Const) and statement.variable not in changing
+    }
+
+    def shown(loop: For) -> Sequence[Statement] | None:
+        is_known = isinstance(loop.form, Strips | Tile) and isinstance(loop.stop, Var) and loop.stop in constants
+        if not is_known:
+            return None
+        return [replace(loop, stop=constants[loop.stop], body=with_loops_rewritten(loop.body, shown))]
+
+    return with_loops_rewritten(block, shown) if constants else block
 
 
 def _joined(loop: For) -> Sequence[Statement] | None:

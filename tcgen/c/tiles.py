@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from tcgen.c import build
 from tcgen.c.nodes import (
@@ -22,6 +23,7 @@ from tcgen.c.nodes import (
     loops_in,
     with_loops_rewritten,
 )
+from tcgen.c.target import TARGETS, Target
 from tcgen.c.unroll import unrolled
 from tcgen.c.vectors import UnfitError, Vector
 from tcgen.c.widening import Widening, body_of, widest_type
@@ -30,6 +32,20 @@ from tcgen.c.widening import Widening, body_of, widest_type
 STRIPS = ((4, 2), (6, 4), (8, 7))
 JAMMED_STRIPS = STRIPS[:1]  # where several rows share the registers
 NARROW_ENTRIES = 2  # at once, where a strip has too few vectors to hide the latency of an addition
+
+
+class _Tile(NamedTuple):
+    vector: Vector
+    width: int  # in vectors
+    fixed: int
+
+    @property
+    def is_narrow(self) -> bool:
+        return self.fixed == 1
+
+    def suits(self, target: Target, left: int, length: int) -> bool:
+        lanes = self.vector.lanes_on(target)
+        return length >= lanes if self.is_narrow else left > self.fixed * lanes
 
 
 def tiled(loop: For, strips: Sequence[tuple[int, int]] = STRIPS) -> list[Statement] | None:
@@ -64,7 +80,7 @@ def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement
     element = widest_type(body)
     if body.accumulators or body.has_own_branches:
         raise UnfitError
-    wide, *narrower = Vector.falling(element)
+    vectors = Vector.falling_for(element, loop.length)
 
     def strip(vector: Vector, width: int, fixed: int) -> Block:
         end, starts = Var(f"{k.name}_end"), [k, *(Var(f"{k.name}_{n}") for n in range(1, width))]
@@ -80,20 +96,38 @@ def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement
             Assign(k, end),
         )
 
-    def more_left_than(count: Expr) -> Expr:
-        return Binary(">", build.subtract(size, k), count)
+    def condition(tile: _Tile) -> Expr:
+        if tile.is_narrow:
+            return Binary(">=", build.subtract(size, first), tile.vector.lanes())
+        return Binary(">", build.subtract(size, k), tile.vector.lanes(tile.fixed))
 
-    def at_least(vector: Vector) -> Expr:
-        return Binary(">=", build.subtract(size, first), vector.lanes())
-
+    pairs = [Vector(element, "x2")] if vectors[-1].lane_count > 2 else []
+    tiles = [*(_Tile(vectors[0], *one) for one in reversed(strips)), *(_Tile(one, 2, 1) for one in (*vectors, *pairs))]
+    tiles, has_singles = _tiles_that_run(tiles, loop.length)
     single = Comment(f"Single elements of {k.name}, which is too short for any vector.")
-    choice = _with_entries_jammed((single, replace(loop, start=None, shape=Shape.ORDERED)))
-    pairs = [Vector(element, "x2")] if narrower[-1].lane_count > 2 else []
-    for vector in [*pairs, *reversed(narrower), wide]:
-        choice = (If(at_least(vector), _with_entries_jammed(strip(vector, 2, 1)), choice),)
-    for width, fixed in strips:
-        choice = (If(more_left_than(wide.lanes(fixed)), strip(wide, width, fixed), choice),)
+    choice = _with_entries_jammed((single, replace(loop, start=None, shape=Shape.ORDERED))) if has_singles else ()
+    for tile in reversed(tiles):
+        block = _with_entries_jammed(strip(*tile)) if tile.is_narrow else strip(*tile)
+        choice = (If(condition(tile), block, choice),) if choice else block
     return [Declare(k, first), While(build.less(k, size), choice)]
+
+
+def _tiles_that_run(tiles: list[_Tile], length: int | None) -> tuple[list[_Tile], bool]:
+    """Those that some machine would choose, and whether one would go by single elements."""
+    if length is None:
+        return tiles, True
+    used: set[_Tile | None] = set()
+    for target in TARGETS:
+        left = length
+        while left > 0:
+            tile = next((tile for tile in tiles if tile.suits(target, left, length)), None)
+            used.add(tile)
+            if not tile:
+                break
+            lanes = tile.vector.lanes_on(target)
+            left -= tile.width * lanes
+            left = max(left, lanes) if left > 0 else 0  # as `tcgen_strip` leaves a whole vector
+    return [tile for tile in tiles if tile in used], None in used or not used
 
 
 def _with_entries_jammed(block: Block) -> Block:

@@ -22,7 +22,7 @@ from tcgen.c import build
 from tcgen.c.coefficients import COEFFICIENTS
 from tcgen.c.nodes import Call, Const, Expr, Helper, Operation, Var
 from tcgen.c.render import TEMPLATES, render, wrapped
-from tcgen.c.target import TARGET
+from tcgen.c.target import TARGET, Target
 from tcgen.c.types import BOOL, NUMBERS, bytes_of, kind_of, part_of, suffix_of
 
 FUSES = Helper("fuses")
@@ -46,6 +46,12 @@ class Vector:
         """From the machine's width down to 16 bytes, which is all that some machines have."""
         return [Vector(element, width) for width in ("vector", "half", f"x{16 // bytes_of(element)}")]
 
+    @staticmethod
+    def falling_for(element: str, length: int | None) -> list[Vector]:
+        """For a loop whose length may be known. If the narrowest is just as long, all machines use that alone."""
+        vectors = Vector.falling(element)
+        return vectors[-1:] if length == vectors[-1].lane_count else vectors
+
     @property
     def lane_count(self) -> int:
         """Zero if it follows the machine."""
@@ -66,6 +72,10 @@ class Vector:
     def sizes(self) -> tuple[int, ...]:
         """What `size` may come to."""
         return (int(self.size),) if self.lane_count else tuple(size // self.divisor for size in _SIZES[self.width])
+
+    def lanes_on(self, target: Target) -> int:
+        whole = target.vector_bytes if self.width == "vector" else max(target.vector_bytes // 2, 16)
+        return self.lane_count or whole // self.divisor // bytes_of(self.element)
 
     @property
     def helper(self) -> Helper:

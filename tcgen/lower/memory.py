@@ -1,7 +1,7 @@
 """The memory that a kernel allocates, and the failures after which it must be freed."""
 
 from tcgen.c import build as c
-from tcgen.c.nodes import Assign, Call, Const, Evaluate, Expr, Fail, Helper, Statement, Var
+from tcgen.c.nodes import Assign, Call, Cast, Const, Evaluate, Expr, Fail, Helper, Statement, Var
 
 NO_MEMORY = Const("TCGEN_NO_MEMORY")
 _LINES = Helper("lines", needs=(Helper("allocate"),))
@@ -16,6 +16,12 @@ class Memory:
         self.own(array)
         memory = c.support("allocate", count, c.element_size(array), c.TRUE if zeroed else c.FALSE)
         return [Assign(array, memory), self.failure(c.negation(array))]
+
+    def seldom_used(self, array: Var, count: Expr) -> list[Statement]:
+        """An allocation in small pages, since few of them will be touched."""
+        self.own(array)
+        size = Cast("size_t", c.support("times", count, Cast("int64_t", c.element_size(array))))
+        return [Assign(array, Call("malloc", (size,))), self.failure(c.negation(array))]
 
     def lines(self, array: Var, count: Expr) -> list[Statement]:
         """An allocation that starts on a cache line, for an array that no caller will free."""

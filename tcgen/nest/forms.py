@@ -42,6 +42,7 @@ SERIAL_TERMS = 256
 def with_forms(nest: Nest) -> Nest:
     stage = nest.stage
     chain = _Chain(nest.loops, stage.value, (), stage.target, None, stage.tiled, stage.pattern, bool(stage.reducer))
+    chain = replace(chain, spilled_loops=stage.spilled_levels)
     return replace(nest, reductions=_formed(nest.reductions, (), _Around()), loops=chain.formed(_Around()))
 
 
@@ -82,6 +83,7 @@ class _Chain:
     ends_in_tile: bool = False
     pattern: Access | None = None  # at whose positions the target is written
     adds_to_target: bool = False
+    spilled_loops: int = 0  # the last ones, after which a row's terms are counted
 
     def formed(self, around: _Around) -> tuple[Loop, ...]:
         if not self.loops:
@@ -186,6 +188,8 @@ class _Chain:
     def _jam(self, step: Count | Follow) -> Form | None:
         """Several steps share the loops inside, if those do not depend on the step for their range."""
         loop, inner = self.loops[0], self._inner
+        if 0 < self.spilled_loops < len(self.loops):
+            return None
         if any(loop.index in one.condition.free for other in inner for one in other.ranges):
             return None
         shifts = (form for access in self._accesses for form in access.subscripts if form.computed)

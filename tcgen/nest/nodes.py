@@ -96,7 +96,16 @@ class When:
     otherwise: Walk
 
 
-Walk: TypeAlias = Count | Follow | Merge | Leap | UnlessSkewed | When | None  # None visits nothing
+@dataclass(frozen=True)
+class Around:
+    """Up to a range, through it, and on from its end. Only the middle has to think of the range's condition."""
+
+    range: Range
+    outside: Walk
+    inside: Walk
+
+
+Walk: TypeAlias = Count | Follow | Merge | Leap | UnlessSkewed | When | Around | None  # None visits nothing
 
 
 class Interior(NamedTuple):

@@ -4,7 +4,21 @@ from collections.abc import Iterator
 from itertools import islice
 
 from tcgen.nest.lattice import Lattice
-from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, Nest, Range, Reduction, UnlessSkewed, Walk, When
+from tcgen.nest.nodes import (
+    Around,
+    Count,
+    Fiber,
+    Follow,
+    Leap,
+    Loop,
+    Merge,
+    Nest,
+    Range,
+    Reduction,
+    UnlessSkewed,
+    Walk,
+    When,
+)
 from tcgen.nest.scans import Scan
 from tcgen.notation.nodes import Expr
 from tcgen.notation.printer import show_subscript
@@ -28,6 +42,8 @@ def show_nest(nest: Nest, plan: Plan) -> Iterator[str]:
     yield from _blocks(nest, plan)
     yield from _reductions(nest.reductions, plan)
     yield from _chain("for", nest.loops, plan)
+    if nest.stage.spilled_levels:
+        yield "sums: added in place, and handed on to double precision by each row that gets many terms"
     if nest.twin:
         yield "and then, for the same row:"
         yield from _chain("for", nest.twin.loops, plan)
@@ -106,6 +122,8 @@ def _walk(walk: Walk, loop: Loop, plan: Plan) -> str:
             return "leaps to each coordinate that may be stored, galloping"
         case UnlessSkewed(steady):
             return f"{_walk(steady, loop, plan)}, or leaps where one fiber is far longer"
+        case Around(one, outside, inside):
+            return f"{_walk(outside, loop, plan)}, but {_walk(inside, loop, plan)} where {_atom(one, plan)}"
         case When(parts, stored, otherwise):
             text = f"{_walk(stored, loop, plan)} if {' or '.join(_atom(part, plan) for part in parts)} is stored"
             return f"{text}, or else {_walk(otherwise, loop, plan)}" if otherwise else text

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from tcgen.nest.gathers import gathered_rows
 from tcgen.nest.lattice import ALWAYS, NEVER, Lattice
-from tcgen.nest.nodes import Count, Fiber, Follow, Leap, Loop, Merge, Range, UnlessSkewed, Walk, When
+from tcgen.nest.nodes import Around, Count, Fiber, Follow, Leap, Loop, Merge, Range, UnlessSkewed, Walk, When
 from tcgen.nest.place import Place, is_new_in
 from tcgen.nest.prefetch import with_prefetches
 from tcgen.notation.conditions import solved
@@ -44,7 +44,7 @@ def versions_of(walk: Walk) -> int:
     match walk:
         case When(_, stored, None):
             return versions_of(stored)
-        case When(_, one, other) | UnlessSkewed(one, _, _, _, other):
+        case When(_, one, other) | Around(_, one, other) | UnlessSkewed(one, _, _, _, other):
             return 2 * max(versions_of(one), versions_of(other))
     return 1
 
@@ -86,6 +86,10 @@ class _Choice:
         if parts and versions > 1 and without != NEVER:
             stored = Leap(lattice) if parts[1:] else self.walk(lattice.given({parts[0]: True}), versions // 2)
             return When(parts, stored, self.walk(without, versions // 2))
+        ranges = [atom for atom in lattice.atoms if isinstance(atom, Range)]
+        if len(ranges) == 1 and len(lattice.atoms) == 2 and not parts and versions > 1 and self._is_worth_repeating:
+            outside, inside = (self.walk(lattice.given({ranges[0]: holds}), versions // 2) for holds in (False, True))
+            return Around(ranges[0], outside, inside)
         if not all(isinstance(atom, Fiber) for atom in lattice.atoms):
             return Leap(lattice)
         return Count() if lattice == ALWAYS else None if lattice == NEVER else self._over_fibers(lattice, versions)
@@ -110,12 +114,19 @@ class _Choice:
             return self._unless_skewed(lattice, versions, self._merge(lattice), fibers, fibers)
         return Leap(lattice)
 
+    @property
+    def _is_innermost(self) -> bool:
+        domain, inside = self.loop.domain, {*self.place.bound, self.loop.index}
+        return domain.free <= inside and self.place.computed.issuperset(domain.reductions)
+
+    @property
+    def _is_worth_repeating(self) -> bool:
+        return self._is_innermost and not self.place.is_portable
+
     def _merge(self, lattice: Lattice) -> Merge:
         """A body with loops in it, or a wide lattice, is not worth repeating."""
-        domain, inside = self.loop.domain, {*self.place.bound, self.loop.index}
-        is_innermost = domain.free <= inside and self.place.computed.issuperset(domain.reductions)
         is_small = len(lattice.atoms) <= EXPANDED
-        return Merge(lattice, is_innermost and is_small and not self.place.is_portable, is_innermost and is_small)
+        return Merge(lattice, is_small and self._is_worth_repeating, is_small and self._is_innermost)
 
     def _unless_skewed(
         self, lattice: Lattice, versions: int, steady: Walk, walked: Sequence[Fiber], limiting: Sequence[Fiber]

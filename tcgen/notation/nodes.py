@@ -17,6 +17,7 @@ from tcgen.storage.format import Format, levels_of, sparse_depth, unmapped
 
 Dimension: TypeAlias = int  # indices and tensor modes that must be of one size have the same number
 T = TypeVar("T")
+FAR_INSIDE = 10_000  # a depth for new reductions that no index around them has
 
 
 class Index(NamedTuple):
@@ -264,12 +265,6 @@ class Access(Expr):
     def is_affine(self) -> bool:
         return all(subscript.is_affine for subscript in self.subscripts)
 
-    @property
-    def is_one_to_one(self) -> bool:
-        """Whether it is sure to reach no element twice."""
-        alone = (form for form in self.subscripts if len(form.indices) == 1 and form.coefficient(form.indices[0]))
-        return self.free == {form.indices[0] for form in alone}
-
 
 @dataclass(frozen=True, eq=False)
 class Scatter(Access):
@@ -464,6 +459,27 @@ def substituted(expr: Expr, mapping: Mapping[Index, Subscript], depth: int = 1) 
             inner = {**mapping, **{old: Subscript.of(new) for old, new in bound.items()}}
             return Reduce(reducer, tuple(bound.values()), substituted(body, inner, depth + len(indices)))
     return expr.rebuilt(lambda child: substituted(child, mapping, depth))
+
+
+def nameless(expr: Expr) -> Expr:
+    """For comparing expressions whose indices all differ in depth from those around them."""
+
+    def renamed(node: Expr) -> Expr:
+        match node:
+            case Access(_, subscripts):
+                return replace(node, subscripts=tuple(map(plain, subscripts)))
+            case Coordinate(form):
+                return Coordinate(plain(form))
+            case Size(index):
+                return Size(Index("", index.dimension))
+            case Reduce(reducer, indices, body):
+                return Reduce(reducer, tuple(index._replace(name="") for index in indices), body)
+        return node
+
+    def plain(form: Subscript) -> Subscript:
+        return form._replace(terms=tuple((index._replace(name=""), times) for index, times in form.terms))
+
+    return transformed(expr, renamed)
 
 
 def with_symbols(expr: Expr, symbols: Mapping[str, Symbol]) -> Expr:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from tcgen.notation.nodes import Dimension, Program
+from tcgen.notation.nodes import Dimension, Program, Recurrence
 from tcgen.storage.figures import Figures, rounded
 from tcgen.storage.format import is_mapped, levels_of
 from tcgen.storage.stored import Stored
@@ -36,6 +36,8 @@ def profile_of(program: Program, operands: Mapping[str, Stored], sizes: Mapping[
     if max([entries, *sizes.values()]) <= SMALL_CALL and results <= SMALL_CALL**2:
         return Profile(is_small=True)
     figures = {name: operand.figures for name, operand in operands.items() if operand.is_sparse}
+    if not any(isinstance(assignment.value, Recurrence) for assignment in program.assignments):
+        figures = {name: found._replace(is_ragged=False) for name, found in figures.items()}  # no other plan asks
     is_long = len(program.assignments) >= LONG_PROGRAM
     widths = _widths(program, operands, is_long) if figures else {}
     classes = _scale_free(sizes) if is_long and figures else {d: rounded(max(size, 1)) for d, size in sizes.items()}

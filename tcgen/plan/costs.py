@@ -7,6 +7,7 @@ from tcgen.c.target import USUAL
 from tcgen.notation.nodes import Access, Expr, Index
 from tcgen.plan.graph import reached, walked_level
 from tcgen.plan.nodes import Stage, Writer
+from tcgen.plan.spills import spilled_levels
 from tcgen.plan.statistics import Statistics
 
 LANES = USUAL.vector_bytes // 8  # values that one vector instruction handles
@@ -62,15 +63,16 @@ def loop_cost(statistics: Statistics, body: Expr, nest: Nest, index: Index) -> t
 def stage_cost(statistics: Statistics, stage: Stage, nest: Nest, computing: float) -> tuple[float, float]:
     """The whole cost of a stage, given that of its loops and values; and the entries of its target."""
     target, meets = stage.target, bool(stage.reducer)
+    in_double = stage.drifts and not spilled_levels(statistics, stage)
     writes = runs_of(nest) * (LANES if stage.tiled else 1)
     if stage.writer.counts_first:
         cost = computing * RECOUNT + writes * PER_WRITE[stage.writer]
     else:
-        touches = (1 + meets) * (2 if stage.drifts else 1)  # in double precision, half as many fit a vector
+        touches = (1 + meets) * (2 if in_double else 1)  # in double precision, half as many fit a vector
         cost = computing + runs_of(nest) * touches * access_cost(target, nest) / lanes(stage.value, nest, target)
     volume = statistics.volume(target.tensor.shape)
     entries = min(volume, writes / (1 + meets)) if target.tensor.sparse_depth else volume
-    arrays = (1 if stage.owns_its_slice else 2) * (3 if stage.drifts else 1)
+    arrays = (1 if stage.owns_its_slice else 2) * (3 if in_double else 1)
     return cost + entries * FRESH_MEMORY * arrays, entries
 
 

@@ -18,10 +18,11 @@ import numpy as np
 
 from tcgen.dtypes import BOOL, FLOAT64
 from tcgen.notation import build
-from tcgen.notation.nodes import Access, Call, Expr, Index, Literal, Reduce, Size, replaced, substituted
+from tcgen.notation.nodes import FAR_INSIDE, Access, Call, Expr, Index, Literal, Reduce, Size, replaced, substituted
 from tcgen.notation.precision import doubled, in_double
 from tcgen.notation.sparsity import fill_of, has_fill
 from tcgen.plan.contractions import least_work
+from tcgen.plan.costs import MERGE
 from tcgen.plan.gaps import gap_of
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.products import Contraction, reduction
@@ -31,27 +32,38 @@ SAVING = 2  # the factor by which an expansion, with its checks, must shorten a 
 MOST_TERMS = 8  # contractions that one sum may become
 # What cancels may be so many times as large as the terms as written. Single precision is expanded in double.
 CANCELLATION = {"float64": 32.0, "complex128": 32.0, "float32": 2.0**24, "complex64": 2.0**24}
-_FAR_INSIDE = 20_000  # a depth for the reductions in a factor that no index around them has
 
 
 def expanded(value: Expr, statistics: Statistics) -> Expr | None:
     """`value` with one of its sums taken apart, if it has one that far fewer steps would then compute."""
-
-    def work(expr: Expr, share: float = 1) -> float:
-        """A reduction inside a factor runs only where that factor is stored."""
-        if not isinstance(expr, Reduce):
-            return sum(work(child, share * _share(expr, statistics)) for child in likely_children(expr))
-        whole = Contraction.of(expr)
-        return share * (least_work(whole, statistics) + sum(map(work, whole.factors)))
-
     for node in likely_nodes(value):
-        whole = Contraction.of(node, finely=True)
-        if whole.reducer != "sum" or not whole.indices or statistics.stored(whole.body) < SAVING * statistics.data:
-            continue
-        if (short := _short_way(node, whole)) and SAVING * work(short) < work(node):
+        short = _short_way_if_large(node, statistics)
+        if short and SAVING * _work(short, statistics) < _work(node, statistics):
             fill = fill_of(node)
             return replaced(value, {node: short if fill is None else build.masked(pattern_of(node), short, fill)})
     return None
+
+
+def beats_skipping(node: Reduce, statistics: Statistics) -> bool:
+    """For a sum whose gaps all have one value. To skip them, it would still visit the union of its factors' entries."""
+    short = _short_way_if_large(node, statistics)
+    pattern, _ = gap_of(node.body, frozenset(node.indices))
+    visits = statistics.volume(index.dimension for index in node.body.free) * statistics.density(pattern)
+    return short is not None and SAVING * _work(short, statistics) < MERGE * visits
+
+
+def _short_way_if_large(node: Expr, statistics: Statistics) -> Expr | None:
+    whole = Contraction.of(node, finely=True)
+    is_large = whole.reducer == "sum" and whole.indices and statistics.stored(whole.body) >= SAVING * statistics.data
+    return _short_way(node, whole) if is_large else None
+
+
+def _work(expr: Expr, statistics: Statistics, share: float = 1) -> float:
+    """A reduction inside a factor runs only where that factor is stored."""
+    if not isinstance(expr, Reduce):
+        return sum(_work(child, statistics, share * _share(expr, statistics)) for child in likely_children(expr))
+    whole = Contraction.of(expr)
+    return share * (least_work(whole, statistics) + sum(_work(factor, statistics) for factor in whole.factors))
 
 
 def _share(expr: Expr, statistics: Statistics) -> float:
@@ -151,7 +163,7 @@ def _sums_in(term: Expr) -> list[Expr]:
 
 def _apart(factors: Sequence[Expr]) -> list[Expr]:
     """With no index bound in two of them, so that their reductions can become one."""
-    depth, found = _FAR_INSIDE, []
+    depth, found = FAR_INSIDE, []
     for factor in factors:
         found.append(substituted(factor, {}, depth))
         depth += sum(len(node.indices) for node in factor.reductions)

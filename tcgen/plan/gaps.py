@@ -1,27 +1,35 @@
 """Rewrites reductions so that they skip their gaps, and account for all of them at once."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
 from tcgen.dtypes import BOOL, FLOAT64, INT64
 from tcgen.notation import build
-from tcgen.notation.nodes import Access, Call, Expr, Index, Literal, Reduce, Size, substituted, transformed
+from tcgen.notation.nodes import FAR_INSIDE, Access, Call, Expr, Index, Literal, Reduce, Size, substituted, transformed
 from tcgen.notation.operators import OPERATORS, REDUCERS, folded
 from tcgen.notation.sparsity import annihilates, fill_of, has_fill, is_sparse
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.products import reduction
 
 _NOWHERE = Literal(False, BOOL)
-_FAR_INSIDE = 10_000  # a depth for new reductions that no index around them has
 
 
-def with_gaps_skipped(expr: Expr, fixed: frozenset[Index] = frozenset(), finite: Collection[str] = ()) -> Expr:
+def with_gaps_skipped(
+    expr: Expr,
+    fixed: frozenset[Index] = frozenset(),
+    finite: Collection[str] = (),
+    is_spared: Callable[[Reduce], bool] = lambda node: False,
+) -> Expr:
     """Afterwards the body of every reduction is either stored everywhere, or worth the identity in its gaps.
 
-    No check of its own runs over an index that is `fixed`.
+    No check of its own runs over an index that is `fixed`. A reduction that is spared has a shorter way, and stays.
     """
-    return substituted(transformed(transformed(expr, _pruned_early), lambda node: _skipping(node, fixed, finite)), {})
+
+    def skipping(node: Expr) -> Expr:
+        return _skipping(node, fixed, finite, is_spared) if isinstance(node, Reduce) and not node.locates else node
+
+    return substituted(transformed(transformed(expr, _pruned_early), skipping), {})
 
 
 def with_false_skipped(expr: Expr) -> Expr:
@@ -45,9 +53,9 @@ def _pruned_early(node: Expr) -> Expr:
     return node
 
 
-def _skipping(node: Expr, fixed: frozenset[Index], finite: Collection[str]) -> Expr:
-    if not isinstance(node, Reduce) or node.locates:
-        return node
+def _skipping(
+    node: Reduce, fixed: frozenset[Index], finite: Collection[str], is_spared: Callable[[Reduce], bool]
+) -> Expr:
     reducer, dtype = REDUCERS[node.reducer], node.body.type
     identity = reducer.identity(dtype)
     body = _absorbing(node.body, node.reducer, fixed, finite) if reducer.needs_elements else node.body
@@ -56,7 +64,7 @@ def _skipping(node: Expr, fixed: frozenset[Index], finite: Collection[str]) -> E
     if has_fill(body, identity) and (not is_constant or isinstance(gap, Literal)):
         skipping = Reduce(node.reducer, node.indices, body)
         return build.dense(skipping) if fill_of(node) is None else skipping
-    if not is_constant:
+    if not is_constant or is_spared(node):
         return node
     visited: Expr = build.literal(identity, dtype)
     count: Expr = build.literal(0, INT64)
@@ -137,7 +145,7 @@ def _absorbing(expr: Expr, reducer: str, fixed: frozenset[Index], finite: Collec
         elif one_pass:
             infinity = build.literal(fill, call.type)
             outcomes = build.call(call.operator, *[infinity, other][::order])
-            extreme = substituted(reduction(reducer, tuple(sorted(other.free - fixed)), outcomes), {}, _FAR_INSIDE)
+            extreme = substituted(reduction(reducer, tuple(sorted(other.free - fixed)), outcomes), {}, FAR_INSIDE)
             unlikely = build.call(
                 "unlikely", build.pruned(build.call("not_equal", extreme, infinity, dtype=BOOL), False)
             )

@@ -10,6 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import pairwise
 
 from tcgen.notation.nodes import Access, Index
+from tcgen.plan.digits import digits_of
 
 
 def reached(access: Access, bound: Collection[Index]) -> int:
@@ -41,6 +42,11 @@ def is_out_of_turn(access: Access, bound: Collection[Index]) -> bool:
     return any(form.indices and all(index in bound for index in form.indices) for form in later)
 
 
+def _path(access: Access) -> tuple[Index, ...]:
+    forms = access.by_level[: access.tensor.sparse_depth]
+    return tuple(dict.fromkeys(index for form in forms for index in digits_of(form) or form.indices))
+
+
 @dataclass(frozen=True)
 class IterationGraph:
     """Indices are the vertices. Each sparse access is a path through them, from its first level to its last."""
@@ -49,13 +55,7 @@ class IterationGraph:
 
     @cached_property
     def paths(self) -> dict[Access, tuple[Index, ...]]:
-        return {
-            access: tuple(
-                dict.fromkeys(i for form in access.by_level[: access.tensor.sparse_depth] for i in form.indices)
-            )
-            for access in self.accesses
-            if access.tensor.sparse_depth
-        }
+        return {access: _path(access) for access in self.accesses if access.tensor.sparse_depth}
 
     @property
     def edges(self) -> list[tuple[Index, Index, Access]]:
@@ -81,13 +81,24 @@ class IterationGraph:
     def ranked(self, candidates: Iterable[Index], bound: Collection[Index]) -> list[Index]:
         """The likeliest choices for the next loop first: those that cross no access, walk one, and are stored early."""
 
+        def is_early(index: Index) -> bool:
+            """For a level with several digits, which is crossed before all of them are bound."""
+            paths = (path for access, path in self.paths.items() if index in path and not access.is_affine)
+            return any(earlier not in bound for path in paths for earlier in path[: path.index(index)])
+
         def rank(index: Index) -> tuple[int, bool, bool, int, Index]:
             users = [access for access in self.accesses if index in access.free]
             walks = any(walked_level(access, bound, index) is not None for access in users)
             sparse = any(index in path for path in self.paths.values())
             innermost = sum(index in access.by_level[-1].indices for access in users)
             levels = [n for access in users for n, form in enumerate(access.by_level) if index in form.indices]
-            return len(self.crossed_by(bound, index)), not walks, not sparse, sum(levels) + innermost, index
+            return (
+                len(self.crossed_by(bound, index)) + is_early(index),
+                not walks,
+                not sparse,
+                sum(levels) + innermost,
+                index,
+            )
 
         candidates = list(candidates)
         return sorted(candidates, key=rank) if len(candidates) > 1 else candidates

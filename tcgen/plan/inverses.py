@@ -10,6 +10,7 @@ from tcgen.dtypes import BOOL
 from tcgen.notation import build
 from tcgen.notation.conditions import solved
 from tcgen.notation.nodes import (
+    FAR_INSIDE,
     Access,
     Coordinate,
     Dimension,
@@ -23,13 +24,12 @@ from tcgen.notation.nodes import (
     transformed,
 )
 from tcgen.notation.operators import REDUCERS
+from tcgen.plan.digits import digits_of
 from tcgen.plan.ledger import Ledger
 from tcgen.plan.orders import OrderSearch
 from tcgen.plan.patterns import pattern_of
 from tcgen.plan.products import reduction
 from tcgen.storage.format import Format
-
-_APART = 20_000  # a depth that no other index has
 
 
 @dataclass
@@ -49,13 +49,13 @@ class Inverses:
         return None if changed is value else substituted(changed, {})
 
     def _gathering(self, target: Access, value: Expr) -> tuple[Access, Expr] | None:
-        """The same assignment, with a plain index for the first level of the target that has none."""
+        """The same assignment, with a plain index for the first level of the target that no loops reach in order."""
         tensor, reducer = target.tensor, reducer_of(target)
         leading = tensor.levels[: max(tensor.sparse_depth - 1, 1)]
-        mode = next((level.mode for level in leading if not target.subscripts[level.mode].bare), None)
+        mode = next((level.mode for level in leading if not digits_of(target.subscripts[level.mode])), None)
         if mode is None or not target.subscripts[mode].computed or not target.subscripts[mode].indices:
             return None
-        at = Index(f"at{mode}", tensor.shape[mode], -_APART)
+        at = Index(f"at{mode}", tensor.shape[mode], -FAR_INSIDE)
         plain = _with_index(target, mode, at)
         terms = _where(self._inverse(target.subscripts[mode], at), value, reducer)
         return plain, substituted(reduction(reducer, tuple(sorted(target.free - plain.free)), terms), {})
@@ -66,7 +66,7 @@ class Inverses:
         for level in tensor.levels:
             form = access.subscripts[level.mode]
             if level.kind.can_walk and any(part.free for part in form.parts):
-                at = Index(f"at{level.mode}", tensor.shape[level.mode], _APART)
+                at = Index(f"at{level.mode}", tensor.shape[level.mode], FAR_INSIDE)
                 plain, patterns[at] = _with_index(plain, level.mode, at), self._inverse(form, at)
         if not patterns:
             return access

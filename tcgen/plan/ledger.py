@@ -13,6 +13,7 @@ from tcgen.notation.sparsity import fill_of
 from tcgen.plan.nodes import Stage, Writer
 from tcgen.plan.orders import OrderSearch, Schedule, never_copied
 from tcgen.plan.products import reduction
+from tcgen.plan.spills import spilled_levels
 from tcgen.plan.statistics import Statistics
 from tcgen.storage.format import Format, arranged
 
@@ -70,6 +71,8 @@ class Ledger:
         stage = schedule.stage
         if stage.writer is Writer.LIST:
             return self.record(self._through_list(schedule), is_output)
+        if levels := spilled_levels(self.statistics, stage):
+            stage = replace(stage, spilled_levels=levels)
         if stage.drifts:
             return self.record(self._through_double(schedule), is_output)
         tensor = stage.target.tensor
@@ -165,5 +168,5 @@ class Ledger:
 
 def own_indices(access: Access) -> tuple[Index, ...]:
     """A new index for each mode, named after its subscript."""
-    names = [form.indices[0].name if form.terms else "at" for form in access.subscripts]
+    names = [form.indices[0].name if form.terms and not form.computed else "at" for form in access.subscripts]
     return tuple(Index(name, size, -1 - n) for n, (name, size) in enumerate(zip(names, access.tensor.shape)))

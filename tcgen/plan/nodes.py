@@ -13,6 +13,7 @@ from tcgen.notation.nodes import Access, Dimension, Expr, Index, Program, Reduce
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.precision import doubled
 from tcgen.plan.blocks import Blocks
+from tcgen.plan.digits import level_depths, told_by
 
 
 class Count(NamedTuple):
@@ -90,6 +91,7 @@ class Stage:
     sweep: Sweep | None = None
     twin: Stage | None = None  # adds to the same target, and reads each row just after this one does
     blocks: Blocks | None = None  # if it runs block by block
+    spilled_levels: int = 0  # the last ones, whose rows hand their sums on to doubles now and then
 
     @property
     def selects(self) -> bool:
@@ -140,13 +142,17 @@ class Stage:
             Writer.APPEND,
             Writer.PLACED,
         )
-        return adds_in_place and doubled(self.target.type) != self.target.type
+        return adds_in_place and not self.spilled_levels and doubled(self.target.type) != self.target.type
 
     @property
     def block_depth(self) -> int:
         """How many loops it takes to know a position in the last sparse level of the target."""
         needed = {i for form in self.target.by_level[: self.target.tensor.sparse_depth] for i in form.indices}
         return max((n + 1 for n, index in enumerate(self.loops) if index in needed), default=0)
+
+    def depth_of(self, level: int) -> int:
+        """How many loops are around a level of a sparse target, where they reach the levels above it in order."""
+        return level_depths(self.target, self.loops)[level]
 
     def follows_level(self, level: int) -> bool:
         """Whether the loop of that depth runs through that level of the target."""
@@ -156,7 +162,8 @@ class Stage:
     def visits_every_parent(self, level: int) -> bool:
         """Of a level of the target, where the loops follow the levels above it."""
         above = self.target.tensor.levels[:level]
-        return all(other.is_full for other in above) and set(self.loops[:level]) <= set(self.full)
+        is_spanned = all(other.is_full and self.follows_level(n) for n, other in enumerate(above))
+        return is_spanned and set(self.loops[:level]) <= set(self.full)
 
     @property
     def owns_its_slice(self) -> bool:
@@ -164,7 +171,7 @@ class Stage:
         return bool(self.loops) and self.owns_slices_of(self.loops[0])
 
     def owns_slices_of(self, index: Index) -> bool:
-        return any(form.indices == (index,) and form.coefficient(index) for form in self.target.subscripts)
+        return any(index in told_by(form) for form in self.target.subscripts)
 
     def can_overwrite(self, operand: Symbol) -> bool:
         """Whether it writes each element once, and reads `operand` only there."""

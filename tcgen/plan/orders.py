@@ -28,6 +28,7 @@ from tcgen.plan.costs import (
     stage_cost,
 )
 from tcgen.plan.cuts import inner_cut, is_lopsided
+from tcgen.plan.digits import is_one_to_one
 from tcgen.plan.graph import IterationGraph
 from tcgen.plan.locating import in_two_passes
 from tcgen.plan.nodes import Stage, Writer
@@ -180,7 +181,7 @@ class OrderSearch:
         self, target: Access, rest: Contraction, nest: Nest, cost: float, may_share: Callable[[Access], bool]
     ) -> Schedule:
         loops = indices_of(nest)
-        meets = len(loops) > len(target.free) or not target.is_one_to_one
+        meets = len(loops) > len(target.free) or not is_one_to_one(target)
         reducer = rest.reducer if meets else None
         priced = self.priced(rest.expr, nest)
         writer, pattern = choose_writer(target, loops, priced.expr, reducer, may_share)

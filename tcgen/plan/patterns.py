@@ -87,7 +87,7 @@ def _factors(expr: Expr) -> list[Expr]:
     return [expr]
 
 
-def without_idle_masks(expr: Expr, masks: Mapping[Symbol, Symbol], observed: bool) -> Expr:
+def without_idle_masks(expr: Expr, masks: Mapping[Symbol, Collection[Symbol]], observed: bool) -> Expr:
     """Drops the mask of a dense temporary wherever a stored fill value would do as well as a gap.
 
     `observed` says whether it matters where `expr` itself is stored.
@@ -96,7 +96,7 @@ def without_idle_masks(expr: Expr, masks: Mapping[Symbol, Symbol], observed: boo
         return expr
     match expr:
         case Call("masked", (Call("pruned", (Access(mask), _)), Access() as value, _)) if (
-            masks.get(mask) is value.tensor and not observed
+            value.tensor in masks.get(mask, ()) and not observed
         ):
             return value
         case Call(name, arguments):

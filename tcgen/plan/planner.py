@@ -6,7 +6,17 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
-from tcgen.notation.nodes import Access, Assignment, Expr, Recurrence, Symbol, occurrences, substituted, transformed
+from tcgen.notation.nodes import (
+    FAR_INSIDE,
+    Access,
+    Assignment,
+    Expr,
+    Recurrence,
+    Symbol,
+    occurrences,
+    substituted,
+    transformed,
+)
 from tcgen.notation.scatters import untouched
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
@@ -24,7 +34,6 @@ from tcgen.storage.format import Format
 FUSED_NODES = 150  # a temporary that has grown larger than this is kept
 TRIALS = 16  # of keeping and fusing a temporary that is read several times
 TRIAL_EFFORT = 1700  # steps of the search for loop orders, after which no more trials begin
-_FAR_INSIDE = 1000  # a depth for the reductions of a fused temporary that no index around them has
 
 
 def make_plan(typed: TypedProgram, order: Sequence[str] = (), portable: bool = False) -> Plan:
@@ -80,7 +89,7 @@ def _plan_assignments(typed: TypedProgram, checks: Sequence[Check], search: Sear
         if isinstance(node, Access) and node.tensor.name in meanings:
             meaning = meanings[node.tensor.name]
             formal = (form.indices[0] for form in meaning.target.subscripts)
-            return substituted(meaning.value, dict(zip(formal, node.subscripts)), _FAR_INSIDE)
+            return substituted(meaning.value, dict(zip(formal, node.subscripts)), FAR_INSIDE)
         return replace(node, tensor=planned.get(node.tensor.name, node.tensor)) if isinstance(node, Access) else node
 
     for assignment in typed.program.assignments:

@@ -11,6 +11,7 @@ from tcgen.notation import build
 from tcgen.notation.nodes import (
     Access,
     Call,
+    Coordinate,
     Expr,
     Index,
     Literal,
@@ -19,6 +20,7 @@ from tcgen.notation.nodes import (
     Subscript,
     Symbol,
     bare_access,
+    nameless,
     replaced,
     substituted,
     transformed,
@@ -29,7 +31,7 @@ from tcgen.notation.sparsity import fill_of
 from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.blocking import dense_layout
 from tcgen.plan.drains import drained
-from tcgen.plan.expansions import expanded
+from tcgen.plan.expansions import beats_skipping, expanded
 from tcgen.plan.gaps import with_false_skipped, with_gaps_skipped
 from tcgen.plan.inverses import Inverses
 from tcgen.plan.ledger import Ledger, own_indices
@@ -43,6 +45,7 @@ from tcgen.plan.updates import at_entries_only
 from tcgen.storage.format import Format, leading_letters
 
 WORTH_EXPANDING = 2  # an expansion makes more code, so it must save this factor
+NEARLY_FULL = 2  # terms for each element of a sparse product
 FUSED_INDICES = 7  # with more, an assignment is first split further
 
 
@@ -53,15 +56,17 @@ class Search:
         self.program = typed.program
         self.orders = OrderSearch(self.statistics, self.ledger.reordered, order, portable)
         self._inverses = Inverses(self.ledger, self.orders)
-        self._finite = typed.profile.finite
-        self._temporaries: dict[Expr, Expr] = {}
-        self._masks: dict[Symbol, Symbol] = {}  # with the temporary whose gaps each remembers
+        is_spared = partial(beats_skipping, statistics=self.statistics)
+        self._skipping = partial(with_gaps_skipped, finite=typed.profile.finite, is_spared=is_spared)
+        self._temporaries: dict[Expr, tuple[Expr, list[Index]]] = {}  # what reads each, and by which indices
+        self._masks: dict[Symbol, list[Symbol]] = {}  # with the temporaries whose gaps each remembers
+        self._patterns: dict[tuple[Expr, ...], Symbol] = {}
         self._solved: dict[tuple[Access, Expr], Schedule] = {}
 
     def assign(self, target: Access, value: Expr, is_output: bool) -> Symbol:
         """Plans `target = value`, and gives the target with its final index types."""
         if is_output and (update := at_entries_only(self.program, self.statistics, target, value)):
-            schedule = self._best(target, with_gaps_skipped(update, finite=self._finite))
+            schedule = self._best(target, self._skipping(update))
             return self.ledger.record(schedule._replace(stage=replace(schedule.stage, keeps_rest=True)), is_output)
         if isinstance(target, Selection):
             value = with_gaps_skipped(value)
@@ -71,11 +76,11 @@ class Search:
             value = with_patterns_kept(value)
         elif target.is_whole:
             value = with_false_skipped(value)
-        return self.ledger.record(self._best(target, with_gaps_skipped(value, finite=self._finite)), is_output)
+        return self.ledger.record(self._best(target, self._skipping(value)), is_output)
 
     def keep(self, value: Expr) -> Expr:
         """Plans a temporary for `value`, and gives the expression that reads it."""
-        return self._temporary(with_gaps_skipped(value, finite=self._finite))
+        return self._temporary(self._skipping(value))
 
     def by_way_of_part(self, target: Access, value: Expr) -> tuple[Access, Expr]:
         """An assignment to the whole of a target that `value` reaches only in part, for a fill value of its own."""
@@ -165,18 +170,32 @@ class Search:
         return dense_layout(self.statistics, value, by_size)
 
     def _temporary(self, value: Expr) -> Expr:
-        """What reads a temporary that holds `value`. Values that differ only in the depths of indices share one."""
+        """What reads a temporary that holds `value`. Values that differ only in their indices' names share one."""
         actual = self._layout(value)
         formal = [index._replace(depth=-1 - n) for n, index in enumerate(actual)]
         value = substituted(value, {a: Subscript.of(f) for a, f in zip(actual, formal)})
-        if value not in self._temporaries:
-            self._temporaries[value] = self._new_temporary(value, formal)
-        return substituted(self._temporaries[value], {f: Subscript.of(a) for a, f in zip(actual, formal)})
+        if (key := nameless(value)) not in self._temporaries:
+            self._temporaries[key] = self._new_temporary(value, formal), formal
+        reading, formal = self._temporaries[key]
+        return substituted(reading, {f: Subscript.of(a) for a, f in zip(actual, formal)})
 
     def _fills_rows(self, value: Expr) -> bool:
         """Whether it goes through every row of its sparse operands, and is itself stored nearly everywhere."""
         sparse = [access.tensor for access in value.accesses if access.tensor.sparse_depth]
         return all(tensor.levels[0].is_full for tensor in sparse) and self.statistics.density(value) > 0.5
+
+    def _is_nearly_full(self, value: Expr) -> bool:
+        """Whether it is a product that is small even if dense, and whose terms far outnumber its elements."""
+        statistics, whole = self.statistics, Contraction.of(value)
+        volume = statistics.volume(index.dimension for index in value.free)
+        is_small = statistics.is_measured and volume <= statistics.memory
+        return is_small and bool(whole.indices) and statistics.stored(whole.body) > NEARLY_FULL * volume
+
+    def _mask(self, indices: Sequence[Index], pattern: Expr) -> Access:
+        key = tuple(map(nameless, (pattern, *(Coordinate(Subscript.of(index)) for index in indices))))
+        if key not in self._patterns:
+            self._patterns[key] = self._planned("stored", indices, pattern).tensor
+        return bare_access(self._patterns[key], tuple(indices))
 
     def _new_temporary(self, value: Expr, indices: list[Index]) -> Expr:
         fill, pattern = fill_of(value), pattern_of(value)
@@ -187,11 +206,12 @@ class Search:
         rows = [index for index in deciding if index.dimension not in blocks]
         is_short = len(rows) == 1 and rows[0].dimension in self.statistics.short
         is_split = any(index.dimension in blocks for index in indices)
-        if not deciding or (is_short and (is_split or not stays_sparse(value) or self._fills_rows(value))):
+        has_dense_rows = is_short and (is_split or not stays_sparse(value) or self._fills_rows(value))
+        if not deciding or has_dense_rows or self._is_nearly_full(value):
             # The values are dense, and a mask remembers the gaps. It is computed only if they turn out to matter.
-            mask = self._planned("stored", deciding, pattern)
+            mask = self._mask(deciding, pattern)
             kept = mask if value is pattern else self._planned("temp", indices, value)
-            self._masks[mask.tensor] = kept.tensor
+            self._masks.setdefault(mask.tensor, []).append(kept.tensor)
             return build.masked(build.pruned(mask, False), kept, fill)
         letters, model = self.ledger.sparse_letters([index.dimension for index in deciding]), sole_pattern(value)
         is_alike = model and [form.bare for form in model.by_level[: len(deciding)]] == deciding

@@ -8,6 +8,7 @@ from tcgen.notation.conditions import Limit, is_condition, solved, width
 from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Reduce, Symbol
 from tcgen.notation.sparsity import fold_presence
 from tcgen.notation.specialize import TypedProgram
+from tcgen.plan.digits import digits_of
 from tcgen.plan.graph import walked_level
 
 LARGE = 2.0**18  # a dimension along which some tensor is sparse
@@ -190,4 +191,8 @@ def _typical_sizes(typed: TypedProgram) -> dict[Dimension, float]:
             pair = tensor.shape[mode], sliding
             sizes |= dict.fromkeys(windows, WINDOW)
             sizes |= dict.fromkeys(pair, max(MEDIUM if windows else 0, *(sizes.get(d, SMALL) for d in pair)))
+    for target in (assignment.target for assignment in program.assignments):
+        for form, mode in zip(target.subscripts, target.tensor.shape):
+            if len(digits := digits_of(form)) > 1:
+                sizes[mode] = math.prod(sizes.get(index.dimension, SMALL) for index in digits)
     return sizes

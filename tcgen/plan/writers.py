@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from tcgen.notation.nodes import Access, Expr, Index, Selection
+from tcgen.plan.digits import is_one_to_one, level_depths
 from tcgen.plan.nodes import Writer
 from tcgen.plan.patterns import sole_pattern
 
@@ -14,9 +15,7 @@ def choose_writer(
     depth, levels = target.tensor.sparse_depth, target.tensor.levels
     if not depth:
         return Writer.DENSE, None
-    in_order = 0
-    while in_order < min(depth, len(loops)) and target.spans(in_order, loops[in_order]):
-        in_order += 1
+    in_order = len(level_depths(target, loops)) - 1
     if in_order == depth:
         pattern = sole_pattern(value)
         if pattern and not isinstance(target, Selection) and may_share(pattern) and _has_same_levels(target, pattern):
@@ -30,7 +29,7 @@ def choose_writer(
     if depth < len(levels) and in_order == depth - 1 and is_listed and comes_later:
         return Writer.PLACED, None
     has_one_list = levels[-1].kind.can_walk and all(level.is_full for level in levels[:-1])
-    if has_one_list and not reducer and target.is_one_to_one and target.by_level[-1].bare:
+    if has_one_list and not reducer and is_one_to_one(target) and target.by_level[-1].bare:
         return Writer.BUCKETS, None
     return Writer.LIST, None
 
@@ -42,6 +41,7 @@ def _has_same_levels(target: Access, pattern: Access) -> bool:
     widths = [(ours.format.positions, theirs.format.positions), (ours.format.coordinates, theirs.format.coordinates)]
     return (
         target.by_level[:depth] == pattern.by_level[:depth]
+        and all(form.bare and target.spans(level, form.bare) for level, form in enumerate(target.by_level[:depth]))
         and all(
             a.is_like(b) and ours.shape[a.mode] == theirs.shape[b.mode]
             for a, b in zip(ours.levels[:depth], theirs.levels)

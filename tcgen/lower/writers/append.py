@@ -78,7 +78,8 @@ class Appender:
         if level == self.first_unordered:
             self.last_level(self, scope, span)
         else:
-            run_nest(scope, [self.nest.loops[level]], lambda inner: self.child(inner, level, parent), span)
+            loops = self.nest.loops[self.stage.depth_of(level) : self.stage.depth_of(level + 1)]
+            run_nest(scope, loops, lambda inner: self.child(inner, level, parent), span)
         if ends_fiber:
             # An empty fiber's parent may never be stored, and its position may belong to another part.
             with scope.branch(c.TRUE if is_certain else c.less(before, self.counters[level])) as inner:
@@ -171,13 +172,13 @@ def _closing_gaps(positions: cn.Var, parents: cn.Expr) -> cn.Statement:
     return cn.For(at, c.ZERO, parents, (cn.If(c.less(end, start), (cn.Assign(end, start),)),))
 
 
-def in_turn(depth: int) -> Callable[[Appender, Scope, Span | None], None]:
-    """Appends each value that the loops from `depth` on give."""
-    return lambda appender, scope, span: for_each_value(scope, appender.nest, depth, span, appender.append)
+def in_turn(appender: Appender, scope: Scope, span: Span | None) -> None:
+    """Appends each value that the remaining loops give."""
+    for_each_value(scope, appender.nest, appender.stage.depth_of(appender.first_unordered), span, appender.append)
 
 
 def write_appended(passes: Passes) -> None:
     tensor = passes.stage.target.tensor
     passes.start_threads()
     last = len(tensor.shape) - 1 if tensor.sparse_depth == len(tensor.shape) else -1
-    assemble(passes, Assembly(last, in_turn(last)))
+    assemble(passes, Assembly(last, in_turn))

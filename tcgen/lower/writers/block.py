@@ -12,6 +12,7 @@ from tcgen.lower.arithmetic import accumulation, identity_of
 from tcgen.lower.fibers import advance
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.values import evaluate, run_nest
+from tcgen.lower.writers.spills import Spills
 from tcgen.nest.nodes import Nest
 from tcgen.notation.sparsity import fill_of
 
@@ -38,6 +39,7 @@ def filling(values: cn.Expr, span: Span, value: cn.Expr) -> cn.Statement:
 class Block:
     nest: Nest
     values: cn.Var
+    spills: Spills | None = None
 
     @property
     def initial(self) -> cn.Expr:
@@ -75,7 +77,16 @@ class Block:
 
     def add(self, scope: Scope, loop: int, depth: int, parent: cn.Expr, span: Span | None = None) -> None:
         """Runs the loops from `loop` on, and puts what they store into the levels from `depth` on."""
-        for_each_value(scope, self.nest, loop, span, partial(self._store, depth, parent))
+        store, row = partial(self._store, depth, parent), len(self.nest.loops) - self.nest.stage.spilled_levels
+        if not (spills := self.spills):
+            return for_each_value(scope, self.nest, loop, span, store)
+
+        def add_row(inner: Scope) -> None:
+            for_each_value(inner, self.nest, row, None, store)
+            spills.tally(inner, self.values)
+
+        run_nest(scope, self.nest.loops[loop:row], add_row, span)
+        return spills.finish(scope, self.values)
 
     def _store(self, depth: int, parent: cn.Expr, scope: Scope, value: cn.Expr) -> None:
         stage, tensor = self.nest.stage, self.nest.stage.target.tensor

@@ -9,6 +9,7 @@ from tcgen.lower.passes import MOST_PARTS, PADDING, Passes
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.values import accumulated, run_nest
 from tcgen.lower.writers.block import Block, filling
+from tcgen.lower.writers.spills import Spills
 from tcgen.nest.nodes import Nest, Sharing
 from tcgen.notation.nodes import Reduce
 from tcgen.plan.nodes import Stage
@@ -84,11 +85,12 @@ def _write_copies(passes: Passes, values: cn.Var, volume: cn.Expr) -> None:
     passes.emit(*passes.memory.allocation(copies, c.product([c.subtract(passes.parts, 1), stride], is_checked=True)))
 
     def scatter(scope: Scope, span: Span | None) -> None:
-        Block(passes.nest, mine).write(scope, 0, c.ZERO, span)
+        Block(passes.nest, mine, spills).write(scope, 0, c.ZERO, span)
 
+    spills = Spills.allocated(passes) if stage.spilled_levels else None
     mine = passes.team.written[stage.target.tensor] = cn.Var(values.name, values.type)
     chosen = c.select(c.equal(part, c.ZERO), values, c.address(copies, c.multiply(c.subtract(part, 1), stride)))
-    passes.run("compute", scatter, arguments={mine: chosen})
+    passes.run("compute", scatter, arguments={mine: chosen, **(spills.arguments if spills else {})})
 
     scope, at, other = Scope(passes.team), cn.Var("at"), cn.Var("copy")
     first, end = passes.even_span(scope, volume)

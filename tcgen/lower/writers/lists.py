@@ -10,7 +10,7 @@ from tcgen.plan.nodes import Stage
 def write_list(passes: Passes) -> None:
     stage, frame, tensor = passes.stage, passes.frame, passes.stage.target.tensor
     passes.start_threads()
-    assemble(passes, Assembly(0, in_turn(0)))
+    assemble(passes, Assembly(0, in_turn))
     arrays, levels = frame.arrays(tensor), stage.written_levels
     columns = cn.ArrayOf("int64_t *", tuple(arrays.coordinates[level] for level in range(levels)))
     keys = columns, c.integer(levels), c.integer(_unsorted_levels(stage))

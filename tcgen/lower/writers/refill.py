@@ -1,5 +1,6 @@
 """Sparse targets that have their pattern already. Only values are written, in the order that made the pattern."""
 
+from dataclasses import replace
 from functools import partial
 
 from tcgen.c import build as c
@@ -13,6 +14,7 @@ from tcgen.lower.values import evaluate, run_nest
 from tcgen.lower.writers.block import Block, filling, for_each_value
 from tcgen.lower.writers.buckets import AHEAD
 from tcgen.nest.nodes import Fiber
+from tcgen.plan.nodes import Stage
 
 
 def allocate_values(passes: Passes) -> None:
@@ -30,7 +32,8 @@ def refill_appended(passes: Passes) -> None:
     passes.start_threads()
 
     def emit(scope: Scope, span: Span | None) -> None:
-        position = scope.declare(f"{passes.name}_p", passes.entries_before(target, span[0]) if span else c.ZERO)
+        first = passes.entries_before(target, _first_coordinate(scope, passes.stage, span)) if span else c.ZERO
+        position = scope.declare(f"{passes.name}_p", first)
 
         def entry(inner: Scope, value: cn.Expr) -> None:
             inner.emit(cn.Assign(cn.Load(values, position), value), c.increment(position))
@@ -48,6 +51,15 @@ def refill_appended(passes: Passes) -> None:
             for_each_value(scope, nest, 0, span, entry)
 
     passes.run("refill", emit)
+
+
+def _first_coordinate(scope: Scope, stage: Stage, span: Span) -> cn.Expr:
+    """Of the target's first level, for a part of the first loop."""
+    if stage.follows_level(0):
+        return span[0]
+    start = replace(scope, bound=dict.fromkeys(stage.loops, c.ZERO) | {stage.loops[0]: span[0]})
+    coordinate = c.highest([start.coordinate(stage.target.by_level[0]), c.ZERO])  # an empty part may lie outside
+    return c.lowest([coordinate, scope.frame.level_size(stage.target.tensor, 0)])
 
 
 def refill_gathered(passes: Passes) -> None:
@@ -85,7 +97,7 @@ def refill_gathered(passes: Passes) -> None:
                 slot = coordinate if is_dense else innermost.declare("slot", reader.seek(first, end, coordinate))
                 innermost.emit(accumulation(reducer, dtype, cn.Load(row, slot), converted(value, tensor.dtype, dtype)))
 
-            for_each_value(inner, nest, last, span, add)
+            for_each_value(inner, nest, stage.depth_of(last), span, add)
             at = cn.Var("at")
             total = cn.Load(row, reader.coordinate_at(at) if is_dense else at)
             reading = cn.Assign(cn.Load(frame.arrays(tensor).values, at), converted(total, dtype, tensor.dtype))
@@ -94,7 +106,7 @@ def refill_gathered(passes: Passes) -> None:
         comments = "In a dense row.", "At the positions of the pattern."
         scope.either(has_rows, partial(version, True), partial(version, False), comments)
 
-    passes.run("refill", lambda scope, span: run_nest(scope, nest.loops[:last], gather, span))
+    passes.run("refill", lambda scope, span: run_nest(scope, nest.loops[: stage.depth_of(last)], gather, span))
 
 
 def refill_buckets(passes: Passes) -> None:

@@ -16,7 +16,7 @@ def write_selected(passes: Passes) -> None:
     """Where the loops follow all the levels."""
     last = len(passes.stage.target.subscripts) - 1
     passes.start_threads()
-    assemble(passes, selecting(passes, Assembly(last, in_turn(last))))
+    assemble(passes, selecting(passes, Assembly(last, in_turn)))
 
 
 def selecting(passes: Passes, whole: Assembly, unsorted: cn.Expr = c.NULL) -> Assembly:

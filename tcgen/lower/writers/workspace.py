@@ -83,7 +83,7 @@ def write_gathered(passes: Passes) -> None:
                 inner.emit(accumulation(reducer, dtype, element, converted(value, stage.value.type, dtype)))
 
         def loops(is_hashed: cn.Expr, inner: Scope) -> None:
-            for_each_value(inner, passes.nest, last, span, partial(add, is_hashed))
+            for_each_value(inner, passes.nest, stage.depth_of(last), span, partial(add, is_hashed))
 
         # Loops that need not hash are twice as fast for knowing it.
         is_hashed = workspace.member("keys")
