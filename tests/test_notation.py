@@ -263,6 +263,13 @@ def test_a_name_that_python_normalises_can_be_passed_as_a_keyword():
     assert eval("tcgen.evaluate('r = 2 * \u00b5', \u00b5=3)") == 6  # the micro sign arrives as a Greek mu
 
 
+@pytest.mark.parametrize("size", [2.0, np.array(2.0), np.array([1, 2]), -1])
+@pytest.mark.parametrize(("text", "name"), [("y(i) = i * p(e)", "i"), ("y(p(e)) = e", "y")])
+def test_a_size_that_is_no_whole_number_is_refused(text, name, size):
+    with pytest.raises(tcgen.Error, match=f"the size of {name}.* must be an integer"):
+        tcgen.evaluate(text, p=np.arange(2), sizes={name: size})
+
+
 def test_a_comment_in_the_text_never_becomes_c():
     text = "r = 2 * a  # */ #error injected ??/\n# \\\n"
     assert tcgen.evaluate(text, a=np.float64(4)) == 8

@@ -83,9 +83,16 @@ def checked_sizes(program: Program, given: Mapping[str, Any] | None) -> dict[str
                 f"sizes names {quoted(name)}, which is no index, and no result with computed subscripts; "
                 f"the indices are {indices}"
             )
-        if not hasattr(size, "__index__") or not 0 <= operator.index(size) <= MAX_SIZE:
+        if not _is_size(size):
             raise ShapeError(f"the size of {name} must be an integer from 0 to 2**62, not {quoted(size)}")
     return {name: operator.index(size) for name, size in given.items()}
+
+
+def _is_size(size: Any) -> bool:
+    try:
+        return 0 <= operator.index(size) <= MAX_SIZE
+    except TypeError:
+        return False
 
 
 def _by_modes(name: str, size: Any, names: Collection[str]) -> list[tuple[str, Any]]:
