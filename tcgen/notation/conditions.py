@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from tcgen.dtypes import BOOL, INT64
 from tcgen.notation.nodes import Call, Coordinate, Expr, Index, Literal, Size, Subscript, transformed
+from tcgen.notation.operators import COMPARISONS
 
-_COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 _FALSE = Literal(False, BOOL)
 _LARGEST_FACTOR = 1 << 20  # with larger ones a limit might overflow, so the condition is only tested
 
@@ -29,7 +29,7 @@ def is_condition(expr: Expr) -> bool:
 @lru_cache(maxsize=4096)
 def _compares_indices(expr: Expr) -> bool:
     """Whether it compares some index with others, with sizes, with integer scalars or with index arrays."""
-    if not isinstance(expr, Call) or expr.operator not in _COMPARISONS or expr.reductions:
+    if not isinstance(expr, Call) or expr.operator not in COMPARISONS or expr.reductions:
         return False
     are_integers = all(access.type.kind in "iu" and not access.tensor.sparse_depth for access in expr.accesses)
     return are_integers and _has_index(expr)
@@ -74,20 +74,25 @@ def solved(condition: Expr, index: Index, bound: Collection[Index]) -> Solution 
 
 @lru_cache(maxsize=4096)
 def _solution(comparison: Call, index: Index) -> Solution | None:
-    if comparison.operator == "not_equal" or comparison.arguments[0].type != INT64:
+    if comparison.arguments[0].type != INT64:
         return None
-    left, right = map(linear, comparison.arguments)
-    rise, fall = right.plus(left, -1), left.plus(right, -1)
-    forms = {
+    forms = inequalities(comparison.operator, *comparison.arguments)
+    found = [limit for form in forms for limit in _limits(form, index)]
+    limits = tuple(limit for limit in found if limit)
+    return Solution(limits, len(limits) == len(found)) if limits else None
+
+
+def inequalities(operator: str, left: Expr, right: Expr) -> list[Linear]:
+    """The forms that are not negative where a comparison of integers holds."""
+    rise, fall = linear(right).plus(linear(left), -1), linear(left).plus(linear(right), -1)
+    return {
         "less": [rise.plus(Linear((), -1))],
         "less_equal": [rise],
         "greater": [fall.plus(Linear((), -1))],
         "greater_equal": [fall],
         "equal": [rise, fall],
-    }[comparison.operator]
-    found = [limit for form in forms for limit in _limits(form, index)]
-    limits = tuple(limit for limit in found if limit)
-    return Solution(limits, len(limits) == len(found)) if limits else None
+        "not_equal": [],
+    }[operator]
 
 
 def _limits(form: Linear, index: Index) -> list[Limit | None]:

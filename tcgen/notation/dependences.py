@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, combinations
 
-from tcgen.notation.conditions import Linear, linear
+from tcgen.notation.conditions import Linear, inequalities, linear
 from tcgen.notation.nodes import Access, Call, Coordinate, Expr, Index, Literal, Reduce, Size, Step, Subscript
 from tcgen.notation.operators import OPERATORS
 
@@ -114,16 +114,9 @@ def _facts_of_comparison(expr: Expr, is_true: bool) -> list[Linear]:
     match expr:
         case Call("pruned", (comparison, _)):
             return _facts_of_comparison(comparison, is_true)
-        case Call(operator, (left, right)) if operator in _OPPOSITES:
-            rise, fall = linear(right).plus(linear(left), -1), linear(left).plus(linear(right), -1)
-            forms = {
-                "less": [rise.plus(Linear((), -1))],
-                "less_equal": [rise],
-                "greater": [fall.plus(Linear((), -1))],
-                "greater_equal": [fall],
-                "equal": [rise, fall],
-            }.get(operator if is_true else _OPPOSITES[operator], [])
-            return [fact for form in forms for fact in _in_indices_alone(form)] if not expr.accesses else []
+        case Call(operator, (left, right)) if operator in _OPPOSITES and not expr.accesses:
+            forms = inequalities(operator if is_true else _OPPOSITES[operator], left, right)
+            return [fact for form in forms for fact in _in_indices_alone(form)]
     return []
 
 

@@ -178,6 +178,7 @@ wide.bits |= (x & 0x8000) << 16;
 return wide.value;"""
 _ZERO_ON_EITHER_SIDE = ((0, 0), (1, 0))
 
+COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 OPERATORS: dict[str, Operator] = {
     "add": Operator(np.add, 2, {"b": "||", "iu": _wrapping("+"), "fc": "+"}, "+", sympy=("x + y",)),
     "subtract": Operator(np.subtract, 2, {"iu": _wrapping("-"), "fc": "-"}, "-", sympy=("x - y",)),
@@ -355,7 +356,9 @@ def _lowest(dtype: DType) -> Number:
 
 
 def _highest(dtype: DType) -> Number:
-    return int(np.iinfo(dtype).max) if dtype.kind in "iu" else True if dtype.kind == "b" else -_lowest(dtype)
+    if dtype.kind in "iu":
+        return int(np.iinfo(dtype).max)
+    return {"b": True, "f": np.inf, "c": complex(np.inf, np.inf)}[dtype.kind]
 
 
 REDUCERS: dict[str, Reducer] = {

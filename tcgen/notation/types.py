@@ -29,7 +29,7 @@ from tcgen.notation.nodes import (
     substituted,
 )
 from tcgen.notation.numbers import ARITHMETIC, LARGEST, TOO_LARGE, computed
-from tcgen.notation.operators import OPERATORS
+from tcgen.notation.operators import COMPARISONS, OPERATORS
 from tcgen.notation.parser import if_a_function
 from tcgen.notation.printer import show
 from tcgen.notation.ranges import extent_of, requirement_for
@@ -40,7 +40,6 @@ UINT64 = np.dtype("uint64")
 WEAK_TYPES: dict[type, DType] = {int: INT64, float: FLOAT64, complex: np.dtype(complex)}
 _PYTHON_TYPES = {dtype: kind for kind, dtype in WEAK_TYPES.items()}
 _WRAPPING = ("add", "subtract", "negative", "multiply", "power")  # right in the low 64 bits, whatever was lost
-_COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 
 
 class _Typed(NamedTuple):
@@ -164,7 +163,7 @@ class Typer:
                 return _weak_literal(computed(name, *constants))
         if weak and name in _WRAPPING and all(argument.expr.type == INT64 for argument in arguments):
             return self._on_weak_integers(call, arguments)
-        if name in _COMPARISONS and all(argument.expr.type.kind in "iu" for argument in arguments):
+        if name in COMPARISONS and all(argument.expr.type.kind in "iu" for argument in arguments):
             return _Typed(self._compared(name, arguments))
         try:
             *inputs, output = _signature(name, arguments)
@@ -324,10 +323,10 @@ def _signature(name: str, arguments: Sequence[_Typed]) -> list[DType]:
         return [BOOL] * (len(arguments) + 1)
     if name == "where":
         return [BOOL, *[np.result_type(*(t() if isinstance(t, type) else t for t in types[1:]))] * 3]
-    if isinstance(function, np.ufunc) and not all(argument.weak for argument in arguments):
+    if isinstance(function, np.ufunc):
+        if all(argument.weak for argument in arguments):
+            types = [argument.expr.type for argument in arguments]
         resolved = function.resolve_dtypes((*types, None))
-    elif isinstance(function, np.ufunc):
-        resolved = function.resolve_dtypes((*(argument.expr.type for argument in arguments), None))
     else:
         given = arguments[-1].expr.type
         result = function(*[np.ones(1, given)] * len(arguments)).dtype
