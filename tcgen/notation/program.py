@@ -1,37 +1,28 @@
-"""Statements to a Program: which tensor each name means, and which sizes must agree."""
+"""Statements to a Program: where its sums stand, and which tensor each name means."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 from tcgen.errors import ArgumentError, NotationError, quoted
+from tcgen.notation.dimensions import with_dimensions
 from tcgen.notation.nodes import (
     Access,
     Assignment,
-    Bound,
     Call,
-    Coordinate,
-    Dimension,
     Expr,
     Index,
     Program,
-    Recurrence,
     Reduce,
     Scatter,
-    Size,
-    Subscript,
     Symbol,
     bare_access,
-    substituted,
-    transformed,
     with_symbols,
 )
-from tcgen.notation.operators import REDUCERS
 from tcgen.notation.parser import Statement, parse, pointed
 from tcgen.notation.printer import show
 from tcgen.notation.recurrences import recurrence_of, versioned
 from tcgen.notation.selections import with_selections_apart
-from tcgen.notation.sizes import mode_name
 from tcgen.notation.sums import other_reading, with_sums
 
 
@@ -63,18 +54,24 @@ def read_program(text: str, outputs: Sequence[str] | None = None) -> Program:
             target, value = step.target.rebuilt(partial(with_symbols, symbols=latest)), with_symbols(step.value, latest)
             latest[name] = replace(step.target.tensor, name=latest[name].name + "'" if name in latest else name)
             assignments.append(Assignment(replace(target, tensor=latest[name]), value))
+    results = _results(assignments, outputs)
+    program = Program(text, tuple(operands.values()), tuple(assignments), results, (), updated=tuple(updated))
+    return with_selections_apart(with_dimensions(program))
 
+
+def _results(assignments: Sequence[Assignment], outputs: Sequence[str] | None) -> tuple[Symbol, ...]:
+    """The last version of each tensor that `outputs` names."""
+    if outputs is None:
+        return (assignments[-1].target.tensor,)
     assigned = {assignment.target.tensor.written_name: assignment.target.tensor for assignment in assignments}
-    for name in outputs or ():
+    for name in outputs:
         if not isinstance(name, str) or name not in assigned:
             raise ArgumentError(
                 f"outputs names {quoted(name)}, which is not assigned; the results are {list(assigned)}"
             )
-    if outputs is not None and (not outputs or len(set(outputs)) < len(outputs)):
+    if not outputs or len(set(outputs)) < len(outputs):
         raise ArgumentError(f"outputs must name at least one result, and each only once, not {quoted(outputs)}")
-    results = [assigned[name] for name in outputs] if outputs else [assignments[-1].target.tensor]
-    program = Program(text, tuple(operands.values()), tuple(assignments), tuple(results), (), updated=tuple(updated))
-    return with_selections_apart(_with_dimensions(program))
+    return tuple(assigned[name] for name in outputs)
 
 
 def _landing(statement: Statement, text: str) -> Expr:
@@ -115,95 +112,3 @@ def _accumulation(target: Access, operator: str, value: Expr) -> list[Assignment
         Assignment(replace(target, tensor=part), value),
         Assignment(whole, Call(operator, (whole, bare_access(part, indices)))),
     ]
-
-
-class _Dimensions:
-    """Numbers the classes of things that have one size: (assignment, index) and (tensor, mode)."""
-
-    def __init__(self) -> None:
-        self.parents: dict[Hashable, Hashable] = {}
-        self.numbers: dict[Hashable, Dimension] = {}
-
-    def root(self, member: Hashable) -> Hashable:
-        while (parent := self.parents.get(member, member)) != member:
-            member = parent
-        return member
-
-    def join(self, one: Hashable, other: Hashable) -> None:
-        self.parents[self.root(other)] = self.root(one)
-
-    def number(self, member: Hashable) -> Dimension:
-        return self.numbers.setdefault(self.root(member), len(self.numbers))
-
-
-def _fixes(subscript: Subscript, tensor: Symbol, value: Expr) -> bool:
-    """A bare subscript fixes its index, unless the same tensor is also read through an affine form of it."""
-    others = (other for access in value.accesses if access.tensor is tensor for other in access.subscripts)
-    shifted = (other for other in others if other.is_affine and not other.bare)
-    return bool(subscript.bare) and all(subscript.bare not in other.indices for other in shifted)
-
-
-def _with_dimensions(program: Program) -> Program:
-    dimensions = _Dimensions()
-    loose: list[tuple[int, Symbol, int, Subscript]] = []
-    for n, assignment in enumerate(program.assignments):
-        for access in (*assignment.target.accesses, *assignment.value.accesses):
-            for mode, subscript in enumerate(access.subscripts):
-                is_stepped = access is assignment.target and isinstance(assignment.value, Recurrence)
-                if is_stepped or _fixes(subscript, access.tensor, assignment.value):
-                    dimensions.join((n, subscript.bare), (access.tensor, mode))
-                elif subscript.is_affine:
-                    loose.append((n, access.tensor, mode, subscript))
-
-    indices: dict[Index, None] = {}
-
-    def sized_index(n: int, index: Index) -> Index:
-        indices[found := Index(index.name, dimensions.number((n, index)))] = None
-        return found
-
-    def sized_form(n: int, form: Subscript) -> Subscript:
-        return form._replace(terms=tuple((sized_index(n, index), times) for index, times in form.terms))
-
-    def sized_tensor(tensor: Symbol) -> Symbol:
-        return replace(tensor, shape=tuple(dimensions.number((tensor, mode)) for mode in range(len(tensor.shape))))
-
-    def sized_access(n: int, access: Access) -> Access:
-        subscripts = tuple(sized_form(n, form) for form in access.subscripts)
-        if isinstance(access, Scatter):
-            access = replace(access, located=tuple(sized_index(n, index) for index in access.located))
-        return replace(access, tensor=sized_tensor(access.tensor), subscripts=subscripts)
-
-    def sized(n: int, assignment: Assignment) -> Assignment:
-        def change(node: Expr) -> Expr:
-            if isinstance(node, Reduce):
-                return replace(node, indices=tuple(sized_index(n, index) for index in node.indices))
-            if isinstance(node, Coordinate):
-                return Coordinate(sized_form(n, node.form))
-            if isinstance(node, Size):
-                return Size(sized_index(n, node.index))
-            return sized_access(n, node) if isinstance(node, Access) else node
-
-        return Assignment(
-            sized_access(n, assignment.target.rebuilt(lambda part: transformed(part, change))),
-            transformed(assignment.value, change),
-        )
-
-    assignments = [sized(n, assignment) for n, assignment in enumerate(program.assignments)]
-    renumbered = partial(substituted, mapping={})
-    scattered = (assignment.target.tensor for assignment in assignments if isinstance(assignment.target, Scatter))
-    modes = [Index(mode_name(t.written_name, mode), size) for t in scattered for mode, size in enumerate(t.shape)]
-    reductions = [
-        reduction
-        for assignment in assignments
-        for side in (assignment.target, assignment.value)
-        for reduction in side.reductions
-    ]
-    return replace(
-        program,
-        operands=tuple(map(sized_tensor, program.operands)),
-        assignments=tuple(Assignment(a.target.rebuilt(renumbered), renumbered(a.value)) for a in assignments),
-        outputs=tuple(map(sized_tensor, program.outputs)),
-        bounds=tuple(dict.fromkeys(Bound(sized_tensor(t), mode, sized_form(n, form)) for n, t, mode, form in loose)),
-        nonempty=tuple(dict.fromkeys(i for r in reductions if REDUCERS[r.reducer].needs_elements for i in r.indices)),
-        indices=tuple(dict.fromkeys([*indices, *modes])),
-    )
