@@ -60,83 +60,119 @@ def specialize(
 ) -> TypedProgram:
     """`traits` goes by the names of the symbols. Results keep index types of None where those are left open."""
     program = symmetry.with_square(program, [n for n, t in traits.items() if t.format and symmetry_of(t.format)])
-    indexing = index_arrays(program)
-    symbols = {o.name: _operand(o, traits.get(o.name, Traits()), o.name in indexing) for o in program.operands}
-    typer = Typer(symbols, frozenset(name for name, known in traits.items() if known.weak))
-    assignments: list[Assignment] = []
-    requirements: list[Requirement] = []
-    models, zeros = dict(program.adjoints), Zeros()
-    adjoints.check_operands(program, symbols)
-    scalars: dict[Expr, Expr] = {}  # temporaries, which have no levels to say that they may be unstored
-    fusible: dict[str, Symbol] = {}  # each in the format that it would have as a result
-    laid_out = starts_of(program) | indexing | gathered(program)  # temporaries that are read as tensors
+    specializer = _Specializer(program, traits, prune)
     for assignment in program.assignments:
-        target, tensor, name = assignment.target, assignment.target.tensor, assignment.target.tensor.written_name
-        known, order = traits.get(tensor.name, Traits()), len(tensor.shape)
-        if name in program.updated:
-            before = symbols[name]
+        specializer.add(assignment)
+    typed, profile = specializer.typed(), profile or Profile()
+    check_requirements(typed)
+    return TypedProgram(
+        typed, frozenset(specializer.fusible), tuple(specializer.typer.narrowed), profile, profile.widths
+    )
+
+
+class _Specializer:
+    """Follows the assignments of a program in turn."""
+
+    def __init__(self, program: Program, traits: Mapping[str, Traits], prune: bool) -> None:
+        self.program, self.traits, self.prune = program, traits, prune
+        indexing = index_arrays(program)
+        self.symbols = {o.name: _operand(o, traits.get(o.name, Traits()), o.name in indexing) for o in program.operands}
+        adjoints.check_operands(program, self.symbols)
+        self.typer = Typer(self.symbols, frozenset(name for name, known in traits.items() if known.weak))
+        self.zeros = Zeros()
+        self.assignments: list[Assignment] = []
+        self.requirements: list[Requirement] = []
+        self.scalars: dict[Expr, Expr] = {}  # temporaries, which have no levels to say that they may be unstored
+        self.fusible: dict[str, Symbol] = {}  # each in the format that it would have as a result
+        self.laid_out = starts_of(program) | indexing | gathered(program)  # temporaries that are read as tensors
+
+    def typed(self) -> Program:
+        program = self.program
+        return replace(
+            program,
+            operands=tuple(self.symbols[operand.name] for operand in program.operands),
+            assignments=tuple(self.assignments),
+            outputs=tuple(self.symbols[output.name] for output in program.outputs),
+            requirements=(*self.typer.all_requirements(program.requirements), *self.requirements),
+        )
+
+    def add(self, assignment: Assignment) -> None:
+        program, target, tensor = self.program, assignment.target, assignment.target.tensor
+        known = self.traits.get(tensor.name, Traits())
+        if tensor.written_name in program.updated:
+            before = self.symbols[tensor.written_name]
             known = Traits(known.format or Format(str(before.format)), before.dtype, before.fill)
-        value = adjoints.with_real_seeds(assignment.value, program, symbols)
-        value = adjoints.with_triangular_seeds(value, program, symbols)
-        if isinstance(value, Recurrence):
-            state = state_of(tensor, value, typer, known.format, known.dtype)
-            is_result = is_as_declared(state, known.format, known.fill, prune and tensor in program.outputs)
-            state = symbols[tensor.name] = state if is_result else replace(state, name=f"{tensor.name}#steps")
-            body = adjoints.simplified(typer.typed(value.body)) if models else typer.typed(value.body)
-            body = with_conditions(zeros.settled(state.name, _as_declared(body, state.dtype, name)))
-            steps = Recurrence(value.steps, body, value.start and typer.typed(value.start))
-            assignments += [
-                *before_steps(typer.taken_arrays(), state),
-                Assignment(replace(target, tensor=state), steps),
-            ]
-            if is_result:
-                continue
-            value = target  # a copy, into the declared format
-        target, value = typer.assignment(target, value)
-        assignments += typer.taken_arrays()
-        value = adjoints.simplified(value) if models else value
-        if model := symbols.get(models.get(tensor.name, "")):
-            if symmetry_of(model.format) and tensor in program.outputs:
+        value = adjoints.with_real_seeds(assignment.value, program, self.symbols)
+        value = adjoints.with_triangular_seeds(value, program, self.symbols)
+        if not isinstance(value, Recurrence):
+            self._assign(target, value, known)
+        elif self._add_steps(target, value, known).name != tensor.name:
+            self._assign(target, target, known)  # a copy, into the declared format
+
+    def _add_steps(self, target: Access, recurrence: Recurrence, known: Traits) -> Symbol:
+        """Gives what the steps write, which has the name of the target only if it is as that was declared."""
+        tensor, typer = target.tensor, self.typer
+        state = state_of(tensor, recurrence, typer, known.format, known.dtype)
+        if not is_as_declared(state, known.format, known.fill, self.prune and tensor in self.program.outputs):
+            state = replace(state, name=f"{tensor.name}#steps")
+        self.symbols[tensor.name] = state
+        body = _as_declared(self._simplified(typer.typed(recurrence.body)), state.dtype, tensor.written_name)
+        body = with_conditions(self.zeros.settled(state.name, body))
+        steps = Recurrence(recurrence.steps, body, recurrence.start and typer.typed(recurrence.start))
+        self.assignments += before_steps(typer.taken_arrays(), state)
+        self.assignments.append(Assignment(replace(target, tensor=state), steps))
+        return state
+
+    def _assign(self, target: Access, value: Expr, known: Traits) -> None:
+        tensor, name, order = target.tensor, target.tensor.written_name, len(target.tensor.shape)
+        is_output = tensor in self.program.outputs
+        target, value = self.typer.assignment(target, value)
+        self.assignments += self.typer.taken_arrays()
+        value = self._simplified(value)
+        if model := self.symbols.get(dict(self.program.adjoints).get(tensor.name, "")):  # what it is the gradient for
+            if symmetry_of(model.format) and is_output:
                 value = symmetry.with_both_places(target, value)
-            value = adjoints.confined(value, target, model, fusible.get(model.name, model).format)
-            if tensor in program.outputs:
+            value = adjoints.confined(value, target, model, self.fusible.get(model.name, model).format)
+            if is_output:
                 known = Traits(known.format or model.format, model.dtype, 0)
         if isinstance(target, Scatter) and target.located:
-            format = for_order(known.format or result_format(target, with_symbols(value, fusible)), order, name)
-            finding, target, value = located(target, with_conditions(zeros.settled(tensor.name, value)), format)
-            assignments, known = [*assignments, *finding], known._replace(format=format)
-        value = zeros.settled(tensor.name, _as_declared(value, known.dtype, name))
-        format = known.format or result_format(target, with_symbols(value, fusible))
-        format = for_order(format, order, name, like=[access.tensor.format for access in value.accesses])
+            format = for_order(self._format(target, value, known), order, name)
+            finding, target, value = located(target, with_conditions(self.zeros.settled(tensor.name, value)), format)
+            self.assignments += finding
+            known = known._replace(format=format)
+        value = self.zeros.settled(tensor.name, _as_declared(value, known.dtype, name))
+        like = [access.tensor.format for access in value.accesses]
+        format = for_order(self._format(target, value, known), order, name, like)
         value = with_conditions(value)  # they make no result sparse that was not declared so
-        natural_fill = _natural_fill(target, replaced(value, scalars))
+        natural_fill = _natural_fill(target, replaced(value, self.scalars))
         fill = fill_value_of(natural_fill if known.fill is None else known.fill, value.type, name)
         symbol = Symbol(tensor.name, tensor.shape, value.type, format, fill)
-        if tensor in program.outputs:
-            value = build.pruned(value, fill) if prune and not is_dense(format) else value
-        elif known.format is None and tensor.name not in laid_out and not isinstance(target, Scatter | Selection):
-            fusible[tensor.name] = symbol
-            value_in_full = replaced(value, scalars)
-            scalars |= {} if order else {Access(symbol, ()): value_in_full}
-            if (
-                fill_of(value_in_full) is not None or not target.is_whole
-            ):  # its gaps stay unstored for those who read it
-                symbol = replace(symbol, format=for_order("csf", order, name))
-        symbols[tensor.name] = symbol
-        assignments.append(Assignment(replace(target, tensor=symbol), value))
+        if is_output:
+            value = build.pruned(value, fill) if self.prune and not is_dense(format) else value
+        elif known.format is None and tensor.name not in self.laid_out and not isinstance(target, Scatter | Selection):
+            symbol = self._left_to_planner(symbol, target, value)
+        self.symbols[tensor.name] = symbol
+        assignments = [Assignment(replace(target, tensor=symbol), value)]
         if symmetry_of(format) and not model:
-            assignments[-1:], needed = symmetry.made_sure(assignments[-1])
-            requirements += needed
-    typed = replace(
-        program,
-        operands=tuple(symbols[operand.name] for operand in program.operands),
-        assignments=tuple(assignments),
-        outputs=tuple(symbols[output.name] for output in program.outputs),
-        requirements=(*typer.all_requirements(program.requirements), *requirements),
-    )
-    check_requirements(typed)
-    profile = profile or Profile()
-    return TypedProgram(typed, frozenset(fusible), tuple(typer.narrowed), profile, profile.widths)
+            assignments, needed = symmetry.made_sure(assignments[0])
+            self.requirements += needed
+        self.assignments += assignments
+
+    def _left_to_planner(self, temporary: Symbol, target: Access, value: Expr) -> Symbol:
+        """Gives the temporary as later assignments read it: with its gaps unstored, whatever its format."""
+        self.fusible[temporary.name] = temporary
+        value = replaced(value, self.scalars)
+        if not temporary.shape:
+            self.scalars[Access(temporary, ())] = value
+        if fill_of(value) is None and target.is_whole:
+            return temporary
+        return replace(temporary, format=for_order("csf", len(temporary.shape), temporary.written_name))
+
+    def _format(self, target: Access, value: Expr, known: Traits) -> Format:
+        return known.format or result_format(target, with_symbols(value, self.fusible))
+
+    def _simplified(self, value: Expr) -> Expr:
+        return adjoints.simplified(value) if self.program.adjoints else value
 
 
 def _natural_fill(target: Access, value: Expr) -> Number:
