@@ -32,6 +32,8 @@ from tcgen.prepare.preparation import Preparation
 from tcgen.storage.format import Format, is_mapped
 from tcgen.storage.stored import Stored
 
+_FAR_INSIDE = 1000  # a depth for the reductions of a temporary that no index around them has
+
 
 def hoisted(typed: TypedProgram, preparation: Preparation) -> TypedProgram:
     with exclusively():
@@ -63,7 +65,7 @@ def hoisted(typed: TypedProgram, preparation: Preparation) -> TypedProgram:
         assignments = [
             replace(s, value=replaced(s.value, reads)) if s in parts.users else s for s in typed.program.assignments
         ]
-    return preparation.with_figures(replace(typed, program=replace(typed.program, assignments=tuple(assignments))))
+    return preparation.rewritten(typed, assignments)
 
 
 def _dense_if_full(stored: Stored) -> Stored:
@@ -81,16 +83,14 @@ class _Parts:
             target, value = step.target, step.value
             if isinstance(value, Recurrence):
                 continue
-            if target.tensor.name in typed.fusible and _is_plain(target) and self._is_constant(value):
+            if target.tensor.name in typed.fusible and target.is_whole and self._is_constant(value):
                 self._meanings[target.tensor] = step
                 continue
             self.users.append(step)
             for part in self._largest(value):
                 # To walk a tensor and a part of it side by side would take longer than to compute the part.
                 rest = replaced(value, dict.fromkeys([part, *map(build.stored, _twins(part))], Literal(0)))
-                is_last = not any(
-                    a.tensor.sparse_depth and a.free == part.free and a in rest.accesses for a in part.accesses
-                )
+                is_last = not any(access in rest.accesses for access in _spanning(part))
                 if is_last and part not in self.found and (found := self._assignment(part)):
                     self.found[part] = found
 
@@ -124,7 +124,7 @@ class _Parts:
             return expr.rebuilt(self._written_out) if self._meanings else expr
         meaning = self._meanings[expr.tensor]
         formal = (form.indices[0] for form in meaning.target.subscripts)
-        return self._written_out(substituted(meaning.value, dict(zip(formal, expr.subscripts)), 1000))
+        return self._written_out(substituted(meaning.value, dict(zip(formal, expr.subscripts)), _FAR_INSIDE))
 
     def _pays(self, expr: Expr) -> bool:
         """Whether one pass over its operands computes it, and reading it then takes no longer than that."""
@@ -145,36 +145,35 @@ class _Parts:
         return is_dear or bool(expr.reductions) or expr.type.itemsize <= sum(access.type.itemsize for access in read)
 
     def _assignment(self, part: Expr) -> tuple[Assignment, tuple[Index, ...]] | None:
-        whole, fill = self._written_out(part), fill_of(self._written_out(part))
+        whole = self._written_out(part)
+        fill = fill_of(whole)
         if fill is not None and not part.free:
             return None  # a scalar has no level to say that it is unstored
         model = _model(whole)
         indices = tuple(form.indices[0] for form in model.subscripts) if model else tuple(sorted(part.free))
         format = Format(str(model.tensor.format)) if model else Format(("d" if fill is None else "s") * len(indices))
-        stem, shape = f"{whole.accesses[0].tensor.written_name} part", tuple(index.dimension for index in indices)
-        stem = f"{model.tensor.written_name} part" if model else stem
-        tensor = Symbol(self._preparation.new_name(stem), shape, part.type, format, 0 if fill is None else fill)
+        name = self._preparation.new_name(f"{(model or whole.accesses[0]).tensor.written_name} part")
+        tensor = Symbol(
+            name, tuple(index.dimension for index in indices), part.type, format, 0 if fill is None else fill
+        )
         target = bare_access(tensor, tuple(index._replace(depth=-1 - n) for n, index in enumerate(indices)))
         return Assignment(target, substituted(part, dict(zip(indices, target.subscripts)))), indices
 
 
 def _twins(part: Expr) -> list[Access]:
     """The access that is stored just where a sparse part is, if there is one."""
-    return [
-        a
-        for a in part.accesses
-        if a.tensor.sparse_depth and a.free == part.free and pattern_of(part) is build.stored(a)
-    ]
+    return [access for access in _spanning(part) if pattern_of(part) is build.stored(access)]
 
 
-def _is_plain(access: Access) -> bool:
-    return access.is_whole and all(form.bare for form in access.subscripts)
+def _spanning(part: Expr) -> list[Access]:
+    """Its sparse accesses that have all its indices."""
+    return [access for access in part.accesses if access.tensor.sparse_depth and access.free == part.free]
 
 
 def _model(expr: Expr) -> Access | None:
     """An access whose format suits it: one with its indices, that is sparse in each level or not at all."""
     is_sparse = fill_of(expr) is not None
-    fitting = (access for access in expr.accesses if access.free == expr.free and _is_plain(access))
+    fitting = (access for access in expr.accesses if access.free == expr.free and access.is_whole)
     depth = len(expr.free) if is_sparse else 0
     return next((access for access in fitting if access.tensor.sparse_depth == depth), None)
 

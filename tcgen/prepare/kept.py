@@ -12,7 +12,8 @@ from tcgen.calls.recipe import Recipe
 from tcgen.data.foreign import is_dask, stored_of
 from tcgen.data.tensor import Tensor, asarray, is_from_torch
 from tcgen.errors import ArgumentError, ShapeError
-from tcgen.notation.nodes import Program, Symbol
+from tcgen.notation.nodes import Symbol
+from tcgen.notation.subscripts import index_arrays
 from tcgen.notation.types import WEAK_TYPES
 from tcgen.runtime.convert import have_one_pattern
 from tcgen.storage.buffers import PLAIN, ffi, pointer_to
@@ -31,7 +32,7 @@ class Kept:
         self.recipe, self.operands = recipe, {name: x for name, x in operands.items() if name in self._symbols}
         self.tensors = {name: x for name, x in self.operands.items() if isinstance(x, Tensor)}
         self._alike: dict[str, WeakSet[Pattern]] = {name: WeakSet() for name in self.tensors}  # to its own pattern
-        self._index_arrays = _index_arrays(recipe.program)
+        self._index_arrays = index_arrays(recipe.program)
 
     def with_more(self, given: Mapping[str, Any]) -> "Kept":
         given = with_written_names(given, list(self._symbols))
@@ -124,9 +125,3 @@ def _copy(value: Any, symbol: Symbol, recipe: Recipe) -> Any:
         fill = None if is_sparse or is_dense(format) else declared.fill
         stored = asarray(Tensor._of(stored), format, fill)._stored
     return Tensor._of(stored.copy())
-
-
-def _index_arrays(program: Program) -> frozenset[str]:
-    """The operands that subscripts read."""
-    accesses = (access for step in program.assignments for access in (step.target, *step.value.accesses))
-    return frozenset(inner.tensor.name for access in accesses for inner in access.accesses if inner is not access)

@@ -14,7 +14,7 @@ from tcgen.dtypes import Array
 from tcgen.errors import FormatError
 from tcgen.levels.level import position_count
 from tcgen.levels.views import InPython
-from tcgen.notation.nodes import Dimension, Program, Symbol
+from tcgen.notation.nodes import Assignment, Dimension, Program, Symbol
 from tcgen.notation.profile import Profile
 from tcgen.notation.specialize import Traits, TypedProgram
 from tcgen.plan.nodes import Plan
@@ -100,6 +100,9 @@ class Preparation:
         arrays = {id(array): array for stored in held for array in stored.arrays if id(array) not in given}
         return self.budget - sum(array.nbytes for array in arrays.values())
 
+    def is_large_constant(self, tensor: Symbol) -> bool:
+        return tensor.name in self.constants and self.tensors[tensor.name].is_large
+
     def volume(self, dimensions: Iterable[Dimension]) -> int:
         return math.prod(self.sizes[dimension] for dimension in dimensions)
 
@@ -108,12 +111,13 @@ class Preparation:
         own = [operand for operand in program.operands if operand.name in self.request.shapes]
         return replace(program, operands=(*own, *self.held))
 
-    def with_figures(self, typed: TypedProgram) -> TypedProgram:
-        """Taking what is held, and planned for that too."""
+    def rewritten(self, typed: TypedProgram, assignments: Iterable[Assignment]) -> TypedProgram:
+        """With assignments that read what is held, and with the figures of that to plan for."""
+        program = self.with_held(replace(typed.program, assignments=tuple(assignments)))
         tensors = {symbol.name: self.tensors[symbol.name] for symbol in self.held}
         figures = {name: stored.figures for name, stored in tensors.items() if stored.is_sparse}
         profile = replace(typed.profile, figures={**typed.profile.figures, **figures})
-        return replace(typed, program=self.with_held(typed.program), profile=profile)
+        return replace(typed, program=program, profile=profile)
 
     def planned(self, typed: TypedProgram, order: Sequence[str] = ()) -> Plan:
         with exclusively():
@@ -161,6 +165,6 @@ class Preparation:
         return [self.shared.setdefault(origin, stored) for origin, stored in zip(origins, fresh)]
 
 
-def entry_count(stored: Stored) -> int:
-    """Of a pattern, whose values may have been left out."""
+def value_count(stored: Stored) -> int:
+    """How many its pattern has places for. The values themselves may have been left out."""
     return position_count(levels_of(stored.format), lambda n: InPython(stored.pattern.sizes[n], stored.positions[n]), 1)

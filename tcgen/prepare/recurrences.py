@@ -7,15 +7,11 @@ Each element is computed from the same values in any such order.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
-from tcgen.calls.caller import Caller
-from tcgen.calls.recipe import make_recipe
 from tcgen.compiler import exclusively
 from tcgen.data.tensor import Tensor, asarray
 from tcgen.dtypes import Array
@@ -23,6 +19,7 @@ from tcgen.notation.nodes import Assignment, Symbol
 from tcgen.notation.printer import show
 from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.recurrences import WINDOW
+from tcgen.prepare.evaluating import evaluated
 from tcgen.prepare.preparation import Preparation
 from tcgen.prepare.rows import ByRows, Rows
 from tcgen.storage.stored import Stored
@@ -32,9 +29,7 @@ LENGTHS = 32  # of rows that are told apart
 
 def with_rows_ordered(typed: TypedProgram, preparation: Preparation) -> TypedProgram:
     assignments = tuple(map(_Ordering(preparation).applied, typed.program.assignments))
-    if assignments == typed.program.assignments:
-        return typed
-    return preparation.with_figures(replace(typed, program=replace(typed.program, assignments=assignments)))
+    return typed if assignments == typed.program.assignments else preparation.rewritten(typed, assignments)
 
 
 @dataclass
@@ -71,24 +66,24 @@ class _Ordering:
         """The order, and then the rows of each part in it."""
         selected = [self._selected(part) for part in parts]
         order = asarray(_order_of(selected))
-        return [order._stored, *(_run("P(r,j) = T(order(r), j)", T=one, order=order)._stored for one in selected)]
+        copies = [evaluated("result(r,j) = T(order(r), j)", "csr", T=one, order=order) for one in selected]
+        return [tensor._stored for tensor in (order, *copies)]
 
     def _selected(self, rows: Rows) -> Tensor:
         """Its explicit zeros stay."""
         read = show(replace(rows.matrix, tensor=replace(rows.matrix.tensor, name="A")))
         for condition in rows.conditions:
             read = f"where({show(condition)}, {read}, 0)"
-        text = f"P(i,j) = {rows.matrix.type}({read})"
-        selected: Tensor = _run(text, A=self._tensor(rows.matrix.tensor))
+        text = f"result(i,j) = {rows.matrix.type}({read})"
+        selected: Tensor = evaluated(text, "csr", A=self._tensor(rows.matrix.tensor))
         return selected
 
     def _diagonal(self, matrix: Symbol, order: Symbol) -> Symbol | None:
         """A dense vector, which can stand only for a diagonal without gaps."""
 
         def taken_out() -> Stored | None:
-            diagonal: Stored = _run(
-                "d(r) = A(order(r), order(r))", A=self._tensor(matrix), order=self._tensor(order)
-            )._stored
+            text = "result(r) = A(order(r), order(r))"
+            diagonal: Stored = evaluated(text, "s", A=self._tensor(matrix), order=self._tensor(order))._stored
             return asarray(diagonal.values)._stored if diagonal.values.shape == diagonal.shape else None
 
         origin = ("ordered diagonal", matrix, self.preparation.constants[order.name])
@@ -101,7 +96,7 @@ class _Ordering:
     def _tensor(self, symbol: Symbol) -> Tensor:
         return Tensor._of(self.preparation.tensors[symbol.name])
 
-    def _held(self, stem: str, shape: tuple[int, ...], stored: Stored, origin: Any) -> Symbol:
+    def _held(self, stem: str, shape: tuple[int, ...], stored: Stored, origin: Hashable) -> Symbol:
         preparation = self.preparation
         known = next((one for one in preparation.held if preparation.tensors[one.name] is stored), None)
         return known or preparation.hold_like(Symbol(preparation.new_name(stem), shape), stored, origin)
@@ -114,20 +109,9 @@ class _Ordering:
 def _order_of(parts: Sequence[Tensor]) -> Array:
     """The rows by window, level and length."""
     touch = " | ".join(f"stored(T{n}(i,j)) | stored(T{n}(j,i))" for n in range(len(parts)))
-    pairs = _run(f"P(i,j) = {touch}", **{f"T{n}": part for n, part in enumerate(parts)})
-    level = _run(
-        f"for i: level(i) = 1 + max(j, (j < i) * (j >= i - i % {WINDOW}) * stored(T(i,j)) * level(j))", T=pairs
-    )
+    pairs = evaluated(f"result(i,j) = {touch}", "csr", **{f"T{n}": part for n, part in enumerate(parts)})
+    waits = f"(j < i) * (j >= i - i % {WINDOW}) * stored(T(i,j))"
+    level = evaluated(f"for i: result(i) = 1 + max(j, {waits} * result(j))", "d", T=pairs)
     rows, lengths = np.arange(len(level)), sum(np.diff(part.positions(1)) for part in parts)
     order = np.argsort((rows - rows % WINDOW + level) * LENGTHS + np.minimum(lengths, LENGTHS - 1), kind="stable")
     return order.astype(np.int32) if len(order) < 2**31 else order
-
-
-def _run(text: str, **operands: Any) -> Any:
-    return _caller(text)(operands, None, None, None)
-
-
-@lru_cache(maxsize=64)
-def _caller(text: str) -> Caller:
-    formats = {"P": "csr", "d": "s"}
-    return Caller(make_recipe(text, {name: format for name, format in formats.items() if text.startswith(name)}))

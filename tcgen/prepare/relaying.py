@@ -16,9 +16,8 @@ def relaid(typed: TypedProgram, preparation: Preparation) -> TypedProgram:
     varying = (operand for operand in program.operands if operand.name not in preparation.constants)
     if any(tensor.sparse_depth for tensor in (*varying, *program.outputs)):
         return typed
-    relaying = _Relaying(preparation)
-    assignments = tuple(map(relaying.changed, program.assignments))
-    return preparation.with_figures(replace(typed, program=replace(program, assignments=assignments)))
+    assignments = list(map(_Relaying(preparation).changed, program.assignments))
+    return preparation.rewritten(typed, assignments)
 
 
 class _Relaying:
@@ -38,9 +37,9 @@ class _Relaying:
             return replace(step, value=replaced(step.value, reads))
 
     def _is_kept_matrix(self, access: Access) -> bool:
-        tensor, preparation = access.tensor, self._preparation
+        tensor = access.tensor
         is_matrix = tensor.sparse_depth == len(tensor.shape) == 2 and access.is_whole and not is_mapped(tensor.format)
-        return is_matrix and tensor.name in preparation.constants and preparation.tensors[tensor.name].is_large
+        return is_matrix and self._preparation.is_large_constant(tensor)
 
     def _by_rows(self, access: Access, step: Assignment) -> Symbol:
         """Compressed along the index that is reduced, so that each element of the target is written once."""

@@ -70,7 +70,9 @@ def sliced(stored: Stored, most_bytes: int, reads_values: bool) -> SlicedMatrix 
     values = stored.values if reads_values else np.zeros(count, stored.values.dtype)
     plain_bytes = coordinates.nbytes + (values.nbytes if reads_values else 0)
     weight = CACHED_WEIGHT if plain_bytes <= CACHED_BYTES else 1
-    narrow = None if are_alike(values) else narrowest(values) if weight == 1 else values.dtype
+    narrow = None
+    if not are_alike(values):
+        narrow = narrowest(values) if weight == 1 else values.dtype
     entries = Entries(positions, coordinates, values, columns, narrow, default_threads())
     plain = (plain_bytes * weight + count * GATHER + rows * ROW) / GAIN - CALL
     prices = {

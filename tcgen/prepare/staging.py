@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tcgen.compiler import exclusively
-from tcgen.dtypes import BOOL
+from tcgen.dtypes import BOOL, Array, DType
 from tcgen.notation.nodes import Symbol
 from tcgen.notation.specialize import TypedProgram
 from tcgen.plan.constancy import constancy_in
@@ -14,7 +14,7 @@ from tcgen.plan.nodes import Plan, Stage
 from tcgen.plan.printer import show_stage
 from tcgen.plan.refilling import can_refill
 from tcgen.plan.renaming import renamed
-from tcgen.prepare.preparation import Preparation, entry_count
+from tcgen.prepare.preparation import Preparation, value_count
 from tcgen.storage.format import Format
 from tcgen.storage.layout import index_type
 from tcgen.storage.pattern import Pattern
@@ -63,7 +63,7 @@ class _Staging:
         chosen = [tensor for tensor in self._refilled if tensor in self._plan.program.outputs]
         for output in chosen:
             indices = sum(array.nbytes for array in results[output].pattern.arrays)
-            preparation.budget += indices + entry_count(results[output]) * output.dtype.itemsize
+            preparation.budget += indices + value_count(results[output]) * output.dtype.itemsize
         for tensor in [tensor for tensor in (*self._whole, *self._refilled) if tensor not in chosen]:
             stages = self._needed(self._wanted, {*chosen, tensor}.intersection(self._whole))
             idle = set(preparation.held).difference(*map(inputs_of, stages))
@@ -121,14 +121,15 @@ class _Staging:
     def _for_keeping(self, tensor: Symbol, stored: Stored) -> Stored:
         """Nothing reads the values of a pattern. The index arrays of a temporary need no more room to grow."""
         if stored.is_sparse and tensor not in self._plan.program.outputs and not tensor.pattern_owner:
-            widths = index_type(len(stored.values)), index_type(max(stored.pattern.sizes))
-            arrays = zip((stored.positions, stored.coordinates), widths)
-            positions, coordinates = (
-                tuple(a if a is None else a.astype(width) for a in kind) for kind, width in arrays
-            )
+            positions = _as_type(stored.positions, index_type(len(stored.values)))
+            coordinates = _as_type(stored.coordinates, index_type(max(stored.pattern.sizes)))
             pattern = Pattern(stored.pattern.sizes, positions, coordinates)
             stored = replace(stored, format=Format(str(stored.format)), pattern=pattern)
         return replace(stored, values=np.empty(0, BOOL), fill_value=False) if tensor in self._refilled else stored
+
+
+def _as_type(arrays: Iterable[Array | None], dtype: DType) -> tuple[Array | None, ...]:
+    return tuple(None if array is None else array.astype(dtype) for array in arrays)
 
 
 def inputs_of(stage: Stage) -> list[Symbol]:

@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 
 import numpy as np
 
-from tcgen.calls.caller import Caller
-from tcgen.calls.recipe import make_recipe
 from tcgen.compiler import exclusively
 from tcgen.data.tensor import Tensor
 from tcgen.dtypes import INT32, Array
@@ -16,8 +14,9 @@ from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import fold_presence
 from tcgen.plan.layouts import Part, Places, Slices, Values, laid_out
 from tcgen.plan.nodes import Plan, Stage, Writer
+from tcgen.prepare.evaluating import evaluated
 from tcgen.prepare.hoisting import values_read
-from tcgen.prepare.preparation import Preparation, entry_count
+from tcgen.prepare.preparation import Preparation, value_count
 from tcgen.prepare.slicing import PartArrays, SlicedMatrix, sliced
 from tcgen.prepare.staging import inputs_of
 from tcgen.storage.format import Format, letters_of
@@ -65,8 +64,8 @@ def _sliceable(stage: Stage, plan: Plan, preparation: Preparation) -> Access | N
     if plan.portable or not is_vector or stage.reducer or stage.keeps_rest or stage.refusal or len(sparse) != 1:
         return None
     matrix, tensor = sparse[0], sparse[0].tensor
-    is_kept = tensor.name in preparation.constants and preparation.tensors[tensor.name].is_large
-    if not is_kept or letters_of(tensor.format) != "ds" or tensor.mapped or not matrix.is_whole:
+    is_in_rows = letters_of(tensor.format) == "ds" and not tensor.mapped
+    if not preparation.is_large_constant(tensor) or not is_in_rows or not matrix.is_whole:
         return None
 
     def is_along_rows(node: Reduce) -> bool:
@@ -81,7 +80,8 @@ def _sliceable(stage: Stage, plan: Plan, preparation: Preparation) -> Access | N
 
 
 def _without(matrix: Access, node: Expr) -> bool | None:
-    return False if node is matrix else True if isinstance(node, Access) else None
+    """Whether an access may be stored in a gap of the matrix."""
+    return node is not matrix if isinstance(node, Access) else None
 
 
 def _needs_loops(node: Expr) -> bool:
@@ -118,16 +118,8 @@ def _in_slices(stage: Stage, matrix: Access, is_last: bool, preparation: Prepara
 
     lane_bits = held("lanes", 1 << np.arange(found.height, dtype=np.int64))
     lengths, rows = held_if_any("lengths", found.lengths), held_if_any("rows", found.rows)
-    slices = Slices(
-        matrix,
-        found.height,
-        found.block,
-        tuple(map(part, found.parts)),
-        held("cuts", found.cuts),
-        lane_bits,
-        lengths,
-        rows,
-    )
+    parts, cuts = tuple(map(part, found.parts)), held("cuts", found.cuts)
+    slices = Slices(matrix, found.height, found.block, parts, cuts, lane_bits, lengths, rows)
     preparation.notes += _described(name, found, stored)
     return laid_out(replace(stage, work=slices.work, cut=None), slices)
 
@@ -162,14 +154,14 @@ def _from_places(stage: Stage, plan: Plan, preparation: Preparation) -> Stage:
     target = stage.target
     assert target.tensor.pattern_owner
     pattern = preparation.tensors[target.tensor.pattern_owner.name]
-    count, accesses = entry_count(pattern), [access for access in stage.value.accesses if access.subscripts]
+    count, accesses = value_count(pattern), [access for access in stage.value.accesses if access.subscripts]
     sources = [_layout_of(access.tensor, preparation) for access in accesses]
     if None in sources or preparation.spare_bytes() < count * INT32.itemsize * len(accesses):
         return stage
     model, tables = replace(pattern, values=np.empty(count, bool)), []
     for access, source in zip(accesses, sources):
         assert source
-        if not 0 < entry_count(source) < 1 << 31:
+        if not 0 < value_count(source) < 1 << 31:
             return stage
         modes = tuple(target.subscripts.index(form) for form in access.subscripts)
         origin = Places, pattern, source.pattern, modes
@@ -193,13 +185,10 @@ def _layout_of(tensor: Symbol, preparation: Preparation) -> Stored | None:
 
 
 def _places(model: Stored, source: Stored, modes: tuple[int, ...]) -> Array:
-    numbered = replace(source, values=np.arange(1, entry_count(source) + 1, dtype=INT32), fill_value=0)
-    operands = {"model": Tensor._of(model), "source": Tensor._of(numbered), "one": np.int32(1)}
-    places: Array = _placing(len(model.shape), modes, model.layout)(operands, None, None, None).values
-    return places
-
-
-@lru_cache(maxsize=64)
-def _placing(order: int, modes: tuple[int, ...], format: Format) -> Caller:
-    own, theirs = (",".join(f"i{mode}" for mode in some) for some in (range(order), modes))
-    return Caller(make_recipe(f"places({own}) = stored(model({own})) * (source({theirs}) - one)", {"places": format}))
+    numbered = replace(source, values=np.arange(1, value_count(source) + 1, dtype=INT32), fill_value=0)
+    own, theirs = (",".join(f"i{mode}" for mode in some) for some in (range(len(model.shape)), modes))
+    text = f"result({own}) = stored(model({own})) * (source({theirs}) - one)"
+    places: Tensor = evaluated(
+        text, model.layout, model=Tensor._of(model), source=Tensor._of(numbered), one=np.int32(1)
+    )
+    return places.values
