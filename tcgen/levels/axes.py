@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -124,10 +124,7 @@ class Recovery:
         return sum([*rest, *(times * (shape[mode] - 1) for mode, times in self.lasts)], first)
 
 
-Recoveries: TypeAlias = dict[int, Recovery]
-
-
-def recoveries(axes: Sequence[Axis]) -> Recoveries:
+def recoveries(axes: Sequence[Axis]) -> dict[int, Recovery]:
     """For each mode that the axes determine."""
     found = {axis.mode: Recovery(((level, 1),)) for level, axis in enumerate(axes) if axis.is_plain}
     for level, axis in enumerate(axes):

@@ -304,26 +304,27 @@ class _Parser:
         return items
 
     def call(self, name: Token) -> Expr:
-        arguments = [argument for argument, _ in self.listed()]
+        arguments = tuple(argument for argument, _ in self.listed())
+        if name.text in REDUCERS:
+            return self.reduction(name, arguments)
+        advice = square_brackets_for(name.text)
         if name.text == "padded":
             if len(arguments) != 1 or not isinstance(arguments[0], Access):
-                self.fail(f"padded takes one tensor, as in padded(x(i-1)){square_brackets_for(name.text)}", name)
+                self.fail(f"padded takes one tensor, as in padded(x(i-1)){advice}", name)
             return padded(arguments[0])
         if name.text == "topk":
             if len(arguments) != 3 or not isinstance(arguments[0], Coordinate):
-                advice = square_brackets_for(name.text)
                 self.fail(f"topk takes an index, a count and a value, as in topk(j, 3, A(i,j)){advice}", name)
             self.indices.add(arguments[0].form.indices[0].name)
             self.selections.append(name)
-            return Call(name.text, tuple(arguments))
-        if name.text not in REDUCERS:
-            is_cast = name.text in VALUE_TYPES
-            if len(arguments) != (arity := 1 if is_cast else OPERATORS[name.text].arity):
-                takes = f"{arity} arguments" if arity > 1 else "1 argument"
-                self.fail(f"{name.text} takes {takes}, not {len(arguments)}{square_brackets_for(name.text)}", name)
-            return (
-                Call("cast", tuple(arguments), VALUE_TYPES[name.text]) if is_cast else Call(name.text, tuple(arguments))
-            )
+            return Call(name.text, arguments)
+        is_cast = name.text in VALUE_TYPES
+        if len(arguments) != (arity := 1 if is_cast else OPERATORS[name.text].arity):
+            takes = f"{arity} arguments" if arity > 1 else "1 argument"
+            self.fail(f"{name.text} takes {takes}, not {len(arguments)}{advice}", name)
+        return Call("cast", arguments, VALUE_TYPES[name.text]) if is_cast else Call(name.text, arguments)
+
+    def reduction(self, name: Token, arguments: tuple[Expr, ...]) -> Reduce:
         indices = tuple(a.form.indices[0] for a in arguments[:-1] if isinstance(a, Coordinate))
         if not indices or len(set(indices)) < len(arguments) - 1 or (REDUCERS[name.text].locates and indices[1:]):
             takes = "one index" if REDUCERS[name.text].locates else "distinct indices"

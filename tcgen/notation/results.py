@@ -1,8 +1,8 @@
 """The format of a result that was not declared: sparse where a SciPy user expects it, and dense otherwise."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
-from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Literal, Reduce, Scatter, Selection
+from tcgen.notation.nodes import Access, Call, Expr, Index, Literal, Reduce, Scatter, Selection
 from tcgen.notation.sparsity import is_sparse, sparsity
 from tcgen.storage.format import Format, arranged, block_of, is_mapped, leading_letters, unmapped, without_symmetry
 
@@ -13,8 +13,7 @@ def result_format(target: Access, value: Expr) -> Format:
         is_plain = any(form.bare for form in target.subscripts) and not _sparse_accesses(value)
         return Format("d" * order if order == 1 or is_plain else "ds" if order == 2 else "s" * order)
     if isinstance(target, Selection):
-        is_short = order > 1 and target.tensor.shape[0] in dense_dimensions(value.accesses)
-        return Format(("d" if is_short else "s") + "s" * (order - 1))
+        return _compressed(target, value, list(range(order)))
     if not order or not stays_sparse(value):
         return Format("d" * order)
     if kept := _kept_map(target, value):
@@ -29,8 +28,14 @@ def result_format(target: Access, value: Expr) -> Format:
     indices = [subscript.indices[0] if subscript.terms else None for subscript in target.subscripts]
     ranks = [_rank(index, value) if index else 0.0 for index in indices]
     levels = sorted(range(order), key=ranks.__getitem__) if order == 2 else list(range(order))
-    first_is_short = order > 1 and target.tensor.shape[levels[0]] in dense_dimensions(value.accesses)
-    return arranged("ds"[not first_is_short] + "s" * (order - 1), levels)
+    return _compressed(target, value, levels)
+
+
+def _compressed(target: Access, value: Expr, modes: list[int]) -> Format:
+    """The first of several levels is dense if an operand has a dense level of its size, which so fits in memory."""
+    fitting = {a.tensor.shape[level.mode] for a in value.accesses for level in a.tensor.levels if level.is_full}
+    first = "d" if len(modes) > 1 and target.tensor.shape[modes[0]] in fitting else "s"
+    return arranged(first.ljust(len(modes), "s"), modes)
 
 
 def _kept_map(target: Access, value: Expr) -> Format | None:
@@ -51,11 +56,6 @@ def _kept_map(target: Access, value: Expr) -> Format | None:
 def natural_order(value: Expr) -> tuple[Index, ...]:
     """The free indices, in the order that the sparse operands store them."""
     return tuple(sorted(value.free, key=lambda index: (_rank(index, value), index)))
-
-
-def dense_dimensions(accesses: Collection[Access]) -> set[Dimension]:
-    """Those that some tensor stores in a dense level, which shows that an array of their size fits in memory."""
-    return {a.tensor.shape[level.mode] for a in accesses for level in a.tensor.levels if level.is_full}
 
 
 def _sparse_accesses(value: Expr) -> list[Access]:

@@ -30,7 +30,8 @@ def subscript_of(expr: Expr) -> Subscript:
         case Literal(int(value)):
             return Subscript((), value)
         case Call(operator, arguments) if operator in _LINEAR:
-            *_, left, right = Subscript(), *map(subscript_of, arguments)
+            left = Subscript() if operator == "negative" else subscript_of(arguments[0])
+            right = subscript_of(arguments[-1])
             if left.terms or right.terms or not (left.computed or right.computed):
                 if operator != "multiply":
                     return left.plus(right, 1 if operator == "add" else -1)

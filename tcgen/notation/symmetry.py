@@ -154,7 +154,7 @@ def made_sure(assignment: Assignment) -> tuple[list[Assignment], list[Requiremen
 
 def _is_copy(value: Expr) -> bool:
     """Then nothing has been rounded."""
-    return all(not isinstance(node, Call | Reduce) or getattr(node, "operator", "") == "pruned" for node in value.nodes)
+    return not value.reductions and all(node.operator == "pruned" for node in value.nodes if isinstance(node, Call))
 
 
 def _largest_in_row(matrix: Symbol, row: Index) -> Expr:

@@ -24,9 +24,10 @@ class Zeros:
     def settled(self, name: str, value: Expr) -> Expr:
         """`value`, to be assigned to `name`, with each computed zero stored before it is multiplied or divided."""
         value = transformed(value, self._stored_where_it_matters)
-        for names, holds in (self._foreign, self._is_foreign), (self._computed, self._is_computed):
-            if holds(value):
-                names.add(name)
+        if self._is_foreign(value):
+            self._foreign.add(name)
+        if self._is_computed(value):
+            self._computed.add(name)
         return value
 
     def _stored_where_it_matters(self, node: Expr) -> Expr:

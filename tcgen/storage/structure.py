@@ -42,7 +42,7 @@ def natural_block(stored: Stored) -> tuple[int, int]:
         height, width = block
         return _distinct([rows // height, columns // width]) * (height * width * values.itemsize + 4)
 
-    return min(((height, width) for height, width in product(_SIDES, _SIDES)), key=size)
+    return min(product(_SIDES, _SIDES), key=size)
 
 
 def bytes_in(stored: Stored, format: Format) -> int:

@@ -47,8 +47,8 @@ def folded(
 ) -> tuple[list[Array], Array, Mismatch | None]:
     """The upper triangle of entries without repeats, and the first place where the lower one disagrees with it."""
     rows, columns = (key.astype(INT64, copy=False) for key in coords)
-    keys = [np.minimum(rows, columns), np.maximum(rows, columns), rows > columns]
-    (low, high, is_below), values = tidied([*keys[:2], keys[2].view(np.uint8)], values, "the matrix")
+    keys = [np.minimum(rows, columns), np.maximum(rows, columns), (rows > columns).view(np.uint8)]
+    (low, high, is_below), values = tidied(keys, values, "the matrix")
     first = firsts([low, high])
     pair, is_above = np.cumsum(first) - 1, is_below == 0
     upper, lower = np.full((2, np.count_nonzero(first)), fill_value, values.dtype)
