@@ -132,7 +132,7 @@ class _Parser:
         self.indices: set[str] = set()  # of the current statement
         self.bare_names: dict[str, Token] = {}  # scalars, or indices used as values: the statement's end will tell
         self.sized_names: dict[str, Token] = {}  # those before `.size`
-        self.selections: list[Token] = []
+        self.unchecked: list[tuple[Token, Expr]] = []  # the argument of each `stored`, and the count of each `topk`
         self.nesting = self.operations = self.accesses = 0
 
     def scan(self) -> list[Token]:
@@ -175,12 +175,13 @@ class _Parser:
         return statements or self.expected("an assignment, such as 'y(i) = A(i,j) * x(j)'")
 
     def statement(self) -> Statement:
-        self.indices, self.bare_names, self.sized_names = set(), {}, {}
+        self.indices, self.bare_names, self.sized_names, self.unchecked = set(), {}, {}, []
         loops = self.loops()
         name = self.name("the name of a result")
         target = self.access(name)
         sign = self.take("=", *UPDATES) or self.expected("'=', '+=' or '-='")
         value = transformed(self.expression(), self.resolved)
+        self.check_arguments()
         target = target.rebuilt(lambda part: transformed(part, self.resolved))
         if len(self.indices) > MAX_INDICES:
             self.fail(f"this assignment has {len(self.indices)} indices; the limit is {MAX_INDICES}", name)
@@ -231,11 +232,17 @@ class _Parser:
             return self.tensor(self.bare_names[name], ())
         if isinstance(node, Size) and (name := node.index.name) not in self.indices:
             self.fail(f"only an index has a size, and {name} is no index of this assignment", self.sized_names[name])
-        if isinstance(node, Call) and node.operator == "topk" and node.arguments[1].free:
-            self.fail("the count of topk is an integer or a scalar, and has no index", self.selections[-1])
-        if isinstance(node, Call) and node.operator == "stored" and not isinstance(node.arguments[0], Access):
-            self.fail("stored takes one tensor, as in stored(A(i,j))", self.next)
         return node
+
+    def check_arguments(self) -> None:
+        """Only at the end of a statement is it known whether a bare name is an index or a scalar."""
+        for function, argument in self.unchecked:
+            has_index = any(index.name in self.indices for index in argument.free)
+            if function.text == "topk" and has_index:
+                self.fail("the count of topk is an integer or a scalar, and has no index", function)
+            is_tensor = isinstance(argument, Access) or (isinstance(argument, Coordinate) and not has_index)
+            if function.text == "stored" and not is_tensor:
+                self.fail("stored takes one tensor, as in stored(A(i,j))", function)
 
     def name(self, what: str) -> Token:
         if self.next.kind != "name":
@@ -316,12 +323,14 @@ class _Parser:
             if len(arguments) != 3 or not isinstance(arguments[0], Coordinate):
                 self.fail(f"topk takes an index, a count and a value, as in topk(j, 3, A(i,j)){advice}", name)
             self.indices.add(arguments[0].form.indices[0].name)
-            self.selections.append(name)
+            self.unchecked.append((name, arguments[1]))
             return Call(name.text, arguments)
         is_cast = name.text in VALUE_TYPES
         if len(arguments) != (arity := 1 if is_cast else OPERATORS[name.text].arity):
             takes = f"{arity} arguments" if arity > 1 else "1 argument"
             self.fail(f"{name.text} takes {takes}, not {len(arguments)}{advice}", name)
+        if name.text == "stored":
+            self.unchecked.append((name, arguments[0]))
         return Call("cast", arguments, VALUE_TYPES[name.text]) if is_cast else Call(name.text, arguments)
 
     def reduction(self, name: Token, arguments: tuple[Expr, ...]) -> Reduce:
