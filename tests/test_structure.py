@@ -59,6 +59,18 @@ class TestSpelling:
         with pytest.raises(tcgen.Error, match="block size"):
             tcgen.asarray(M, "bsr")
 
+    @pytest.mark.parametrize(
+        "text, expected",
+        [
+            ("T(i,j) = 2 * A(i,j); C(i,j) = 2 * T(i,j)", 4 * M),
+            ("for i: C(i,j) = A(i,j) + padded(C(i-1,j))", M.cumsum(axis=0)),
+        ],
+    )
+    def test_a_result_in_plain_bsr_takes_the_blocks_of_an_operand_that_it_does_not_read_itself(self, text, expected):
+        result = tcgen.compile(text, {"C": "bsr"})(A=tcgen.asarray(M, "bsr3x2"))
+        assert str(result.format) == "bsr3x2"
+        assert_allclose(result.to_numpy(), expected)
+
 
 class TestTensors:
     @pytest.mark.parametrize("format", FORMATS + TRIANGLES)

@@ -76,7 +76,8 @@ class _Specializer:
     def __init__(self, program: Program, traits: Mapping[str, Traits], prune: bool) -> None:
         self.program, self.traits, self.prune = program, traits, prune
         indexing = index_arrays(program)
-        self.symbols = {o.name: _operand(o, traits.get(o.name, Traits()), o.name in indexing) for o in program.operands}
+        self.operands = tuple(_operand(o, traits.get(o.name, Traits()), o.name in indexing) for o in program.operands)
+        self.symbols = {operand.name: operand for operand in self.operands}
         adjoints.check_operands(program, self.symbols)
         self.typer = Typer(self.symbols, frozenset(name for name, known in traits.items() if known.weak))
         self.zeros = Zeros()
@@ -90,7 +91,7 @@ class _Specializer:
         program = self.program
         return replace(
             program,
-            operands=tuple(self.symbols[operand.name] for operand in program.operands),
+            operands=self.operands,
             assignments=tuple(self.assignments),
             outputs=tuple(self.symbols[output.name] for output in program.outputs),
             requirements=(*self.typer.all_requirements(program.requirements), *self.requirements),
@@ -124,7 +125,7 @@ class _Specializer:
         return state
 
     def _assign(self, target: Access, value: Expr, known: Traits) -> None:
-        tensor, name, order = target.tensor, target.tensor.written_name, len(target.tensor.shape)
+        tensor, name = target.tensor, target.tensor.written_name
         is_output = tensor in self.program.outputs
         target, value = self.typer.assignment(target, value)
         self.assignments += self.typer.taken_arrays()
@@ -136,13 +137,12 @@ class _Specializer:
             if is_output:
                 known = Traits(known.format or model.format, model.dtype, 0)
         if isinstance(target, Scatter) and target.located:
-            format = for_order(self._format(target, value, known), order, name)
+            format = self._format(target, value, known)
             finding, target, value = located(target, with_conditions(self.zeros.settled(tensor.name, value)), format)
             self.assignments += finding
             known = known._replace(format=format)
         value = self.zeros.settled(tensor.name, _as_declared(value, known.dtype, name))
-        like = [access.tensor.format for access in value.accesses]
-        format = for_order(self._format(target, value, known), order, name, like)
+        format = self._format(target, value, known)
         value = with_conditions(value)  # they make no result sparse that was not declared so
         natural_fill = _natural_fill(target, replaced(value, self.scalars))
         fill = fill_value_of(natural_fill if known.fill is None else known.fill, value.type, name)
@@ -169,7 +169,10 @@ class _Specializer:
         return replace(temporary, format=for_order("csf", len(temporary.shape), temporary.written_name))
 
     def _format(self, target: Access, value: Expr, known: Traits) -> Format:
-        return known.format or result_format(target, with_symbols(value, self.fusible))
+        """Plain `bsr` takes the blocks of a tensor that `value` reads, or else those of any operand."""
+        format = known.format or result_format(target, with_symbols(value, self.fusible))
+        models = [*(access.tensor for access in value.accesses), *self.operands]
+        return for_order(format, len(target.subscripts), target.tensor.written_name, [model.format for model in models])
 
     def _simplified(self, value: Expr) -> Expr:
         return adjoints.simplified(value) if self.program.adjoints else value
