@@ -27,7 +27,7 @@ from tcgen.files.reading import open_contents
 from tcgen.files.symmetry import require_no_pair_twice
 from tcgen.notation.nodes import Symbol
 from tcgen.storage.assemble import from_coordinates
-from tcgen.storage.format import Format, for_order, is_dense, without_symmetry
+from tcgen.storage.format import Format, for_order, is_dense
 
 MOST_CHUNKS = 1 << 20
 _BATCH = 1 << 19  # entries in memory at a time
@@ -75,8 +75,9 @@ def _spool(contents: Contents, spool: Path) -> tuple[Shape, int]:
     record, reach = _record(header), [0] * header.order
     with spool.open("w+b") as stream:
         for block in contents.blocks():
-            if _record(header) != record:
-                _retype(stream, record, record := _record(header))
+            if (settled := _record(header)) != record:
+                _retype(stream, record, settled)
+                record = settled
             entries = np.empty(len(block.values), record)
             entries["value"] = block.values
             if header.symmetry != "general":
@@ -84,7 +85,7 @@ def _spool(contents: Contents, spool: Path) -> tuple[Shape, int]:
             for mode, key in enumerate(block.coords):
                 entries["coords"][:, mode] = key
             stream.write(entries.tobytes())
-            reach = [max(size, int(key.max()) + 1) for size, key in zip(reach, block.coords)]
+            reach = block.extending(reach)
         return header.shape_for(reach), stream.tell()
 
 
@@ -146,6 +147,4 @@ def _chunk(source: Path | None, record: DType, box: Box, format: Format, fill_va
         ) from None
     coords = [key - span.start for key, span in zip(entries["coords"].T, box)]
     values, shape = entries["value"].copy(), tuple(map(len, box))
-    return Tensor._of(
-        from_coordinates(coords, values, shape, without_symmetry(format), fill_value, "a chunk", borrow=True)
-    )
+    return Tensor._of(from_coordinates(coords, values, shape, format, fill_value, "a chunk", borrow=True))

@@ -1,10 +1,10 @@
 """Writes a tensor to a file, or prints it."""
 
 import click
-import numpy as np
 
 from tcgen.data.tensor import asarray
 from tcgen.files.paths import File
+from tcgen.files.spelling import entry_lines
 from tcgen.files.writing import write_stored
 from tcgen.storage.blocks import blocks
 from tcgen.storage.expand import to_dense, to_entries
@@ -27,7 +27,5 @@ def show(stored: Stored, name: str, is_alone: bool) -> None:
     elif not is_alone:
         click.echo(f"# {name}")
     coords, values = to_entries(stored)
-    values = values.view(np.uint8) if values.dtype == bool else values
     for block in blocks(len(values)):
-        columns = [*((key[block].astype(np.int64) + 1).tolist() for key in coords), values[block].tolist()]
-        click.echo("\n".join(" ".join(map(repr, row)) for row in zip(*columns)))
+        click.echo(entry_lines([key[block] for key in coords], values[block]), nl=False)

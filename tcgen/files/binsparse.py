@@ -109,8 +109,8 @@ def write(target: Target, stored: Stored) -> None:
         description["fill"], arrays["fill_value"] = True, np.array([stored.fill_value], stored.values.dtype)
     description["data_types"] = {}
     with open_hdf5(target.file, target.stream, "w") as root:
-        for name, array in arrays.items():
-            description["data_types"][name], root[name] = _encoded(array)
+        for key, array in arrays.items():
+            description["data_types"][key], root[key] = _encoded(array)
         widths = [None if dtype is None else dtype.name for dtype in (own.positions, own.coordinates)]
         text = json.dumps({"binsparse": description, "tcgen": [str(own), *widths]}, indent=2)
         root.attrs["binsparse"] = np.bytes_(text)  # of fixed length, as in the specification's examples
@@ -163,9 +163,8 @@ def _stored(source: Source, description: Json, arrays: _Arrays, shape: tuple[int
             continue
         coordinates[run.start : run.stop] = keys = [arrays.indices(f"indices_{level}") for level in run]
         count = indexed = keys[0].size
-        positions[run.start] = pointers = (
-            arrays.indices(f"pointers_to_{run.start}") if run.start else np.array([0, count])
-        )
+        pointers = arrays.indices(f"pointers_to_{run.start}") if run.start else np.array([0, count])
+        positions[run.start] = pointers
         if pointers.ravel()[-1:].tolist() != [count] or any(key.size != count for key in keys):
             raise file.error(f"array indices_{run.start}", f"its {count} indices do not match the level's other arrays")
     if (promised := description.get("number_of_stored_values", count)) != count:

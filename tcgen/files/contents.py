@@ -80,6 +80,10 @@ class Block(NamedTuple):
     def mirrored(self) -> Array:
         return np.arange(len(self.values)) >= self.listed
 
+    def extending(self, reach: Sequence[int]) -> list[int]:
+        """The sizes in `reach`, each raised to hold these entries too."""
+        return [max(size, int(key.max()) + 1) for size, key in zip(reach, self.coords)]
+
 
 class Contents(NamedTuple):
     header: Header

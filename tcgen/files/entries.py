@@ -91,7 +91,8 @@ def _implied(header: Header, start: int, count: int) -> list[Array]:
         lengths = np.arange(_full_columns(int(from_end[-1])), _full_columns(int(from_end[0])) + 1)
         ends = lengths * (lengths + 1) // 2
         which = ends.searchsorted(from_end, "right") - 1
-        coords = [last - (from_end - ends[which]), last - (header.symmetry == "skew-symmetric") - lengths[which]]
+        last_column = last - 1 if header.symmetry == "skew-symmetric" else last  # it lists no diagonal
+        coords = [last - (from_end - ends[which]), last_column - lengths[which]]
     return [key.astype(index_type(size - 1)) for key, size in zip(coords, header.shape)]
 
 

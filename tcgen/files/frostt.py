@@ -31,7 +31,7 @@ def read(source: Source) -> Contents:
     for line in lines.with_comments():
         if first := lines.bare(line):
             break
-        if re.match(_SNAP, line.text) or _PRINTED_FILL.fullmatch(line.text):
+        if _SNAP.match(line.text) or _PRINTED_FILL.fullmatch(line.text):
             comments.append(line)
     header = _header(lines, first, source.shape)
     if first and first.text.lower().endswith("indices-start-at-zero"):
@@ -105,7 +105,7 @@ def _entries(source: Source, lines: Lines, header: Header) -> Iterator[Block]:
     """Every line that states the shape must agree with the others, and with the entries."""
     reach = [0] * header.order
     for block in entry_blocks(source, lines, header, lines.blocks()):
-        reach = [max(size, int(key.max()) + 1) for size, key in zip(reach, block.coords)]
+        reach = block.extending(reach)
         yield block
     for note in lines.notes:
         shape = _stated_shape(lines, note)

@@ -22,7 +22,8 @@ from tcgen.storage.stored import Stored
 
 _ORDERS = {"vector": 1, "matrix": 2, "tensor": None}
 _DTYPES = {"integer": INT64, "unsigned-integer": UINT64, "complex": np.dtype("complex128")}
-_BANNER_WORDS = (tuple(_ORDERS), ("coordinate", "array"), (*get_args(Field)[:-1], "double"), get_args(Symmetry))
+_FIELDS = ("real", "integer", "unsigned-integer", "complex", "pattern", "double")
+_BANNER_WORDS = (tuple(_ORDERS), ("coordinate", "array"), _FIELDS, get_args(Symmetry))
 _EXAMPLE = "'%%MatrixMarket matrix coordinate real general'"
 _VECTOR_NOTE = "% tcgen reads this column as a vector"
 
@@ -50,11 +51,12 @@ def write(target: Target, stored: Stored) -> None:
     banner = f"%%MatrixMarket {'matrix' if len(shape) == 2 else 'tensor'} {layout} {field} general"
     target.stream.write("\n".join([banner, *notes, " ".join(map(str, numbers)), ""]).encode())
     for block in blocks(len(values)):
-        keys = [key[block] for key in coords]
+        keys, some = [key[block] for key in coords], values[block]
         if len(keys) == 2 or dense:
-            target.stream.write(_matrix_lines(keys, values[block].astype(_DTYPES.get(field, FLOAT64)), shape))
+            target.stream.write(_matrix_lines(keys, some.astype(_DTYPES.get(field, FLOAT64)), shape))
         else:
-            target.stream.write(entry_lines(keys, values[block]).encode())
+            parts = [some.real, some.imag] if field == "complex" else [some]
+            target.stream.write(entry_lines(keys, *parts).encode())
         target.advance(block.stop - block.start)
 
 
@@ -84,7 +86,7 @@ def _header(lines: Lines) -> Header:
     if line is None:
         raise lines.error(None, "the file ends before its line of sizes")
     numbers = line.sizes
-    if numbers is None or (order is not None and len(numbers) != order + (not dense)):
+    if numbers is None or (order is not None and len(numbers) != (order if dense else order + 1)):
         sizes = {"vector": "the length", "matrix": "the numbers of rows and columns", "tensor": "the sizes"}[kind]
         expected = sizes if dense else f"{sizes}, then the number of entries"
         raise lines.error(line.number, f"expected {expected}, but found {quoted(line.text)}")

@@ -63,7 +63,8 @@ def _layout(lines: Lines) -> _Layout:
     if line is None:
         raise lines.error(None, "the file ends before its numbers of vertices and edges")
     sizes = line.sizes or ()
-    if not 2 <= len(sizes) <= 4 or not re.fullmatch("[01]{3}", flags := f"{(*sizes, 0)[2]:03}"):
+    flags = f"{sizes[2]:03}" if len(sizes) > 2 else "000"
+    if not 2 <= len(sizes) <= 4 or not re.fullmatch("[01]{3}", flags):
         expected = "the numbers of vertices and edges, and perhaps a code such as 011 and a number of vertex weights"
         raise lines.error(line.number, f"expected {expected}, but found {quoted(line.text)}")
     has_size, has_weights, is_weighted = (flag == "1" for flag in flags)

@@ -105,8 +105,10 @@ def _check_header(file: File, place: str | None, stream: IO[bytes], size: int) -
 def _scipy_contents(source: Source, archive: _Archive) -> Contents:
     import scipy.sparse
 
-    for name in (name for name in archive.files if name in (*_INDEX_ARRAYS, "data", "format", "_is_array")):
-        if archive.check(name).kind not in "iu" and name in _INDEX_ARRAYS:  # SciPy would round them
+    for name in archive.files:
+        if name in ("data", "format", "_is_array"):
+            archive.check(name)
+        elif name in _INDEX_ARRAYS and archive.check(name).kind not in "iu":  # SciPy would round them
             raise source.file.error(f"array {name}", "indices must be integers")
     source.stream.seek(0)
     matrix = scipy.sparse.load_npz(source.stream)
@@ -117,9 +119,8 @@ def _scipy_contents(source: Source, archive: _Archive) -> Contents:
         values = matrix.data[diagonals, columns]
         return listed_contents(source, matrix.shape, [rows[inside], columns[inside]], values[inside])
     matrix.data = cast(source, matrix.data)
-    return stored_contents(
-        source, stored_of(matrix, source.file.path), format=Format("csc") if matrix.format == "csc" else None
-    )
+    format = Format("csc") if matrix.format == "csc" else None
+    return stored_contents(source, stored_of(matrix, source.file.path), format=format)
 
 
 def _pydata_contents(source: Source, archive: Mapping[str, Array]) -> Contents:

@@ -1,6 +1,5 @@
 """From a file of any kind to a tensor."""
 
-import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -115,7 +114,7 @@ def _gathered(contents: Contents, advance: Callable[[int], object]) -> list[Arra
 def _scattered(coords: list[Array], values: Array, shape: tuple[int, ...], owner: str) -> Array:
     """The entries of a dense text, which has no repeats and so needs no sorting."""
     require_addressable(shape, owner)
-    dense = np.zeros(math.prod(shape), values.dtype).reshape(shape)
+    dense = np.zeros(shape, values.dtype)
     if len(values):
         dense[tuple(coords)] = values if shape else values[0]
     return dense

@@ -9,14 +9,12 @@ from tcgen.dtypes import Array, Number
 from tcgen.errors import quoted
 
 
-def entry_lines(coords: list[Array], values: Array) -> str:
-    """Indices count from 1. Python's `repr` of a float is the shortest text that reads back as the same number."""
-    if values.dtype.kind == "b":
-        values = values.astype(np.uint8)
-    parts = [values.real, values.imag] if values.dtype.kind == "c" else [values]
-    columns = [column.tolist() for column in [*(key.astype(np.int64) + 1 for key in coords), *parts]]
-    line = " ".join(["%r"] * len(columns)) + "\n"
-    return line * len(values) % tuple(chain.from_iterable(zip(*columns)))
+def entry_lines(coords: list[Array], *parts: Array) -> str:
+    """A line for each entry: its indices from 1, and the parts of its value, in the fewest digits that read back."""
+    columns = [(key.astype(np.int64) + 1).tolist() for key in coords]
+    columns += [(part.astype(np.uint8) if part.dtype == bool else part).tolist() for part in parts]
+    template = (" ".join(["%r"] * len(columns)) + "\n") * len(parts[0])  # one format is faster than one for each line
+    return template % tuple(chain.from_iterable(zip(*columns)))
 
 
 def number_in(text: str) -> Number:
