@@ -21,7 +21,7 @@ from tcgen.chunked.stages import TaskBuilder
 from tcgen.compiler import exclusively
 from tcgen.data.tensor import Tensor
 from tcgen.errors import ArgumentError, ShapeError
-from tcgen.notation.nodes import Scatter, Selection, Symbol
+from tcgen.notation.nodes import Program, Scatter, Selection, Symbol
 from tcgen.notation.printer import show
 from tcgen.notation.recurrences import recurrences_of
 from tcgen.notation.sizes import infer_sizes
@@ -38,23 +38,7 @@ def lazy_call(recipe: Recipe, given: Mapping[str, Any], out: Any, sizes: Any, th
     # Only a chunk on the diagonal could hold one triangle, and a result is given whole.
     recipe = replace(recipe, formats={name: without_symmetry(format) for name, format in recipe.formats.items()})
     program = recipe.program
-    if recurrences := recurrences_of(program):
-        name = recurrences[0][0].tensor.written_name
-        raise ArgumentError(
-            f"the recurrence for {name} runs step after step, and so takes no Dask operand; compute that first"
-        )
-    for access in accesses_of(program):
-        if isinstance(access, Selection | Scatter) or not access.is_affine:
-            what = "topk" if isinstance(access, Selection) else show(access)[:200]
-            raise ArgumentError(
-                f"{what} may reach across chunks, and so takes no Dask operand; compute that first, "
-                "or call the kernel on each chunk with dask.array.map_blocks"
-            )
-    if out is not None or any(output.written_name in program.updated for output in program.outputs):
-        raise ArgumentError(
-            "with a Dask operand the result is a new, lazy array, so there is no out= and no += to a result; "
-            "write y(i) = z(i) + ... instead"
-        )
+    _require_chunkable(program, out)
     given = bound(recipe, given, out)
     threads = 1 if threads is None else checked_threads(threads)  # Dask already runs a task on each core
     operands, traits = {}, recipe.traits
@@ -75,6 +59,26 @@ def lazy_call(recipe: Recipe, given: Mapping[str, Any], out: Any, sizes: Any, th
     return results[0] if recipe.outputs is None else results
 
 
+def _require_chunkable(program: Program, out: Any) -> None:
+    if recurrences := recurrences_of(program):
+        name = recurrences[0][0].tensor.written_name
+        raise ArgumentError(
+            f"the recurrence for {name} runs step after step, and so takes no Dask operand; compute that first"
+        )
+    for access in accesses_of(program):
+        if isinstance(access, Selection | Scatter) or not access.is_affine:
+            what = "topk" if isinstance(access, Selection) else show(access)[:200]
+            raise ArgumentError(
+                f"{what} may reach across chunks, and so takes no Dask operand; compute that first, "
+                "or call the kernel on each chunk with dask.array.map_blocks"
+            )
+    if out is not None or any(output.written_name in program.updated for output in program.outputs):
+        raise ArgumentError(
+            "with a Dask operand the result is a new, lazy array, so there is no out= and no += to a result; "
+            "write y(i) = z(i) + ... instead"
+        )
+
+
 def _examined(value: Any, symbol: Symbol, declared: Traits) -> tuple[Any, Traits]:
     """An operand as a Dask array, a Python number or a Tensor, and its traits. A Dask array's are those of its meta."""
     if getattr(value, "requires_grad", False):
@@ -93,11 +97,8 @@ def _examined(value: Any, symbol: Symbol, declared: Traits) -> tuple[Any, Traits
         raise ShapeError(f"{symbol.name} has {len(symbol.shape)} subscripts, but its shape is {value.shape}")
     meta = conformed(value._meta, symbol, declared._replace(format=None))
     fill = meta.fill_value if meta.is_sparse else declared.fill
-    return value, Traits(
-        unmapped(for_order(declared.format or meta.format, value.ndim, symbol.name, [meta.format])),
-        meta.values.dtype,
-        fill,
-    )
+    format = for_order(declared.format or meta.format, value.ndim, symbol.name, [meta.format])
+    return value, Traits(unmapped(format), meta.values.dtype, fill)
 
 
 def _contents(operand: Any) -> Any:

@@ -109,7 +109,7 @@ class HeldGrid(Grid):
         if leading not in self._slabs:
             wider, mode = self._slab(leading[:-1]), len(leading) - 1
             box = tuple(leading[-1] if n == mode else range(size) for n, size in enumerate(wider.shape))
-            is_same = mode and len(leading[-1]) == wider.shape[mode]  # the first cut is also the graph's own copy
+            is_same = mode > 0 and len(leading[-1]) == wider.shape[mode]  # the first cut is also the graph's own copy
             self._slabs[leading] = wider if is_same else blocks.cut(wider, box)
         return self._slabs[leading]
 

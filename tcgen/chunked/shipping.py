@@ -3,25 +3,15 @@
 import io
 import pickle
 import threading
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from tcgen.calls.caller import Caller
 from tcgen.calls.recipe import Recipe
 from tcgen.compiler import exclusively
-from tcgen.notation.nodes import Expr, Symbol
 
 _lookup = threading.Lock()  # or two threads of a worker could each make a caller
-
-
-class _Packer(pickle.Pickler):
-    def reducer_override(self, thing: Any) -> Any:
-        """Nodes are interned, so each travels as the arguments of its constructor."""
-        if isinstance(thing, Expr | Symbol):
-            node: Any = thing
-            return type(node), tuple(getattr(node, field.name) for field in fields(node))
-        return NotImplemented
 
 
 @dataclass(frozen=True)
@@ -33,7 +23,7 @@ class Shipped:
 
     @staticmethod
     def of(recipe: Recipe, threads: int) -> "Shipped":
-        packer = _Packer(stream := io.BytesIO())
+        packer = pickle.Pickler(stream := io.BytesIO())
         packer.fast = True  # without a memo, equal recipes give equal bytes
         packer.dump(recipe)
         return Shipped(stream.getvalue(), threads)
