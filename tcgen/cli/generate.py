@@ -1,24 +1,18 @@
 """`tcgen generate` and `tcgen explain`, which need no data, but can plan for some."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from tcgen.api.kernel import Kernel
-from tcgen.calls.recipe import Recipe
-from tcgen.cli.examples import planned_for
 from tcgen.cli.options import by_name, dimension_sizes, kernel_options, recipe_from, whole_numbers
-from tcgen.errors import ArgumentError, ShapeError, quoted
-from tcgen.notation.nodes import Dimension
+from tcgen.cli.profiles import planned_for, with_widths
 from tcgen.standalone.companions import companions_of
 from tcgen.standalone.extension import module_files
 from tcgen.standalone.folder import is_generated, write_files
 from tcgen.standalone.project import project_files
 from tcgen.standalone.sources import compile_recipe, single_source, source_files
-from tcgen.storage.format import for_order, levels_of, unmapped
 
 _examples = by_name("-i", "--input", "inputs", metavar="TENSOR:FILE", help="Plan for operands like this one.")
 
@@ -31,17 +25,15 @@ _examples = by_name("-i", "--input", "inputs", metavar="TENSOR:FILE", help="Plan
 @click.option("--project", is_flag=True, help="Also write a Makefile and a driver, for `make test` and `make bench`.")
 @click.option("--python", is_flag=True, help="Also build a Python module, which then needs no C compiler.")
 @click.option("--force", is_flag=True, help="Replace files even if they were edited, or are not tcgen's.")
-@by_name(
-    "--width", "row_widths", metavar="TENSOR:SIZE", read=whole_numbers, help="Compile in the length of dense rows."
-)
+@by_name("--width", "widths", metavar="TENSOR:SIZE", read=whole_numbers, help="Compile in the length of dense rows.")
 def generate(
     folder: Path | None,
     project: bool,
     python: bool,
     force: bool,
     sizes: Any,
-    inputs: Any,
-    row_widths: Any,
+    inputs: dict[str, str],
+    widths: dict[str, tuple[int, ...]],
     **described: Any,
 ) -> None:
     """Writes the C for EXPRESSION, or prints it.
@@ -59,7 +51,7 @@ def generate(
         raise click.UsageError("--project and --python write several files, so they need --dir")
     recipe = recipe_from(**described)
     sizes = dimension_sizes(recipe.program, sizes)
-    recipe = _with_widths(planned_for(recipe, inputs, sizes), row_widths)
+    recipe = with_widths(planned_for(recipe, inputs, sizes), widths)
     compiled = compile_recipe(recipe)
     companions = companions_of(compiled)
     if folder is None:
@@ -75,24 +67,11 @@ def generate(
         click.echo(note, err=True)
 
 
-def _with_widths(recipe: Recipe, widths: Mapping[str, tuple[int, ...]]) -> Recipe:
-    operands, traits = {operand.name: operand for operand in recipe.program.operands}, recipe.traits
-    sizes: dict[Dimension, int] = {}
-    for name, (size, *more) in widths.items():
-        shape = operands[name].shape if name in operands else ()
-        levels = levels_of(unmapped(for_order(traits[name].format or "dense", len(shape), name))) if shape else ()
-        if not levels or not levels[-1].is_full or more or not size:
-            raise ArgumentError(f"--width needs one size above 0, and {quoted(name)} to be an operand with dense rows")
-        if (earlier := sizes.setdefault(shape[levels[-1].mode], size)) != size:
-            raise ShapeError(f"--width gives {name} the size {size}, where another gave {earlier}")
-    return replace(recipe, options=replace(recipe.options, profile=replace(recipe.options.profile, widths=sizes)))
-
-
 @click.command()
 @kernel_options
 @_examples
 @click.option("--graphviz", is_flag=True, help="Print the iteration graph for Graphviz's dot instead.")
-def explain(graphviz: bool, sizes: Any, inputs: Any, **described: Any) -> None:
+def explain(graphviz: bool, sizes: Any, inputs: dict[str, str], **described: Any) -> None:
     """Says how the kernel for EXPRESSION works, and what it costs.
 
     \b

@@ -46,7 +46,7 @@ class _File(NamedTuple):
 
 
 def read_operands(recipe: Recipe, inputs: Mapping[str, Input], sizes: Mapping[Dimension, int]) -> dict[str, Any]:
-    """Every operand."""
+    """Each operand must have an input."""
     names = [operand.name for operand in recipe.program.operands]
     if set(inputs) < set(names):
         missing = next(name for name in names if name not in inputs)
@@ -61,9 +61,10 @@ def read_given(recipe: Recipe, inputs: Mapping[str, Input], sizes: Mapping[Dimen
         raise ArgumentError(f"-i names {quoted(surplus[0])}, but {takes}")
     operands = {name: operand for name, operand in operands.items() if name in inputs}
     values: dict[str, Any] = {}
-    for name in (name for name in inputs if not operands[name].shape):
-        with suppress(ValueError):
-            values[name] = number_in(inputs[name].text)
+    for name, operand in operands.items():
+        if not operand.shape:
+            with suppress(ValueError):  # then it is a path
+                values[name] = number_in(inputs[name].text)
     files = {o: _read(inputs[name], o, recipe.declared(name)) for name, o in operands.items() if name not in values}
     known = _sizes(files, sizes)
     for operand, file in files.items():
@@ -106,8 +107,9 @@ def _sizes(files: Mapping[Symbol, _File], given: Mapping[Dimension, int]) -> dic
                 stated[dimension] = size
     stated |= given
     graphs = [operand.shape for operand, file in files.items() if file.header.square]
-    for dimensions in graphs * len(graphs):  # a size may have to pass through all of them
-        reached |= dict.fromkeys(dimensions, max((reached | stated)[dimension] for dimension in dimensions))
+    for _ in graphs:  # a size may have to pass through all of them
+        for dimensions in graphs:
+            reached |= dict.fromkeys(dimensions, max((reached | stated)[dimension] for dimension in dimensions))
     return reached | stated
 
 

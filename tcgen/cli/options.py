@@ -77,7 +77,7 @@ _KERNEL_OPTIONS: list[Callable[[Any], Any]] = [
     by_name("--fill", "fills", metavar="TENSOR:VALUE", read=number_in, help="What unstored entries stand for: A:inf."),
     by_name(
         "--index-type",
-        "widths",
+        "index_types",
         metavar="TENSOR:TYPE[,TYPE]",
         read=_index_types,
         help="The type of positions, and of coordinates if it differs: A:int64, or A:int64,int32.",
@@ -102,7 +102,7 @@ def recipe_from(
     formats: Mapping[str, Format],
     dtypes: Mapping[str, str],
     fills: Mapping[str, Number],
-    widths: Mapping[str, Format],
+    index_types: Mapping[str, Format],
     results: str | Sequence[str] | None,
     order: str | None,
     prune: bool,
@@ -110,13 +110,13 @@ def recipe_from(
     vjp: str | None,
     name: str | None = None,
 ) -> Recipe:
-    if widths.keys() - formats.keys():
+    if index_types.keys() - formats.keys():
         inferred = _sparse_results(make_recipe(expression, formats, dtypes, fills, results))
-        formats = {**{tensor: inferred[tensor] for tensor in widths if tensor in inferred}, **formats}
-    for tensor, width in widths.items():
+        formats = {**{tensor: inferred[tensor] for tensor in index_types if tensor in inferred}, **formats}
+    for tensor, typed in index_types.items():
         if tensor not in formats:
             raise ArgumentError(f"--index-type names {quoted(tensor)}, which is not sparse; give it a format with -f")
-        formats = {**formats, tensor: Format(formats[tensor], width.positions, width.coordinates)}
+        formats = {**formats, tensor: Format(formats[tensor], typed.positions, typed.coordinates)}
     recipe = make_recipe(expression, formats, dtypes, fills, results, prune, order, portable, name)
     return recipe if vjp is None else gradient_recipe(recipe, [operand.strip() for operand in vjp.split(",")])
 
