@@ -13,6 +13,7 @@ from tcgen.data.tensor import Tensor
 from tcgen.dtypes import DType, value_type
 from tcgen.errors import ArgumentError, NotationError, ShapeError, quoted
 from tcgen.storage.format import Format
+from tcgen.storage.halves import HALVES
 
 _TERM = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
 
@@ -83,7 +84,7 @@ def _compiled(text: str, format: Format | None) -> Kernel:
 def _counted_as(kind: Any, owner: str) -> DType:
     """The value type of any library's dtype."""
     name = kind.name if isinstance(kind, np.dtype) else str(kind).removeprefix("torch.")
-    return value_type("float32" if name in ("float16", "bfloat16") else name, owner)
+    return value_type("float32" if name in HALVES.values() else name, owner)
 
 
 def _notation(subscripts: str, shapes: tuple[tuple[int, ...], ...]) -> tuple[str, list[str]]:
@@ -120,5 +121,6 @@ def _notation(subscripts: str, shapes: tuple[tuple[int, ...], ...]) -> tuple[str
 
 def _spelled(term: str, spare: int) -> list[str]:
     """The labels of a term, with its ellipsis as indices counted from the right."""
-    before, _, after = term.partition("...")
-    return [*before, *(f"batch{n}" for n in reversed(range(spare * ("..." in term)))), *after]
+    before, ellipsis, after = term.partition("...")
+    batch = [f"batch{n}" for n in reversed(range(spare))] if ellipsis else []
+    return [*before, *batch, *after]

@@ -47,11 +47,8 @@ def arguments_of(operands: Mapping[str, Any], sizes: Any, threads: Any) -> tuple
                 present = "".join(["-" if array is None else "+" for array in levels])
                 layout += f"sparse\t{name}\t{model.format.__str__()}\t{len(model.shape)}\t{present}\t{len(theirs)}\n"
                 fill = model.fill_value
-                numbers += [
-                    *model.shape,
-                    len(model.values),
-                    *([fill.real, fill.imag] if isinstance(fill, complex) else [fill, 0]),
-                ]
+                fill_parts = [fill.real, fill.imag] if isinstance(fill, complex) else [fill, 0]
+                numbers += [*model.shape, len(model.values), *fill_parts]
                 arrays += [_tensor(array) for array in (*levels, *theirs) if array is not None]
             if torch.compiler.is_compiling() and has_tangent(values):
                 raise ArgumentError(f"{name} has a tangent, and forward mode does not work under torch.compile")
@@ -82,11 +79,9 @@ def _split(operand: Any, name: str) -> tuple[Stored | None, torch.Tensor, list[A
     held = operand._held
     values = _tensor(held.values) if operand._source is None else operand._source
     theirs = None if operand._view is None else operand._view.theirs
-    return (
-        held,
-        values,
-        [] if theirs is None else [a for a in (*theirs.positions, *theirs.coordinates) if a is not None],
-    )
+    if theirs is None:
+        return held, values, []
+    return held, values, [array for array in (*theirs.positions, *theirs.coordinates) if array is not None]
 
 
 def _tensor(array: Any) -> torch.Tensor:
