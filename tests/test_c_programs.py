@@ -134,6 +134,20 @@ def test_whichever_allocation_fails_nothing_stays_allocated(tmp_path):
     run_program(tmp_path, {"k": '"r = A(i,j)" -f A:dcsr --portable'}, body, failing)
 
 
+def test_a_symmetric_operand_is_built_from_both_triangles_and_its_gaps_hold_the_fill_value(tmp_path):
+    body = """const int64_t rows[] = {1, 0}, columns[] = {0, 1}, *const coords[] = {rows, columns};
+        k_A A = {.shape = {2, 2}};
+        assert(k_A_from_entries(&A, 1, coords, (double[]){0}) == TCGEN_BAD_VALUE && !A.vals);
+        assert(k_A_from_entries(&A, 2, coords, (double[]){2, 3}) == TCGEN_BAD_VALUE && !A.vals);
+        assert(k_A_from_entries(&A, 1, coords, (double[]){7}) == TCGEN_OK);
+        k_A_free(&A);
+        assert(k_A_from_entries(&A, 2, coords, (double[]){0, 0}) == TCGEN_OK && k_A_check(&A) == TCGEN_OK);
+        assert(A.pos1[1] == 1 && A.pos1[2] == 1 && A.crd1[0] == 1 && A.vals[0] == 0);
+        k_A_free(&A);"""
+    run_program(tmp_path, {"k": '"r = A(i,j)" -f A:csr+symmetric --fill A:7 --portable'}, body)
+    assert "is given whole" in (tmp_path / "k.h").read_text()
+
+
 def test_kernels_of_one_unit_share_types_and_work_in_place(tmp_path):
     kernels = {
         "scale": '"B(i,j) = 2 * A(i,j)" -f A:csr',

@@ -143,6 +143,8 @@ PROJECTS = {
     "over_a_copy": '"y(j) = d(j) * A(i,j) * x(i); Z(i,j) = A(i,j) * W(i,j)" -f A:csr -f Z:dd --results y,Z',
     "functions": '"y(i) = tan(x(i) / 9) + sinh(x(i)) * arccos(tanh(x(i))) + lgamma(1 + exp2(x(i))) + erfc(x(i)) * '
     'logaddexp(x(i), A(i,j)) + arctan2(expit(x(i)), hypot(x(i), 1)) + isfinite(log2(x(i))) * rint(x(i))" -f A:csr',
+    "structured": '"C(i,j) = 2 * A(i,j); y(i) = D(i,j) + S(i,j)" -f A:bsr2x3 -f D:dia --fill D:3 -f S:csr+symmetric '
+    "--results C,y --portable",
     "names": '"int(I) = main(I,α) * sizes(α) / 2" -f main:dcsr',
 }
 

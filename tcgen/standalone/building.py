@@ -6,7 +6,7 @@ from tcgen.calls.recipe import make_recipe
 from tcgen.compiler import Compiled, Options, compile_program
 from tcgen.dtypes import INT64, Number
 from tcgen.notation.nodes import Symbol
-from tcgen.storage.format import arranged, levels_of
+from tcgen.storage.format import arranged, levels_of, symmetry_of
 
 
 def building_text(tensor: Symbol) -> str:
@@ -14,7 +14,7 @@ def building_text(tensor: Symbol) -> str:
     indices, kind = ",".join(f"i{mode}" for mode in range(len(tensor.shape))), tensor.dtype.kind
     entry = f"list({indices},repeat)"
     total = value = f"{'any' if kind == 'b' else 'sum'}(repeat, {entry})"
-    if _stores_gaps(tensor):
+    if _needs_fill(tensor):
         value = f"where(any(repeat, stored({entry})), {total}, {_spelled(tensor.fill)})"
     if kind not in "iu":
         return f"tensor({indices}) = {value}"
@@ -33,15 +33,15 @@ def compile_building(tensor: Symbol, name: str) -> Compiled:
         building_text(tensor),
         formats={"tensor": tensor.format, "list": listed},
         dtypes=dict.fromkeys(["tensor", "list"], tensor.dtype),
-        fills={"tensor": tensor.fill if _stores_gaps(tensor) else 0},
+        fills={"tensor": tensor.fill if _needs_fill(tensor) else 0},
         outputs=["tensor", "is_wrapped"] if tensor.dtype.kind in "iu" else None,
     )
     return compile_program(recipe.program, recipe.traits, Options(name, portable=True))
 
 
-def _stores_gaps(tensor: Symbol) -> bool:
-    """Only dense levels under the sparse ones have places that no entry fills."""
-    return tensor.fill != 0 and levels_of(tensor.format)[-1].is_full
+def _needs_fill(tensor: Symbol) -> bool:
+    """Dense levels under the sparse ones have places that no entry fills, and a symmetry compares entries with gaps."""
+    return tensor.fill != 0 and (levels_of(tensor.format)[-1].is_full or bool(symmetry_of(tensor.format)))
 
 
 def _spelled(fill: Number) -> str:
