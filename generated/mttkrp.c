@@ -742,14 +742,17 @@ int mttkrp(mttkrp_Y *Y, const mttkrp_B *B, const mttkrp_U *U, const mttkrp_V *V,
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   const bool B_scatters0 = TCGEN_L2_BYTES < (double)(i_size * r_size) * 8 &&
-      TCGEN_L2_BYTES < tcgen_spread_int32(B_crd0, B_pos0[1], i_size) * ((double)(i_size * r_size) * 8);
+      (work < (double)(i_size * r_size) * 2 ||
+      TCGEN_L2_BYTES < tcgen_spread_int32(B_crd0, B_pos0[1], i_size) * ((double)(i_size * r_size) * 8));
   const int64_t B_last0 = B_pos0[1] - 1;
   const bool B_scatters1 = TCGEN_L2_BYTES < (double)(j_size * r_size) * 8 &&
-      TCGEN_L2_BYTES < tcgen_spread_int32(B_crd1, B_pos1[B_pos0[1]], j_size) * ((double)(j_size * r_size) * 8);
+      (work < (double)(j_size * r_size) * 2 ||
+      TCGEN_L2_BYTES < tcgen_spread_int32(B_crd1, B_pos1[B_pos0[1]], j_size) * ((double)(j_size * r_size) * 8));
   const int64_t B_last1 = B_pos1[B_pos0[1]] - 1;
   const bool B_scatters2 = TCGEN_L2_BYTES < (double)(k_size * r_size) * 8 &&
+      (work < (double)(k_size * r_size) * 2 ||
       TCGEN_L2_BYTES < tcgen_spread_int32(B_crd2, B_pos2[B_pos1[B_pos0[1]]], k_size) *
-      ((double)(k_size * r_size) * 8);
+      ((double)(k_size * r_size) * 8));
   const int64_t B_last2 = B_pos2[B_pos1[B_pos0[1]]] - 1;
   if (team == 1) {
     compute_Y_mttkrp(0, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals,

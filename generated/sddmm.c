@@ -519,7 +519,8 @@ int sddmm(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V, int 
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   const bool A_scatters1 = TCGEN_L2_BYTES < (double)(j_size * k_size) * 8 &&
-      TCGEN_L2_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) * ((double)(j_size * k_size) * 8);
+      (work < (double)(j_size * k_size) * 2 ||
+      TCGEN_L2_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) * ((double)(j_size * k_size) * 8));
   const int64_t A_last1 = A_pos1[i_size] - 1;
   const bool A_streams1 = tcgen_max((int64_t)i_size * 8, 524288) < A_pos1[i_size];
   if (team == 1) {
@@ -783,7 +784,8 @@ int sddmm_again(sddmm_C *C, const sddmm_A *A, const sddmm_U *U, const sddmm_V *V
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   const bool A_scatters1 = TCGEN_L2_BYTES < (double)(j_size * k_size) * 8 &&
-      TCGEN_L2_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) * ((double)(j_size * k_size) * 8);
+      (work < (double)(j_size * k_size) * 2 ||
+      TCGEN_L2_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) * ((double)(j_size * k_size) * 8));
   const int64_t A_last1 = A_pos1[i_size] - 1;
   const bool A_streams1 = tcgen_max((int64_t)i_size * 8, 524288) < A_pos1[i_size];
   if (team == 1) {

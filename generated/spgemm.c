@@ -575,7 +575,8 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
   }
   int64_t C_starts1[TCGEN_MOST_PARTS];
   const bool A_scatters1 = TCGEN_L2_BYTES < (double)B_pos1[k_size] * 8 &&
-      TCGEN_L2_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8);
+      (work < (double)B_pos1[k_size] * 2 ||
+      TCGEN_L2_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8));
   const int64_t A_last1 = A_pos1[i_size] - 1;
   if (team == 1) {
     count_C_spgemm(0, parts, 0, i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1, A_last1, C_starts1);
@@ -783,7 +784,8 @@ int spgemm_again(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads)
     goto done;
   }
   const bool A_scatters1 = TCGEN_L2_BYTES < (double)B_pos1[k_size] * 8 &&
-      TCGEN_L2_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8);
+      (work < (double)B_pos1[k_size] * 2 ||
+      TCGEN_L2_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], k_size) * ((double)B_pos1[k_size] * 8));
   const int64_t A_last1 = A_pos1[i_size] - 1;
   if (team == 1) {
     refill_C_spgemm_again(0, parts, 0, i_size, j_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1,

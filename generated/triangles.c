@@ -300,7 +300,8 @@ int triangles(int64_t *count, const triangles_L *L, int threads) {
   const int parts = tcgen_pieces(team, work);
   int64_t totals[TCGEN_MOST_PARTS];
   const bool L_scatters1 = TCGEN_L2_BYTES < (double)L_pos1[i_size] &&
-      TCGEN_L2_BYTES < tcgen_spread_int32(L_crd1, L_pos1[i_size], i_size) * (double)L_pos1[i_size];
+      (work < (double)L_pos1[i_size] * 2 ||
+      TCGEN_L2_BYTES < tcgen_spread_int32(L_crd1, L_pos1[i_size], i_size) * (double)L_pos1[i_size]);
   const int64_t L_last1 = L_pos1[i_size] - 1;
   L_tables1 = tcgen_table(i_size, team, sizeof *L_tables1, work);
   if (team == 1) {

@@ -11,7 +11,7 @@ from tcgen.lower.fibers import Reader, spread
 from tcgen.lower.scope import Scope
 from tcgen.nest.gathers import Gathered
 from tcgen.nest.nodes import Follow
-from tcgen.notation.nodes import Access, Index
+from tcgen.notation.nodes import Access, Index, Symbol
 from tcgen.plan.graph import reached
 
 ROW_AHEAD, STREAM_AHEAD = 16, 512  # how many entries ahead to ask for a row, and for the entries themselves
@@ -67,8 +67,15 @@ def prefetch_gathered(scope: Scope, gathered: Iterable[Gathered]) -> None:
         size = c.multiply(cn.Cast("double", frame.count(tensor, len(tensor.shape) - 1)), tensor.dtype.itemsize)
         is_large = scope.team.constant(f"{frame.name_of(tensor)}_is_large", c.less(L2_BYTES, size), "bool")
         with scope.branch(is_large) as inner:
-            steps = ROW_AHEAD // 4 if tensor.sparse_depth else ROW_AHEAD
+            steps = ROW_AHEAD // 4 if tensor.sparse_depth else 2 * ROW_AHEAD
             inner.emit(*_requests(ahead(inner, one, steps), ahead(inner, one, 2 * steps), one.row))
+
+
+def prefetch_streams(scope: Scope, accesses: Iterable[Access]) -> None:
+    """For a loop that counts along dense arrays, whose body is `scope`."""
+    for access in accesses:
+        later = c.add(scope.subscripts.position(access), STREAM_AHEAD)
+        scope.emit(cn.Prefetch(cn.Load(scope.frame.arrays(access.tensor).values, later)))
 
 
 def _stream_by_fibers(scope: Scope, leader: Reader, walk: Follow) -> None:
@@ -81,18 +88,15 @@ def _stream_by_fibers(scope: Scope, leader: Reader, walk: Follow) -> None:
 
 
 def _is_scattered(scope: Scope, leader: Reader, accesses: Iterable[Access]) -> cn.Var:
-    """Whether the rows that neighbouring entries reach lie too far apart to stay in the cache, as a sample shows."""
+    """Whether most rows miss the cache: a sample shows that they lie far apart, or each is hardly read twice."""
     frame = scope.frame
     tensors = dict.fromkeys(access.tensor for access in accesses)
-    sizes = (c.multiply(cn.Cast("double", frame.count(t, len(t.levels) - 1)), t.dtype.itemsize) for t in tensors)
-    total, cached = reduce(c.add, sizes), L2_BYTES
-    is_far = c.all_of(
-        [
-            c.less(cached, total),
-            c.less(cached, c.multiply(spread(frame, leader.fiber.tensor, leader.fiber.level), total)),
-        ]
-    )
-    return scope.team.constant(leader.variable("scatters"), is_far, "bool")
+    counts: dict[Symbol, cn.Expr] = {t: cn.Cast("double", frame.count(t, len(t.levels) - 1)) for t in tensors}
+    total = reduce(c.add, (c.multiply(count, tensor.dtype.itemsize) for tensor, count in counts.items()))
+    is_far = c.less(L2_BYTES, c.multiply(spread(frame, leader.fiber.tensor, leader.fiber.level), total))
+    is_read_once = c.less(scope.team.work, c.multiply(reduce(c.add, counts.values()), 2))
+    misses = c.all_of([c.less(L2_BYTES, total), c.any_of([is_read_once, is_far])])
+    return scope.team.constant(leader.variable("scatters"), misses, "bool")
 
 
 def _streams(leader: Reader, walk: Follow, position: cn.Expr, count: cn.Expr | None = None) -> list[cn.Statement]:

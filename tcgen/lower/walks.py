@@ -8,7 +8,7 @@ from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.forms import Gather
 from tcgen.lower.fibers import Reader, on_index_array
-from tcgen.lower.prefetch import prefetch, prefetch_gathered
+from tcgen.lower.prefetch import prefetch, prefetch_gathered, prefetch_streams
 from tcgen.lower.scope import Scope
 from tcgen.lower.traversal import Traversal
 from tcgen.nest.forms import BLOCK_SIDE
@@ -22,6 +22,7 @@ def count(traversal: Traversal, scope: Scope) -> None:
     variable, inner = cn.Var(traversal.loop.index.name), scope.nested()
     inner.bound[traversal.loop.index] = variable
     prefetch_gathered(inner, traversal.loop.gathered)
+    prefetch_streams(inner, traversal.loop.streams)
     traversal.enter(inner, variable, followers)
     statement = traversal.in_form(cn.For(variable, first, end, tuple(inner.block)), followers)
     if traversal.span and 0 < traversal.loop.block <= BLOCK_SIDE:

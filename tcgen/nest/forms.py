@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 from tcgen.c.forms import Collapse, Form, Gather, Search, Strips, Tile, Unroll
 from tcgen.dtypes import BOOL
+from tcgen.nest.gathers import streams_beside
 from tcgen.nest.interiors import as_inside, interior_of, plainly
 from tcgen.nest.nodes import (
     Count,
@@ -103,7 +104,8 @@ class _Chain:
         )
         reductions = _formed(loop.reductions, inside, inner)
         first = replace(loop, form=form, reductions=reductions, partial_sum=self._partial_sum(form, around))
-        first = replace(first, interior=interior)
+        is_streamed = isinstance(form, Unroll) and _steady_step(loop) == Count() and not self._inner
+        first = replace(first, interior=interior, streams=self._streams if is_streamed else ())
         first = replace(first, is_written_out=not form and _steady_step(loop) == Count() and self._is_small_block)
         return first, *replace(self, loops=self.loops[1:], bound=inside).formed(inner)
 
@@ -123,6 +125,10 @@ class _Chain:
     @property
     def _accesses(self) -> list[Access]:
         return [*self.value.accesses, *(self.target.accesses if self.target else ())]
+
+    @property
+    def _streams(self) -> tuple[Access, ...]:
+        return streams_beside(self._accesses, self.loops[0].index)
 
     def _interior(self, around: _Around) -> Interior | None:
         """For the last loop around an assignment, and for a loop of a reduction that can then run in vectors."""
@@ -175,15 +181,17 @@ class _Chain:
         if isinstance(step, Count):
             if ends_early:
                 return None if branches else Search()
-            return None if looks_up else counting_form(exprs, loop.index, vectors)
+            form = None if looks_up else counting_form(exprs, loop.index, vectors)
+            is_plain = not (branches or around.is_jammed or around.tile or self._is_large)
+            return Unroll(STORED_ENTRIES) if not form and is_plain and self._streams else form
         if around.is_jammed or around.tile or looks_up or ends_early:
             return None
-        form = fiber_form(self.value, self.target, loop.index, vectors if around.is_collapsed else None)
-        if isinstance(form, Strips):
-            return form
+        along = fiber_form(self.value, self.target, loop.index, vectors if around.is_collapsed else None)
+        if isinstance(along, Strips):
+            return along
         if branches or self._is_large:
             return None  # copies of a branch on the data are harder to predict than one
-        return form or Unroll(ENTRIES if self.reduction else STORED_ENTRIES)
+        return along or Unroll(ENTRIES if self.reduction else STORED_ENTRIES)
 
     def _jam(self, step: Count | Follow) -> Form | None:
         """Several steps share the loops inside, if those do not depend on the step for their range."""

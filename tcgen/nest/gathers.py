@@ -1,6 +1,6 @@
 """The rows that a loop reaches through an index array, and so asks for early."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from tcgen.notation.nodes import Access, Call, Index, Subscript
@@ -27,3 +27,10 @@ def gathered_rows(accesses: Iterable[Access], bound: tuple[Index, ...], index: I
         is_along = isinstance(array, Access) and array.is_whole and array.by_level[-1].bare == index
         if isinstance(array, Access) and is_along and (is_last_fiber or not access.tensor.sparse_depth):
             yield Gathered(access, forms[0], array)
+
+
+def streams_beside(accesses: Collection[Access], index: Index) -> tuple[Access, ...]:
+    """What a loop runs along, if it goes through an index array. Its misses leave the hardware no room to foresee."""
+    dense = (a for a in accesses if not a.tensor.sparse_depth and not a.tensor.mapped and a.is_whole and a.subscripts)
+    streams = tuple(dict.fromkeys(access for access in dense if access.by_level[-1].bare == index))
+    return streams if any(array in streams for access in accesses for array in access.accesses[1:]) else ()

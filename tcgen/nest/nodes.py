@@ -134,6 +134,7 @@ class Loop:
     is_descending: bool = False
     interior: Interior | None = None
     gathered: tuple[Gathered, ...] = ()  # rows that it asks for early
+    streams: tuple[Access, ...] = ()  # that it counts along, and whose later elements it asks for
 
     @property
     def limits(self) -> tuple[Limit, ...]:

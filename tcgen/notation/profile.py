@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tcgen.notation.nodes import Dimension, Program, Recurrence
+from tcgen.notation.subscripts import index_arrays
 from tcgen.storage.figures import Figures, rounded
 from tcgen.storage.format import is_mapped, levels_of
 from tcgen.storage.stored import Stored
@@ -39,7 +40,7 @@ def profile_of(program: Program, operands: Mapping[str, Stored], sizes: Mapping[
     if not any(isinstance(assignment.value, Recurrence) for assignment in program.assignments):
         figures = {name: found._replace(is_ragged=False) for name, found in figures.items()}  # no other plan asks
     is_long = len(program.assignments) >= LONG_PROGRAM
-    widths = _widths(program, operands, is_long) if figures else {}
+    widths = _widths(program, operands, is_long) if figures or index_arrays(program) else {}
     classes = _scale_free(sizes) if is_long and figures else {d: rounded(max(size, 1)) for d, size in sizes.items()}
     finite = tuple(name for name, operand in operands.items() if operand.is_known_finite)
     return Profile(dict(sorted((classes | widths).items())), figures, widths, finite)
@@ -55,7 +56,7 @@ def _scale_free(sizes: Mapping[Dimension, int]) -> dict[Dimension, float]:
 
 
 def _widths(program: Program, operands: Mapping[str, Stored], is_long: bool) -> dict[Dimension, int]:
-    """A sparse loop runs over a dense row once for each entry, and would spend much of its time on finding its end."""
+    """A dense row is run over once for each entry or index, which would spend much of the time on finding its end."""
     found = {}
     for symbol in program.operands:
         operand = operands[symbol.name]
