@@ -136,6 +136,7 @@ class _Drawing:
                 sizes = "*".join(f"{one}.size" for one in dict.fromkeys(re.findall(r"\b[ijkl]\b", lower)))
                 forms[at - 1 : at + 1] = [(f"{upper}*{sizes}+{lower}", rows * columns)]
         forms = [self.pick([(f, n), (f, n + 2), (f"{f}+3", n + 3), (f"2*({f})+1", 2 * n + 1)]) for f, n in forms]
+        forms = [(f"{n - 1}-({f})", n) if n and self.maybe(0.2) else (f, n) for f, n in forms]
         self.shapes[name] = self.scattered[name] = tuple(size for _, size in forms)
         return f"{name}({','.join(form for form, _ in forms)}) = {value}"
 

@@ -18,6 +18,7 @@ from tcgen.storage.format import Format, is_dense
 from tcgen.storage.stored import Stored
 
 Out = Array | Tensor | None
+_INT = frozenset([int])
 
 
 def as_list(recipe: Recipe, out: Any) -> Sequence[Any]:
@@ -46,8 +47,11 @@ def listed(recipe: Recipe, out: Any) -> Sequence[Out]:
 
 def extras_of(recipe: Recipe, out: Any, sizes: Any) -> tuple[Any, ...]:
     """All about `out` and `sizes` that the choice and the checks of a kernel depend on."""
-    kinds = map(_kind_of, as_list(recipe, out))
-    return *kinds, *(() if sizes is None else checked_sizes(recipe.program, sizes).items())
+    kinds = () if out is None else map(_kind_of, as_list(recipe, out))
+    if sizes is None:
+        return (*kinds,)
+    is_plain = type(sizes) is dict and _INT.issuperset(map(type, sizes.values()))  # the first such call checks them
+    return *kinds, *(sizes if is_plain else checked_sizes(recipe.program, sizes)).items()
 
 
 def _kind_of(out: Any) -> Any:
@@ -91,9 +95,12 @@ def results_of(
     recipe: Recipe, launch: Launch, operands: Sequence[Operand], pointers: list[Any], out: Any, threads: int
 ) -> Any:
     """Runs the kernel, and gives what the call returns."""
-    outs = listed(recipe, out)
-    targets = [None] * len(outs) if out is None else _direct_targets(launch, outs, operands)
-    results = tuple(map(_delivered, launch.run(operands, pointers, threads, targets), outs, targets))
+    if out is None:
+        results = tuple(map(_returned, launch.run(operands, pointers, threads)))
+    else:
+        outs = listed(recipe, out)
+        targets = _direct_targets(launch, outs, operands)
+        results = tuple(map(_delivered, launch.run(operands, pointers, threads, targets), outs, targets))
     return results[0] if recipe.outputs is None else results
 
 
@@ -143,10 +150,16 @@ def _direct_targets(launch: Launch, outs: Sequence[Out], operands: Sequence[Oper
     return targets
 
 
+def _returned(result: Operand) -> Any:
+    if isinstance(result, Stored):
+        return Tensor._of(result)
+    return result if result.ndim else result[()]
+
+
 def _delivered(result: Operand, out: Out, target: Array | None) -> Any:
     """What the call returns for one result."""
     if out is None:
-        return Tensor._of(result) if isinstance(result, Stored) else result if result.ndim else result[()]
+        return _returned(result)
     array = _array_of(out)
     if array is None:
         assert isinstance(out, Tensor) and isinstance(result, Stored)

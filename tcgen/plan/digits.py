@@ -36,10 +36,17 @@ def digits_of(form: Subscript) -> tuple[Index, ...]:
     return tuple(index for index, _ in terms) if least.number > 0 and not least.sizes else ()
 
 
+def falling_digits(target: Access, level: int) -> tuple[Index, ...]:
+    """For a last level that is reached in the reverse order. Each fiber is appended, and then turned round."""
+    one, is_last = target.tensor.levels[level], 0 < level == len(target.subscripts) - 1
+    is_list = is_last and one.is_counted and one.kind.can_walk
+    return digits_of(Subscript().plus(target.by_level[level], -1)) if is_list else ()
+
+
 def told_by(form: Subscript) -> tuple[Index, ...]:
     """The indices that follow from its value."""
     is_alone = len(form.indices) == 1 and form.coefficient(form.indices[0])
-    return form.indices if is_alone else digits_of(form)
+    return form.indices if is_alone else digits_of(form) or digits_of(Subscript().plus(form, -1))
 
 
 def is_one_to_one(access: Access) -> bool:
@@ -51,7 +58,7 @@ def level_depths(target: Access, loops: Sequence[Index]) -> list[int]:
     """How many loops are around each leading sparse level that they follow in order, and around the next level."""
     depths, has_blocks = [0], target.tensor.sparse_depth < len(target.subscripts)
     for level, form in enumerate(target.by_level[: target.tensor.sparse_depth]):
-        digits = digits_of(form)
+        digits = digits_of(form) or falling_digits(target, level)
         if not digits or tuple(loops[depths[-1] :][: len(digits)]) != digits:
             break
         if has_blocks and not target.spans(level, digits[0]):

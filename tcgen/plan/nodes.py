@@ -13,7 +13,7 @@ from tcgen.notation.nodes import Access, Dimension, Expr, Index, Program, Reduce
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.precision import doubled
 from tcgen.plan.blocks import Blocks
-from tcgen.plan.digits import level_depths, told_by
+from tcgen.plan.digits import falling_digits, level_depths, told_by
 
 
 class Count(NamedTuple):
@@ -149,6 +149,10 @@ class Stage:
         """How many loops it takes to know a position in the last sparse level of the target."""
         needed = {i for form in self.target.by_level[: self.target.tensor.sparse_depth] for i in form.indices}
         return max((n + 1 for n, index in enumerate(self.loops) if index in needed), default=0)
+
+    @property
+    def reverses_fibers(self) -> bool:
+        return self.writer is Writer.APPEND and bool(falling_digits(self.target, len(self.target.subscripts) - 1))
 
     def depth_of(self, level: int) -> int:
         """How many loops are around a level of a sparse target, where they reach the levels above it in order."""

@@ -12,7 +12,7 @@ _REFILLING = (Writer.SHARED, Writer.APPEND, Writer.WORKSPACE, Writer.BUCKETS, Wr
 def can_refill(stage: Stage) -> bool:
     """Given that its sparse target would get the same pattern again. What is drained or selected never surely does."""
     is_listed = all(level.is_full or level.kind.can_walk for level in stage.target.tensor.levels)
-    return is_listed and stage.writer in _REFILLING and not stage.drain and not stage.selects
+    return is_listed and stage.writer in _REFILLING and not (stage.drain or stage.selects or stage.reverses_fibers)
 
 
 def refilling(program: Program, plan: Plan) -> Plan | None:

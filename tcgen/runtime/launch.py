@@ -11,24 +11,22 @@ import numpy as np
 
 from tcgen.dtypes import INT64, Array
 from tcgen.errors import FormatError, ShapeError
-from tcgen.levels.views import InPython
 from tcgen.notation.profile import Profile
 from tcgen.notation.sizes import infer_sizes
 from tcgen.notation.specialize import Traits
-from tcgen.runtime.library import free
+from tcgen.runtime.adoption import Adoption
 from tcgen.runtime.memory import format_advice
 from tcgen.runtime.variant import Variants
-from tcgen.storage.buffers import array_at, ffi, pointer_to
+from tcgen.storage.buffers import ffi, pointer_to
 from tcgen.storage.format import Format, is_dense, is_mapped, levels_of, modes_of, sparse_depth
 from tcgen.storage.layout import require_addressable
-from tcgen.storage.pattern import Pattern
 from tcgen.storage.stored import Stored, level_sizes
 from tcgen.threads import default_threads
 
 BAD_SHAPE, NO_MEMORY, POSITIONS_OVERFLOW = 1, 2, 3  # the one other failure is an overflow of coordinates
 STOPPED = 7
 LONG = 1 << 22  # points of all the indices together, below which no call takes long enough to be stopped
-_ADDRESSES, _SIZES = ffi.typeof("void *[]"), ffi.typeof("int64_t[]")
+_SIZES = ffi.typeof("int64_t[]")
 
 Operand = Stored | Array  # a plain array is dense, in C order
 
@@ -68,6 +66,7 @@ class Launch:
         self.are_in_c_order = [
             is_dense(o.format) and list(modes_of(o.format)) == sorted(modes_of(o.format)) for o in self.outputs
         ]
+        self._adoptions = list(map(Adoption, self.outputs, self.shapes))
         self._wider: dict[int, Launch] = {}
 
     def blank(self, n: int) -> Array:
@@ -94,7 +93,7 @@ class Launch:
         variant, slots, results = self.variant, [], []
         for n, output in enumerate(self.outputs):
             if output.sparse_depth:
-                results.append(ffi.new(_ADDRESSES, 2 * len(modes_of(output.format)) + 1))
+                results.append(self._adoptions[n].slots())
                 slots.append(results[-1])
                 continue
             target = targets[n] if targets else None
@@ -111,7 +110,9 @@ class Launch:
     def _wrapped(self, n: int, result: Any, operands: Sequence[Operand]) -> Operand:
         output = self.outputs[n]
         if output.sparse_depth:
-            return self._adopted(n, result, operands)
+            owner = operands[self._positions[name]] if (name := self.variant.pattern_owners.get(output.name)) else None
+            shared = owner.pattern.kept() if isinstance(owner, Stored) else None
+            return self._adoptions[n].stored(result, self._formats[n], shared)
         if is_mapped(output.format):
             return Stored.dense(self.shapes[n], self._formats[n], result.ravel(), output.fill)
         array: Array = result
@@ -147,32 +148,6 @@ class Launch:
             self._wider[status] = Launch(variants, {**traits, **wider}, shapes, sizes, profile)
             self._wider[status]._declared, self._wider[status]._formats = self._declared, self._formats
         return self._wider[status]
-
-    def _adopted(self, n: int, addresses: Any, operands: Sequence[Operand]) -> Stored:
-        """Wraps what the kernel allocated for the nth output. Each array frees its memory when its last view goes."""
-        output, shape = self.outputs[n], self.shapes[n]
-        memory = iter([ffi.gc(address, free) for address in addresses if address])
-        owner = operands[self._positions[name]] if (name := self.variant.pattern_owners.get(output.name)) else None
-        shared = owner.pattern.kept() if isinstance(owner, Stored) else None
-        positions: list[Array | None] = []
-        coordinates: list[Array | None] = []
-        count, layout, sizes = 1, output.format, self._level_sizes[n]
-        for at, (level, size) in enumerate(zip(levels_of(layout), sizes)):
-            kind, parents = level.kind, count
-            starts = stored = None
-            if kind.positions and layout.positions is not None:
-                starts = shared.positions[at] if shared else array_at(next(memory), parents + 1, layout.positions)
-            count = kind.first_child(view := InPython(size, starts), parents)
-            if kind.coordinates and layout.coordinates is not None:
-                length = kind.coordinates_length(view, parents, count)
-                stored = shared.coordinates[at] if shared else array_at(next(memory), length, layout.coordinates)
-            positions.append(starts)
-            coordinates.append(stored)
-        values = array_at(next(memory), count, output.dtype)
-        pattern = Pattern(sizes, tuple(positions), tuple(coordinates))
-        if shared is not None and (shared.sizes, len(shared.arrays)) == (pattern.sizes, len(pattern.arrays)):
-            pattern = shared  # with all that is known of it
-        return Stored(shape, self._formats[n], pattern, values, output.fill)
 
 
 def _start_from(target: Array, before: Operand) -> None:

@@ -1,8 +1,4 @@
-"""Parts of a tensor, as products with conditions such as `(i == s*p + a)`. The numbers in them are operands.
-
-Summing over i would gather each fiber in a workspace. Where it can, a line keeps i as a level of the result beside p.
-Fibers are then appended as they are, and since each p has one i, that level can be taken out afterwards.
-"""
+"""Parts of a tensor, as lines with computed subscripts or with conditions. The numbers in them are operands."""
 
 from __future__ import annotations
 
@@ -53,83 +49,95 @@ def selected(tensor: Tensor, mode: int, picks: range | Array) -> Tensor:
     """Coordinate p of the mode in the result is coordinate `picks[p]` in `tensor`."""
     model = tensor._model
     level, size = modes_of(model.format).index(mode), model.shape[mode]
-    if (stored := model.coordinates[level]) is None:
-        return _fetched(tensor, level, picks)
+    if (stored := model.coordinates[level]) is None or (isinstance(picks, range) and picks.step == 1):
+        return _fetched(tensor, mode, picks)
     if level == 0 and (not isinstance(picks, range) or _ELEMENTS_PER_ENTRY * len(picks) < len(stored)):
-        return _fetched(tensor, level, picks)  # a search for each beats a walk through all
+        return _fetched(tensor, mode, picks)  # a search for each beats a walk through all
+    if isinstance(picks, range) and picks.step < 0 and 0 < level == len(model.shape) - 1:
+        return _reversed(tensor if len(picks) == size else selected(tensor, mode, picks[::-1]), mode)
     is_short = size <= max(_ALWAYS_SHORT, _ELEMENTS_PER_ENTRY * (len(model.values) + _count(picks)))
-    if letters_of(model.format)[level] in _WITH_SINGLETON:
-        if isinstance(picks, range) and picks.step == 1:
-            return _filtered(tensor, level, "(i == p + a)", {"a": picks.start}, len(picks))
-        if is_short and _rises(picks := _array_of(picks)):
-            places = np.full(size, -1, index_type(size))
-            places[picks] = np.arange(len(picks))
-            return _filtered(tensor, level, "(p == P(i))", {"P": places}, len(picks))
+    if is_short and letters_of(model.format)[level] in _WITH_SINGLETON and _rises(listed := _array_of(picks)):
+        return _filtered(tensor, level, listed)
     if is_short and letters_of(model.format) == "ds":  # two counting sorts cost less than a sort of each fiber
-        turned = tensor.asformat(arranged("ds", modes_of(model.format)[::-1]))
-        return _fetched(turned, 0, picks).asformat(str(model.format))
-    selection = _selection(tensor, level, picks, is_short)
-    kernel, format = _summing(model.format, level, "stored(S(p,i))", tensor.dtype)
-    return _like(tensor, kernel({"A": _with_fill(tensor, 0), "S": selection}), format)
+        return _fetched(tensor.asformat(arranged("ds", modes_of(model.format)[::-1])), mode, picks, model.format)
+    kernel, format = _summing(model.format, level, tensor.dtype)
+    return _like(tensor, kernel({"A": _with_fill(tensor, 0), "S": _selection(tensor, level, picks, is_short)}), format)
 
 
-def _fetched(tensor: Tensor, level: int, picks: range | Array) -> Tensor:
-    """For each p in turn, finds its i."""
+def _fetched(tensor: Tensor, mode: int, picks: range | Array, like: Format | None = None) -> Tensor:
     operands: dict[str, Any]
-    if isinstance(picks, range):
-        condition, operands = "(i == s * p + a)", {"a": picks.start, "s": picks.step}
+    if not isinstance(picks, range):
+        subscript, operands = "P(p)", {"P": picks}
+    elif picks.step == 1:
+        subscript, operands = "p + a()", {"a": picks.start}
     else:
-        condition, operands = "(i == P(p))", {"P": picks}
-    model, sizes = tensor._model, {"p": len(picks)}
-    operands["A"] = _with_fill(tensor, 0)
-    if level + 1 == len(model.shape) or model.positions[level + 1] is None:
-        kernel, format = _summing(model.format, level, condition, tensor.dtype)
-        return _like(tensor, kernel(operands, sizes), format)
-    kernel, format = _appending(model.format, level, condition, "ds", is_p_first=True)
-    found, values = kernel(operands, sizes)._parts()
-    picked, fibers = found.positions[level + 1 : level + 3]
-    positions = (*found.positions[: level + 1], fibers.take(picked), *found.positions[level + 3 :])
-    pattern = Pattern(_without(found.pattern.sizes, level + 1), positions, _without(found.coordinates, level + 1))
-    return tensor._joined(Stored(found.shape[:-1], format, pattern, found.values, model.fill_value), values)
+        subscript, operands = "s() * p + a()", {"a": picks.start, "s": picks.step}
+    return _copied(tensor, like, (mode, "p", subscript), operands, {"p": len(picks)})
 
 
-def _filtered(tensor: Tensor, level: int, condition: str, operands: dict[str, Any], count: int) -> Tensor:
-    """For each stored i in turn, finds its p if it has one. They must rise together."""
+def _reversed(tensor: Tensor, mode: int) -> Tensor:
+    return _copied(tensor, None, (mode, "i.size - 1 - i", "i"), {}, {"Y": tensor.shape})
+
+
+def _copied(
+    tensor: Tensor, like: Format | None, how: tuple[int, str, str], operands: dict[str, Any], sizes: dict[str, Any]
+) -> Tensor:
     model = tensor._model
-    pair = _WITH_SINGLETON[letters_of(model.format)[level]]
-    kernel, format = _appending(model.format, level, condition, pair, is_p_first=False)
-    found, values = kernel({"A": _with_fill(tensor, 0), **operands}, {"p": count})._parts()
+    kernel, format = _copying(like or model.format, *how, tensor.dtype)
+    if model.fill_value == 0 and model.is_sparse:
+        result: Tensor = kernel({"A": tensor, **operands}, sizes)
+        return result
+    return _like(tensor, kernel({"A": _with_fill(tensor, 0), **operands}, sizes), format)
+
+
+@lru_cache(maxsize=1024)
+def _copying(like: Format, mode: int, written: str, read: str, dtype: DType) -> tuple[Line, Format]:
+    """`Y(written,j) = A(read,j)`, and its format."""
+    order = len(modes_of(like))
+    target, source = (access(name, _subscripts(order, mode, at)) for name, at in zip("YA", (written, read)))
+    format = _format_of(range(order), like)
+    return line(f"{target} = {source}", format, dtype), format
+
+
+def _filtered(tensor: Tensor, level: int, picks: Array) -> Tensor:
+    """For picks that rise: each stored coordinate i looks up its place p, if it has one."""
+    model = tensor._model
+    places = np.full(size := model.pattern.sizes[level], -1, index_type(size))
+    places[picks] = np.arange(len(picks))
+    kernel, format = _appending(model.format, level)
+    found, values = kernel({"A": _with_fill(tensor, 0), "P": places}, {"p": len(picks)})._parts()
     sizes, coordinates = _without(found.pattern.sizes, level), _without(found.coordinates, level)
     pattern = Pattern(sizes, _without(found.positions, level + 1), coordinates)
     return tensor._joined(Stored(found.shape[:-1], format, pattern, found.values, model.fill_value), values)
 
 
 @lru_cache(maxsize=1024)
-def _appending(source: Format, level: int, condition: str, pair: str, is_p_first: bool) -> tuple[Line, Format]:
-    """`Y(p,j,i) = condition * A(i,j)`, with `pair` for the levels of p and i; and the format once i is taken out."""
+def _appending(source: Format, level: int) -> tuple[Line, Format]:
+    """`Y(j,p,i) = (p == P(i)) * A(j,i)`, and the format once i is taken out.
+
+    Summing over i would gather each fiber in a workspace. With i as a level beside p, fibers are appended as they are.
+    """
     letters, modes = letters_of(source), modes_of(source)
-    mode, last = modes[level], len(modes)
-    read, written = _subscripts(last, mode)
-    stored = (*modes[:level], *((mode, last) if is_p_first else (last, mode)), *modes[level + 1 :])
-    under, written = arranged(letters[:level] + pair + letters[level + 1 :], stored), [*written, "i"]
-    text = f"{access('Y', written)} = {condition} * {access('A', read)}"
-    format = arranged(letters[:level] + pair[0] + letters[level + 1 :] if is_p_first else letters, modes)
-    return line(text, under, order=tuple(written[n] for n in stored)), format
+    mode, order = modes[level], len(modes)
+    read, written = _subscripts(order, mode, "i"), [*_subscripts(order, mode, "p"), "i"]
+    stored = (*modes[:level], order, *modes[level:])
+    under = arranged(letters[:level] + _WITH_SINGLETON[letters[level]] + letters[level + 1 :], stored)
+    text = f"{access('Y', written)} = (p == P(i)) * {access('A', read)}"
+    return line(text, under, order=tuple(written[n] for n in stored)), arranged(letters, modes)
 
 
 @lru_cache(maxsize=1024)
-def _summing(source: Format, level: int, condition: str, dtype: DType) -> tuple[Line, Format]:
-    """`Y(p,j) = sum(i, condition * A(i,j))`, and its format."""
+def _summing(source: Format, level: int, dtype: DType) -> tuple[Line, Format]:
+    """`Y(p,j) = sum(i, stored(S(p,i)) * A(i,j))`, and its format."""
     modes = modes_of(source)
-    (read, written), format = _subscripts(len(modes), modes[level]), _format_of(range(len(modes)), source)
-    value = contraction(["i"], condition, access("A", read), dtype)
+    read, written = (_subscripts(len(modes), modes[level], index) for index in "ip")
+    value = contraction(["i"], "stored(S(p,i))", access("A", read), dtype)
+    format = _format_of(range(len(modes)), source)
     return line(f"{access('Y', written)} = {value}", format, dtype), format
 
 
-def _subscripts(order: int, mode: int) -> list[list[str]]:
-    """Of the tensor, and of its part."""
-    every = indices(order)
-    return [[*every[:mode], index, *every[mode + 1 :]] for index in "ip"]
+def _subscripts(order: int, mode: int, subscript: str) -> list[str]:
+    return [subscript if n == mode else index for n, index in enumerate(indices(order))]
 
 
 def _format_of(kept: Sequence[int], source: Format) -> Format:

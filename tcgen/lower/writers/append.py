@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -80,6 +80,8 @@ class Appender:
         else:
             loops = self.nest.loops[self.stage.depth_of(level) : self.stage.depth_of(level + 1)]
             run_nest(scope, loops, lambda inner: self.child(inner, level, parent), span)
+        if level == self.first_unordered and self.stage.reverses_fibers and not self.is_counting:
+            scope.emit(_reversal([self.arrays.coordinates[level], self.arrays.values], before, self.counter))
         if ends_fiber:
             # An empty fiber's parent may never be stored, and its position may belong to another part.
             with scope.branch(c.TRUE if is_certain else c.less(before, self.counters[level])) as inner:
@@ -163,6 +165,15 @@ def assemble(passes: Passes, assembly: Assembly) -> None:
     for n, positions in arrays.positions.items():
         if n and tensor.levels[n - 1].is_full and not stage.visits_every_parent(n):
             passes.emit(_closing_gaps(positions, frame.count(tensor, n - 1)))
+
+
+def _reversal(arrays: Sequence[cn.Var], first: cn.Expr, end: cn.Expr) -> cn.Statement:
+    at, body = cn.Var("at"), list[cn.Statement]()
+    for array in arrays:
+        low, high = cn.Load(array, c.add(first, at)), cn.Load(array, c.subtract(c.subtract(end, 1), at))
+        held = cn.Var("held", array.element)
+        body += [cn.Declare(held, low), cn.Assign(low, high), cn.Assign(high, held)]
+    return cn.For(at, c.ZERO, cn.Binary("/", c.subtract(end, first), c.integer(2)), tuple(body))
 
 
 def _closing_gaps(positions: cn.Var, parents: cn.Expr) -> cn.Statement:
