@@ -77,6 +77,18 @@ def coefficients(fit: Fit, real: type) -> list[float]:
     return found
 
 
+def erf_pieces() -> list[float]:
+    """Power by power, the terms for 16 pieces of [0, 4]. The first piece keeps its relative error small."""
+    scale = mp.mpf(3.75)
+
+    def around(centre: int) -> Fit:
+        return Fit(lambda r: mp.erf((centre + r) / scale), -0.5, 0.5, 6)
+
+    first = [np.float32(0), *coefficients(Fit(lambda r: mp.erf(r / scale) / r, 0, 0.5, 5), np.float32)]
+    found = [first, *(coefficients(around(centre), np.float32) for centre in range(1, 16))]
+    return [term for power in zip(*found) for term in power]
+
+
 def pieces(value: mp.mpf, real: type, *bits: int) -> list[float]:
     """Numbers that add up to `value`. All but the last have so few bits that small multiples of them are exact."""
     found = []
@@ -92,7 +104,9 @@ def table(real: type) -> dict[str, list[float]]:
     found = {name: coefficients(fit, real) for name, fit in fits(is_single).items()}
     found |= {"ln2": pieces(mp.ln2, real, short), "log10_2": pieces(mp.log10(2), real, short)}
     found["right_angle"] = pieces(mp.pi / 2, real, 24 if is_single else 53)
-    return found if is_single else found | {"half_pi": pieces(mp.pi / 2, real, 33, 33, 33)}
+    return (
+        found | {"erf_pieces": erf_pieces()} if is_single else found | {"half_pi": pieces(mp.pi / 2, real, 33, 33, 33)}
+    )
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ DType: TypeAlias = np.dtype[Any]
 Array: TypeAlias = NDArray[Any]
 Number: TypeAlias = bool | int | float | complex
 
-BOOL, INT32, INT64, FLOAT64 = (np.dtype(name) for name in ("bool", "int32", "int64", "float64"))
+BOOL, INT32, INT64, UINT64, FLOAT64 = (np.dtype(name) for name in ("bool", "int32", "int64", "uint64", "float64"))
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 VALUE_TYPES = {name: np.dtype(name) for name in ["bool", *_INTEGERS, "float32", "float64", "complex64", "complex128"]}
 

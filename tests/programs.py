@@ -135,9 +135,11 @@ class _Drawing:
                 (upper, rows), (lower, columns) = forms[(at := kept.index(index)) - 1 : at + 1]
                 sizes = "*".join(f"{one}.size" for one in dict.fromkeys(re.findall(r"\b[ijkl]\b", lower)))
                 forms[at - 1 : at + 1] = [(f"{upper}*{sizes}+{lower}", rows * columns)]
-        forms = [self.pick([(f, n), (f, n + 2), (f"{f}+3", n + 3), (f"2*({f})+1", 2 * n + 1)]) for f, n in forms]
+        forms = [self.pick([(f, n), (f, n), (f"{f}+3", n + 3), (f"2*({f})+1", 2 * n + 1)]) for f, n in forms]
         forms = [(f"{n - 1}-({f})", n) if n and self.maybe(0.2) else (f, n) for f, n in forms]
-        self.shapes[name] = self.scattered[name] = tuple(size for _, size in forms)
+        self.shapes[name] = tuple(size for _, size in forms)
+        if any(form not in kept for form, _ in forms):
+            self.scattered[name] = self.shapes[name]
         return f"{name}({','.join(form for form, _ in forms)}) = {value}"
 
     def computed(self, index, indices):

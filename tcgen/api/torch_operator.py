@@ -18,7 +18,7 @@ import torch
 from tcgen.api.kernel import Kernel, merged
 from tcgen.api.torch_arguments import Described, Given, arguments_of
 from tcgen.calls.caller import bound
-from tcgen.calls.operands import with_written_names
+from tcgen.calls.operands import is_line, with_written_names
 from tcgen.compiler import exclusively
 from tcgen.data.torch_tensors import type_of
 from tcgen.errors import ArgumentError
@@ -161,8 +161,7 @@ def _require_dense(is_any_sparse: bool) -> None:
 
 
 def _shape_for(order: int, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """One column or row serves as a vector."""
-    return (shape[0] * shape[1],) if order == 1 and len(shape) == 2 and 1 in shape else shape
+    return (shape[0] * shape[1],) if is_line(shape, order) else shape
 
 
 _programs: dict[tuple[Any, ...], Program] = {}

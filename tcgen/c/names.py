@@ -101,11 +101,14 @@ def unique(name: str, taken: Collection[str]) -> str:
     base = identifier(name)
     base = f"{base}_" if base.endswith("_t") else base
     base = f"my_{base}" if is_reserved(base) else base
-    return next(found for found in chain([base], (f"{base}_v{n}" for n in count(2))) if found not in taken)
+    return first_free(base, taken)
 
 
 def prefixed(kernel: str, name: str, taken: Collection[str]) -> str:
     """A name for something of a kernel's, which no other kernel in the same translation unit has."""
     base = f"{kernel}_{identifier(name)}"
-    options = chain([base], (f"{base}_v{n}" for n in count(2)))
-    return next(found for found in options if found not in taken and not (found == base and is_in_library(base)))
+    return first_free(base, [*taken, base] if is_in_library(base) else taken)
+
+
+def first_free(base: str, taken: Collection[str]) -> str:
+    return next(found for found in chain([base], (f"{base}_v{n}" for n in count(2))) if found not in taken)

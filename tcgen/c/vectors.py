@@ -186,7 +186,8 @@ def _routine(vector: Vector, name: str) -> Helper:
     }
     for word, meaning in words.items():
         text = re.sub(word, meaning, text)
-    needs += [helper for word, helper in {"TCGEN_FUSES": FUSES, "_LANES(": Helper("lanes")}.items() if word in text]
+    macros = {"TCGEN_FUSES": FUSES, "TCGEN_VECTOR_BYTES": TARGET, "_LANES(": Helper("lanes")}
+    needs += [helper for word, helper in macros.items() if word in text]
     lines = [part for line in text.strip().splitlines() for part in wrapped(line)]
     return Helper("routine", (("text", "\n".join(lines)),), tuple(dict.fromkeys(needs)))
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tcgen.calls.operands import is_line
 from tcgen.calls.outputs import is_foreign
 from tcgen.calls.recipe import Recipe
 from tcgen.data.foreign import stored_of
@@ -48,7 +49,7 @@ def with_stand_ins(
 
 
 def _is_line(out: Any, output: Symbol) -> bool:
-    return isinstance(out, np.ndarray) and len(output.shape) == 1 and out.ndim == 2 and 1 in out.shape
+    return isinstance(out, np.ndarray) and is_line(out.shape, len(output.shape))
 
 
 def _stand_in(out: Any, output: Symbol, is_alone: bool) -> _StandIn:

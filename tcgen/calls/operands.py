@@ -62,6 +62,11 @@ def imported(value: Any, name: str, dtype: DType | None) -> Stored:
     return stored
 
 
+def is_line(shape: tuple[int, ...], order: int) -> bool:
+    """Whether it is one column or row, which serves where a vector is wanted."""
+    return order == 1 and len(shape) == 2 and 1 in shape
+
+
 def as_vector(line: Stored, name: str) -> Stored:
     """From one row or one column."""
     mode = int(line.shape[0] == 1)
@@ -81,7 +86,7 @@ def conformed(value: Any, symbol: Symbol, declared: Traits, keeps_halves: bool =
     if type(value) in WEAK_TYPES:
         value = number_array(value, WEAK_TYPES[type(value)] if declared.dtype is None else declared.dtype, name)
     stored = value._stored if isinstance(value, Tensor) else imported(value, name, declared.dtype)
-    if len(symbol.shape) == 1 and len(stored.shape) == 2 and 1 in stored.shape:
+    if is_line(stored.shape, len(symbol.shape)):
         stored = as_vector(stored, name)
     is_as_declared = declared.dtype is None and (declared.format is None or declared.format == stored.format)
     if not (keeps_halves and is_as_declared and stored.shape):

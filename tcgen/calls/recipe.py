@@ -20,7 +20,7 @@ from tcgen.notation.parser import square_brackets_for
 from tcgen.notation.program import read_program
 from tcgen.notation.recurrences import optional_starts, starts_of
 from tcgen.notation.specialize import Traits
-from tcgen.storage.format import Format, for_order
+from tcgen.storage.format import Format, arguments_of, for_order
 
 VERSION = 2  # of the state in pickles
 
@@ -71,7 +71,7 @@ class Recipe:
         return {
             "version": VERSION,
             "text": self.program.text,
-            "formats": {name: format.__reduce__()[1] for name, format in self.formats.items()},
+            "formats": {name: arguments_of(format) for name, format in self.formats.items()},
             "dtypes": {name: dtype.name for name, dtype in self.dtypes.items()},
             "fills": dict(self.fills),
             "outputs": self.outputs,

@@ -12,7 +12,7 @@ from dask.base import tokenize
 from dask.task_spec import Task, TaskRef
 
 from tcgen.calls.caller import bound
-from tcgen.calls.operands import conformed, number_array
+from tcgen.calls.operands import conformed, is_line, number_array
 from tcgen.calls.recipe import Recipe, make_recipe
 from tcgen.chunked import blocks
 from tcgen.chunked.assignments import add_stages
@@ -90,7 +90,7 @@ def _examined(value: Any, symbol: Symbol, declared: Traits) -> tuple[Any, Traits
         return value if is_weak else Tensor._of(stored), traits_of(stored)._replace(weak=is_weak)
     if any(map(math.isnan, value.shape)):
         raise ShapeError(f"the chunks of {symbol.name} have unknown sizes; call its compute_chunk_sizes() first")
-    if len(symbol.shape) == 1 and value.ndim == 2 and 1 in value.shape:
+    if is_line(value.shape, len(symbol.shape)):
         text = "vector(i) = line(0,i)" if value.shape[0] == 1 else "vector(i) = line(i,0)"
         value = lazy_call(make_recipe(text), {"line": value}, None, None, None)
     if value.ndim != len(symbol.shape):

@@ -5,10 +5,9 @@ from decimal import Decimal
 
 import numpy as np
 
-from tcgen.dtypes import INT64, Array, DType
+from tcgen.dtypes import INT64, UINT64, Array, DType
 from tcgen.files.places import Places
 
-UINT64 = np.dtype("uint64")
 EXACT_IN_FLOAT64 = 1 << 53
 
 

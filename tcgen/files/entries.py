@@ -7,8 +7,8 @@ from operator import add
 
 import numpy as np
 
-from tcgen.dtypes import FLOAT64, INT64, Array
-from tcgen.files.casts import EXACT_IN_FLOAT64, UINT64, Untyped, held
+from tcgen.dtypes import FLOAT64, INT64, UINT64, Array
+from tcgen.files.casts import EXACT_IN_FLOAT64, Untyped, held
 from tcgen.files.contents import Block, Header, Source
 from tcgen.files.indices import coordinates
 from tcgen.files.lines import Lines

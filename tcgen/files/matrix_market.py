@@ -6,9 +6,8 @@ from typing import cast, get_args
 
 import numpy as np
 
-from tcgen.dtypes import FLOAT64, INT64, Array
+from tcgen.dtypes import FLOAT64, INT64, UINT64, Array
 from tcgen.errors import quoted
-from tcgen.files.casts import UINT64
 from tcgen.files.contents import Contents, Field, Header, Source, Target
 from tcgen.files.entries import entry_blocks
 from tcgen.files.lines import Line, Lines

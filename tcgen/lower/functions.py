@@ -1,10 +1,9 @@
 """The static functions of a kernel. Each pass is one, so that its arrays, as parameters, can be declared `restrict`."""
 
 from collections.abc import Iterable, Sequence
-from itertools import chain, count
 
 from tcgen.c import build as c
-from tcgen.c.names import identifier
+from tcgen.c.names import first_free, identifier
 from tcgen.c.nodes import Call, Declare, Function, Statement, Var, declared_in
 from tcgen.c.optimise import optimised
 from tcgen.c.prune import pruned
@@ -30,9 +29,7 @@ class Functions:
         used = [variable for variable in dict.fromkeys(found) if variable not in local]
         ranks = {variable: n for n, variable in enumerate(frame.variables)}
         parameters = tuple(sorted(used, key=lambda v: (v.type != "int", ranks.get(v, len(ranks)))))
-        base = f"{identifier(name)}_{self._kernel}"  # so that kernels can share a translation unit
-        options = chain([base], (f"{base}_v{n}" for n in count(2)))
-        name = next(option for option in options if option not in self.global_names)
+        name = first_free(f"{identifier(name)}_{self._kernel}", self.global_names)  # kernels may share a file
         function = Function(name, returns, parameters, body, comment, stays_apart)
         self.global_names.append(function.name)
         self.made.append(function)

@@ -11,8 +11,8 @@ from tcgen.notation.nodes import Access, Call, Expr, Index, Reduce
 from tcgen.notation.operators import OPERATORS
 from tcgen.plan.costs import is_contiguous
 
-# One vector is work enough for the processor, and the body is written only twice.
-_FOR_FUNCTIONS = Strips(1, has_masked_tail=True)
+# For functions or a short fiber, one vector is work enough, and the body is written only twice.
+_ONE_VECTOR = Strips(1, has_masked_tail=True)
 
 
 def counting_form(exprs: Sequence[Expr], index: Index, vectors: int) -> Strips | None:
@@ -21,7 +21,7 @@ def counting_form(exprs: Sequence[Expr], index: Index, vectors: int) -> Strips |
     if not _is_arithmetic(varying):
         return None
     if calls_functions(exprs, index):
-        return _FOR_FUNCTIONS
+        return _ONE_VECTOR
     if exprs[-1].type.kind == "b":
         return None  # C compilers pack truth values from several vectors at once
     return Strips(vectors) if all(is_contiguous(node, index) for node in varying if isinstance(node, Access)) else None
@@ -34,10 +34,10 @@ def fiber_form(value: Expr, target: Access | None, index: Index, vectors: int | 
     if not _is_arithmetic(varying):
         return None
     if calls_functions(exprs, index):
-        return _FOR_FUNCTIONS
+        return _ONE_VECTOR
     is_at_own_positions = all(a.tensor.sparse_depth == len(a.subscripts) for a in varying if isinstance(a, Access))
     if is_at_own_positions and (vectors or target):
-        return Strips(vectors) if vectors else Strips(1, has_masked_tail=True)
+        return Strips(vectors) if vectors else _ONE_VECTOR
     may_run_in_vain = not any(OPERATORS[node.operator].is_dear for node in varying if isinstance(node, Call))
     return Gather() if not target and may_run_in_vain else None
 

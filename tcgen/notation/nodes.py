@@ -367,6 +367,11 @@ class Assignment:
     target: Access
     value: Expr
 
+    def at(self, subscripts: Iterable[Subscript]) -> Expr:
+        """What a read of its target stands for, if that is whole. Its reductions lie far inside."""
+        formal = (form.indices[0] for form in self.target.subscripts)
+        return substituted(self.value, dict(zip(formal, subscripts)), FAR_INSIDE)
+
 
 class Bound(NamedTuple):
     """A subscript that does not fix its index, and so must be shown to stay inside its mode."""

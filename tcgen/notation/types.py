@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tcgen.dtypes import BOOL, FLOAT64, INT32, INT64, DType, Number
+from tcgen.dtypes import BOOL, FLOAT64, INT32, INT64, UINT64, DType, Number
 from tcgen.errors import ArgumentError
 from tcgen.notation import build
 from tcgen.notation.nodes import (
@@ -36,7 +36,6 @@ from tcgen.notation.ranges import extent_of, requirement_for
 from tcgen.notation.subscripts import is_one_step
 from tcgen.storage.format import Format
 
-UINT64 = np.dtype("uint64")
 WEAK_TYPES: dict[type, DType] = {int: INT64, float: FLOAT64, complex: np.dtype(complex)}
 _PYTHON_TYPES = {dtype: kind for kind, dtype in WEAK_TYPES.items()}
 _WRAPPING = ("add", "subtract", "negative", "multiply", "power")  # right in the low 64 bits, whatever was lost

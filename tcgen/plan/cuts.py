@@ -26,10 +26,16 @@ def inner_cut(statistics: Statistics, stage: Stage) -> Index | None:
     if stage.is_serial or not (stage.writer is Writer.DENSE or (stage.writer is Writer.SHARED and not stage.reducer)):
         return None
     candidates = [index for index in stage.loops[1:] if stage.reducer or stage.owns_slices_of(index)]
+    candidates += _joinable(stage)
+    return next((index for index in candidates if statistics.size(index.dimension) >= MANY_STEPS), None)
+
+
+def _joinable(stage: Stage) -> tuple[Index, ...]:
+    """The first index of a reduction that is the whole value, if the totals of its parts can be joined."""
     total = stage.value
     if stage.is_total and isinstance(total, Reduce):
         total = total.body if isinstance(total.body, Reduce) and total.body.reducer == total.reducer else total
-    is_joinable = stage.writer is Writer.DENSE and stage.target.is_whole
-    if is_joinable and isinstance(total, Reduce) and not total.locates and stage.reducer in (None, total.reducer):
-        candidates += total.indices[:1] if REDUCERS[total.reducer].regroups(total.type) else ()
-    return next((index for index in candidates if statistics.size(index.dimension) >= MANY_STEPS), None)
+    if stage.writer is not Writer.DENSE or not stage.target.is_whole or not isinstance(total, Reduce) or total.locates:
+        return ()
+    regroups = stage.reducer in (None, total.reducer) and REDUCERS[total.reducer].regroups(total.type)
+    return total.indices[:1] if regroups else ()

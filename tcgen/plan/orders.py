@@ -153,7 +153,7 @@ class OrderSearch:
             crossed = [access for access in graph.crossed_by(bound, index) if access in rest.accesses]
             options = [(0.0, inner)]
             if crossed and (copied := self._with_copies(inner, crossed, (*bound, index)))[0] < math.inf:
-                options = [copied, *options[: len(ranked) <= WIDE_SEARCH]]
+                options = [copied, *options] if len(ranked) <= WIDE_SEARCH else [copied]
             for copying, inside in options:
                 cost, loop = self._loop(inside.body, nest, index)
                 yield copying + cost, inside, loop
@@ -175,7 +175,7 @@ class OrderSearch:
         cost, loop = loop_cost(self.statistics, body, nest, index)
         place = self._place_in_order(index)
         is_defiant = index.name in self.order and any(place < self._place_in_order(outer.index) for outer in nest)
-        return cost + AGAINST_ORDER * is_defiant, loop
+        return cost + AGAINST_ORDER if is_defiant else cost, loop
 
     def _finished(
         self, target: Access, rest: Contraction, nest: Nest, cost: float, may_share: Callable[[Access], bool]

@@ -7,7 +7,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from tcgen.notation.nodes import (
-    FAR_INSIDE,
     Access,
     Assignment,
     Expr,
@@ -87,9 +86,7 @@ def _plan_assignments(typed: TypedProgram, checks: Sequence[Check], search: Sear
         if node in at_hand:
             return at_hand[node]
         if isinstance(node, Access) and node.tensor.name in meanings:
-            meaning = meanings[node.tensor.name]
-            formal = (form.indices[0] for form in meaning.target.subscripts)
-            return substituted(meaning.value, dict(zip(formal, node.subscripts)), FAR_INSIDE)
+            return meanings[node.tensor.name].at(node.subscripts)
         return replace(node, tensor=planned.get(node.tensor.name, node.tensor)) if isinstance(node, Access) else node
 
     for assignment in typed.program.assignments:

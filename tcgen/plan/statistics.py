@@ -165,13 +165,14 @@ class Statistics:
                 return min((self.within(s.limits, i) / self.size(i.dimension) for s, i in found if s), default=1)
             return 0 if isinstance(node, Call) and node.operator == "unlikely" else None
 
+        def all_of(shares: Iterable[float]) -> float:
+            return math.prod(shares)
+
         if expr not in self._densities:
-            self._densities[expr] = fold_presence(expr, leaf, _product, lambda parts: min(sum(parts), 1.0))
+            self._densities[expr] = fold_presence(
+                expr, leaf, lambda parts: math.prod(parts), lambda parts: min(sum(parts), 1.0)
+            )
         return self._densities[expr]
-
-
-def _product(factors: Iterable[float]) -> float:
-    return math.prod(factors)
 
 
 def _at_hand(typed: TypedProgram) -> list[Symbol]:

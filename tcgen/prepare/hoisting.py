@@ -32,8 +32,6 @@ from tcgen.prepare.preparation import Preparation
 from tcgen.storage.format import Format, is_mapped
 from tcgen.storage.stored import Stored
 
-_FAR_INSIDE = 1000  # a depth for the reductions of a temporary that no index around them has
-
 
 def hoisted(typed: TypedProgram, preparation: Preparation) -> TypedProgram:
     with exclusively():
@@ -123,8 +121,7 @@ class _Parts:
         if not isinstance(expr, Access) or expr.tensor not in self._meanings:
             return expr.rebuilt(self._written_out) if self._meanings else expr
         meaning = self._meanings[expr.tensor]
-        formal = (form.indices[0] for form in meaning.target.subscripts)
-        return self._written_out(substituted(meaning.value, dict(zip(formal, expr.subscripts)), _FAR_INSIDE))
+        return replace(meaning, value=substituted(self._written_out(meaning.value), {})).at(expr.subscripts)
 
     def _pays(self, expr: Expr) -> bool:
         """Whether one pass over its operands computes it, and reading it then takes no longer than that."""

@@ -149,14 +149,7 @@ class Preparation:
             return variant
 
         launch = Launch(only_variant, traits, self.shapes(variant.program.outputs), self.request.sizes)
-        operands = [self.tensors[operand.name] for operand in plan.program.operands]
-        results = launch.run(
-            operands, [pointer for operand in operands for pointer in operand.pointers], launch.threads
-        )
-        return [
-            result if isinstance(result, Stored) else Stored.dense(result.shape, output.format, result.ravel("K"), 0)
-            for result, output in zip(results, plan.program.outputs)
-        ]
+        return launch.computed([self.tensors[operand.name] for operand in plan.program.operands])
 
     def all_made(self, origins: Sequence[Hashable], make: Callable[[], Sequence[Stored]]) -> list[Stored]:
         """For tensors that one run makes together."""

@@ -113,5 +113,7 @@ def _order_of(parts: Sequence[Tensor]) -> Array:
     waits = f"(j < i) * (j >= i - i % {WINDOW}) * stored(T(i,j))"
     level = evaluated(f"for i: result(i) = 1 + max(j, {waits} * result(j))", "d", T=pairs)
     rows, lengths = np.arange(len(level)), sum(np.diff(part.positions(1)) for part in parts)
-    order = np.argsort((rows - rows % WINDOW + level) * LENGTHS + np.minimum(lengths, LENGTHS - 1), kind="stable")
+    starts, places = rows - rows % WINDOW, rows % WINDOW
+    keys = ((starts + level) * LENGTHS + np.minimum(lengths, LENGTHS - 1)) * WINDOW + places
+    order: Array = starts + np.sort(keys) % WINDOW  # far quicker than argsort
     return order.astype(np.int32) if len(order) < 2**31 else order

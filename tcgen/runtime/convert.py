@@ -20,11 +20,8 @@ def converted(stored: Stored, format: Format, *, prune: bool = False) -> Stored:
     """Stored entries stay stored, unless they are pruned; so does the fill value. A dense tensor is always pruned."""
     variants = _copying(len(stored.shape), prune or not stored.is_sparse)
     traits = {"source": traits_of(stored), "tensor": Traits(format, fill=stored.fill_value)}
-    launch = Launch(variants, traits, {"source": stored.shape})
-    (result,) = launch.run([stored], list(stored.pointers), launch.threads)
-    if isinstance(result, Stored):
-        return result
-    return Stored.dense(stored.shape, format, result.ravel("K"), stored.fill_value)
+    (result,) = Launch(variants, traits, {"source": stored.shape}).computed([stored])
+    return result if result.is_sparse else replace(result, format=format, fill_value=stored.fill_value)
 
 
 def values_at(stored: Stored, model: Stored) -> Array:
@@ -43,10 +40,7 @@ def values_at(stored: Stored, model: Stored) -> Array:
         traits,
         {name: operand.shape for name, operand in operands.items()},
     )
-    pointers = [pointer for operand in operands.values() for pointer in operand.pointers]
-    (result,) = launch.run(list(operands.values()), pointers, launch.threads)
-    assert isinstance(result, Stored)
-    return result.values
+    return launch.computed(list(operands.values()))[0].values
 
 
 def have_one_pattern(a: Stored, b: Stored) -> bool:

@@ -107,6 +107,14 @@ class Launch:
             return self.after(status).run(operands, pointers, threads, targets)
         return [self._wrapped(n, result, operands) for n, result in enumerate(results)]
 
+    def computed(self, operands: Sequence[Stored]) -> list[Stored]:
+        """For callers within the compiler, which take dense results as tensors too."""
+        results = self.run(operands, [pointer for operand in operands for pointer in operand.pointers], self.threads)
+        return [
+            result if isinstance(result, Stored) else Stored.dense(result.shape, format, result.ravel("K"), 0)
+            for result, format in zip(results, self._formats)
+        ]
+
     def _wrapped(self, n: int, result: Any, operands: Sequence[Operand]) -> Operand:
         output = self.outputs[n]
         if output.sparse_depth:

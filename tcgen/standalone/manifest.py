@@ -12,7 +12,7 @@ from tcgen.errors import ArgumentError, quoted
 from tcgen.gradients.recipes import from_state
 from tcgen.notation.nodes import Bound, Index, Program, Subscript, Symbol
 from tcgen.runtime.variant import Variant
-from tcgen.storage.format import Format
+from tcgen.storage.format import Format, arguments_of
 
 VERSION = 1
 
@@ -60,7 +60,7 @@ def _tensor_state(tensor: Symbol) -> dict[str, Any]:
         "name": tensor.name,
         "dimensions": tensor.shape,
         "dtype": tensor.dtype.name,
-        "format": [str(format), *(None if t is None else t.name for t in (format.positions, format.coordinates))],
+        "format": list(arguments_of(format)),
         "fill": tensor.fill,
     }
 

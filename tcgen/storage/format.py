@@ -49,7 +49,7 @@ class Format:
         return f"Format({str(self)!r}{''.join(f', {k}={v.name!r}' for k, v in types.items() if v is not None)})"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Format, (str(self), *(None if t is None else t.name for t in (self.positions, self.coordinates)))
+        return Format, arguments_of(self)
 
 
 _parsed = lru_cache(maxsize=4096)(spelling.parsed)
@@ -129,6 +129,11 @@ def is_mapped(format: Format) -> bool:
     """Whether its levels are anything but the modes of the whole tensor in some order."""
     letters, axes, symmetry = _parts(format)
     return bool(symmetry) or letters == ANY_BLOCKS or not spelling.is_permutation(axes)
+
+
+def arguments_of(format: Format) -> tuple[str | None, ...]:
+    """The words that make it again."""
+    return str(format), *(None if dtype is None else dtype.name for dtype in (format.positions, format.coordinates))
 
 
 @lru_cache(maxsize=1024)

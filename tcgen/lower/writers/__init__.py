@@ -6,7 +6,7 @@ from tcgen.lower.writers.buckets import write_buckets
 from tcgen.lower.writers.dense import write_dense, write_shared
 from tcgen.lower.writers.lists import write_list
 from tcgen.lower.writers.overflow import coordinate_checks
-from tcgen.lower.writers.placed import refill_placed, write_placed
+from tcgen.lower.writers.placed import write_placed
 from tcgen.lower.writers.refill import refill_appended, refill_buckets, refill_gathered
 from tcgen.lower.writers.selection import write_selected
 from tcgen.lower.writers.steps import write_steps
@@ -27,7 +27,6 @@ _REFILLERS = {
     Writer.SHARED: write_shared,
     Writer.APPEND: refill_appended,
     Writer.WORKSPACE: refill_gathered,
-    Writer.PLACED: refill_placed,
     Writer.BUCKETS: refill_buckets,
     Writer.STEPS: write_steps,
 }

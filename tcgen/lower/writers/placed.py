@@ -9,14 +9,14 @@ from collections.abc import Callable
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.dtypes import INT64
-from tcgen.lower.fibers import Reader, advance
+from tcgen.lower.fibers import advance
 from tcgen.lower.passes import Passes
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.values import evaluate, run_nest
 from tcgen.lower.writers.append import Appender
 from tcgen.lower.writers.block import Block, filling
 from tcgen.lower.writers.workspace import Workspace
-from tcgen.nest.nodes import Fiber, Nest
+from tcgen.nest.nodes import Nest
 
 
 def write_placed(passes: Passes) -> None:
@@ -48,21 +48,6 @@ def write_placed(passes: Passes) -> None:
         scope.emit(cn.Evaluate(workspace.call("clear")))
 
     workspace.assemble(last, gather, c.ZERO)
-
-
-def refill_placed(passes: Passes) -> None:
-    """The position of each block is searched for in its fiber."""
-    nest, target = passes.nest, passes.stage.target
-    last, values = target.tensor.sparse_depth - 1, passes.frame.arrays(target.tensor).values
-    passes.start_threads()
-
-    def fiber(scope: Scope, span: Span | None = None) -> None:
-        advance(scope, target)
-        reader = Reader.of(scope, Fiber(*target.path(last + 1)))
-        first, end = (scope.declare(reader.variable(role), at) for role, at in zip(("p", "end"), reader.span(scope)))
-        _write_blocks(scope, Block(nest, values), span, (first, end), lambda key: reader.seek(first, end, key))
-
-    passes.run("refill", lambda scope, span: run_nest(scope, nest.loops[:last], fiber, span))
 
 
 def _for_each_block(scope: Scope, nest: Nest, span: Span | None, use: Callable[[Scope, cn.Expr], None]) -> None:

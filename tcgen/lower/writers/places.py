@@ -7,14 +7,14 @@ from tcgen.lower.fibers import advance
 from tcgen.lower.passes import Passes
 from tcgen.lower.scope import Scope, Value
 from tcgen.lower.values import evaluate
-from tcgen.lower.writers.refill import allocate_values
+from tcgen.lower.writers.refill import allocate_on_pattern
 from tcgen.plan.layouts import Places
 
 
 def write_from_places(passes: Passes, places: Places) -> None:
     """No branch depends on the patterns: an access that has no element reads its first, and drops that."""
     frame, tensor, scope = passes.frame, passes.stage.target.tensor, Scope(passes.team)
-    allocate_values(passes)
+    allocate_on_pattern(passes)
     passes.start_threads()
     span = passes.even_span(scope, frame.count(tensor, len(tensor.shape) - 1))
     at, inner = cn.Var("at"), scope.nested()

@@ -17,7 +17,7 @@ from tcgen.nest.nodes import Fiber
 from tcgen.plan.nodes import Stage
 
 
-def allocate_values(passes: Passes) -> None:
+def allocate_on_pattern(passes: Passes) -> None:
     """For a target that has only its pattern, from another tensor."""
     frame, tensor = passes.frame, passes.stage.target.tensor
     if tensor.pattern_owner:
@@ -28,7 +28,7 @@ def refill_appended(passes: Passes) -> None:
     """Each part starts where the pattern has its first coordinate, and moves on by one with each entry."""
     nest, target = passes.nest, passes.stage.target
     values, depth = passes.frame.arrays(target.tensor).values, target.tensor.sparse_depth
-    allocate_values(passes)
+    allocate_on_pattern(passes)
     passes.start_threads()
 
     def emit(scope: Scope, span: Span | None) -> None:
@@ -71,7 +71,7 @@ def refill_gathered(passes: Passes) -> None:
     target, tensor, reducer = stage.target, stage.target.tensor, stage.reducer or "sum"
     last, dtype = len(tensor.shape) - 1, accumulator_type(reducer, tensor.dtype)
     size, identity = frame.level_size(tensor, last), identity_of(reducer, dtype)
-    allocate_values(passes)
+    allocate_on_pattern(passes)
     passes.start_threads()
     has_rows = passes.declare("has_rows", c.support("affords", size, team.work), "bool")
     sums, stride = pointer(f"{passes.name}_sums", dtype), c.add(size, PADDING)
@@ -116,7 +116,7 @@ def refill_buckets(passes: Passes) -> None:
     values, positions = frame.arrays(tensor).values, frame.arrays(tensor).positions[last]
     fibers = frame.count(tensor, last - 1)
     cursors, stride = cn.Var(f"{passes.name}_cursors", f"{positions.element} *"), c.add(fibers, PADDING)
-    allocate_values(passes)
+    allocate_on_pattern(passes)
     passes.start_threads(private=fibers)
     passes.emit(*passes.memory.allocation(cursors, c.product([passes.parts, stride], is_checked=True), zeroed=True))
 
