@@ -104,9 +104,9 @@ def table(real: type) -> dict[str, list[float]]:
     found = {name: coefficients(fit, real) for name, fit in fits(is_single).items()}
     found |= {"ln2": pieces(mp.ln2, real, short), "log10_2": pieces(mp.log10(2), real, short)}
     found["right_angle"] = pieces(mp.pi / 2, real, 24 if is_single else 53)
-    return (
-        found | {"erf_pieces": erf_pieces()} if is_single else found | {"half_pi": pieces(mp.pi / 2, real, 33, 33, 33)}
-    )
+    if is_single:
+        return found | {"erf_pieces": erf_pieces()}
+    return found | {"half_pi": pieces(mp.pi / 2, real, 33, 33, 33)}
 
 
 def main() -> None:

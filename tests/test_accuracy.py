@@ -121,6 +121,19 @@ def test_a_sum_that_skips_its_gaps_is_as_exact_as_its_terms(rough, text, written
     assert (abs(result - terms.sum(1)) <= 1e-12 * abs(terms).sum(1)).all()
 
 
+@pytest.mark.parametrize("format", ["dense", "csr"])
+def test_distances_between_sparse_rows_keep_the_digits_of_rows_that_nearly_agree(format):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((300, 2000)) * (rng.random((300, 2000)) < 0.01)
+    X[1], X[[5, 6]], X[9, 3] = X[0] * (1 + 1e-9), 0, np.inf
+    kernel = tcgen.compile("C(a,b) = (X(a,j) - X(b,j)) ** 2", {"C": format})
+    result = kernel(X=sp.csr_array(X))
+    with np.errstate(invalid="ignore"):
+        assert_allclose(np.asarray(result), [np.square(row - X).sum(1) for row in X], rtol=1e-13)
+    assert "fallback" in kernel.explain()
+    assert format == "dense" or result.nnz == 300**2 - 4  # two empty rows have no terms
+
+
 def test_a_centred_covariance_keeps_the_digits_of_a_column_far_from_zero(rough):
     X, m, *_ = rough
     C = tcgen.evaluate("C(j,k) = (X(i,j) - m(j)) * (X(i,k) - m(k))", X=sp.csr_array(X), m=m)

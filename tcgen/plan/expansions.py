@@ -12,7 +12,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 
@@ -103,12 +103,23 @@ class _Factor:
         pattern, gap = gap_of(factor, indices)
         if isinstance(pattern, Literal) or has_fill(factor, 0):
             wide = in_double(factor)
-            return _Factor(wide, None, wide, _terms(wide) if fill_of(factor) is None else [wide])
+            return _Factor(wide, None, wide, _terms(wide))
         return _Factor(build.cast(factor, doubled(factor.type)), pattern, in_double(gap), _terms(in_double(gap)))
 
     @property
     def terms(self) -> list[Expr]:
-        return [*self._at_entries(self.written, self.gap), *self.gap_terms]
+        return [*self._corrections, *self.gap_terms]
+
+    @property
+    def _corrections(self) -> list[Expr]:
+        """Of a sparse term that is added to a dense one, that term itself."""
+        match self.written, self.gap:
+            case Call("add" | "subtract" as operator, (left, right)), Call(_, (left_gap, right_gap)):
+                if _is_zero(left_gap) and right_gap is right and has_fill(left, 0) and self.pattern:
+                    return [left]
+                if _is_zero(right_gap) and left_gap is left and has_fill(right, 0) and self.pattern:
+                    return [right if operator == "add" else build.call("negative", right)]
+        return self._at_entries(self.written, self.gap)
 
     @property
     def magnitudes(self) -> list[Expr]:
@@ -183,8 +194,11 @@ def _terms(expr: Expr) -> list[Expr]:
             found = [*lefts, *(rights if operator == "add" else (build.call("negative", term) for term in rights))]
         case Call("negative" | "divide", (first, *rest)):
             found = [replace(expr, arguments=(term, *rest)) for term in _terms(first)]
-        case Call("multiply" | "square", arguments):
-            pairs = product(_terms(arguments[0]), _terms(arguments[-1]))
+        case Call("multiply", (left, right)):
+            found = [build.chain("multiply", _apart(pair)) for pair in product(_terms(left), _terms(right))]
+        case Call("square", (argument,)):
+            terms, two = _terms(argument), build.literal(2, expr.type)
+            pairs = [*zip(terms, terms), *((build.call("multiply", two, a), b) for a, b in combinations(terms, 2))]
             found = [build.chain("multiply", _apart(pair)) for pair in pairs]
         case _:
             found = [expr]

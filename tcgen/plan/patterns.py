@@ -6,7 +6,7 @@ from tcgen.dtypes import BOOL
 from tcgen.levels.axes import Difference
 from tcgen.notation import build
 from tcgen.notation.conditions import is_condition
-from tcgen.notation.nodes import Access, Call, Expr, Literal, Reduce, Subscript, Symbol, replaced, transformed
+from tcgen.notation.nodes import Access, Call, Expr, Index, Literal, Reduce, Subscript, Symbol, replaced, transformed
 from tcgen.notation.operators import OPERATORS
 from tcgen.notation.sparsity import fill_of, fold_presence, has_fill, sparsity
 from tcgen.storage.format import axes_of
@@ -31,9 +31,7 @@ def pattern_of(expr: Expr) -> Expr:
                     Access(owner, tuple(by_mode.get(mode, Subscript()) for mode in range(len(owner.shape))))
                 )
             case Reduce(_, indices, body):
-                inner = pattern_of(body)
-                used = tuple(index for index in indices if index in inner.free)
-                return Reduce("any", used, inner) if used else inner
+                return _anywhere(indices, pattern_of(body))
             case Call("pruned" | "unlikely"):
                 return build.stored(node)
         return None
@@ -46,6 +44,15 @@ def pattern_of(expr: Expr) -> Expr:
     return fold_presence(
         expr, leaf, lambda parts: joined("logical_and", parts, _TRUE), lambda parts: joined("logical_or", parts, _FALSE)
     )
+
+
+def _anywhere(indices: tuple[Index, ...], pattern: Expr) -> Expr:
+    """The sides of a union that have different indices are searched apart, each once for its own."""
+    match pattern:
+        case Call("logical_or", sides) if all(side.free < pattern.free for side in sides):
+            return pattern.rebuilt(lambda side: _anywhere(indices, side))
+    used = tuple(index for index in indices if index in pattern.free)
+    return Reduce("any", used, pattern) if used else pattern
 
 
 def has_diagonals(tensor: Symbol) -> bool:

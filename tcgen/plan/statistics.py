@@ -169,9 +169,7 @@ class Statistics:
             return math.prod(shares)
 
         if expr not in self._densities:
-            self._densities[expr] = fold_presence(
-                expr, leaf, lambda parts: math.prod(parts), lambda parts: min(sum(parts), 1.0)
-            )
+            self._densities[expr] = fold_presence(expr, leaf, all_of, lambda parts: min(sum(parts), 1.0))
         return self._densities[expr]
 
 
