@@ -23,6 +23,8 @@ CHART = Path("build/speed.svg")
 def fingerprint(result: Any) -> float:
     """The product of a result with random vectors, one for each mode. Infinite values count as zero."""
     result = result.to_scipy() if isinstance(result, tcgen.Tensor) else result
+    if np.iscomplexobj(result):
+        return fingerprint(result.real) + 2 * fingerprint(result.imag)
     result = result if sp.issparse(result) else np.nan_to_num(np.asarray(result, float), posinf=0)
     for size in reversed(result.shape):
         result = result @ np.random.default_rng(size).random(size)

@@ -3,7 +3,7 @@
 import importlib.util
 import math
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -44,6 +44,11 @@ def squared_error(o: Any) -> Any:
     return o.A.data @ o.A.data - 2 * (o.U * (o.A @ o.V)).sum() + ((o.U.T @ o.U) * (o.V.T @ o.V)).sum()
 
 
+def squared_distances(o: Any) -> Any:
+    products = (o.T @ o.T.T).toarray()
+    return products.diagonal()[:, None] + products.diagonal() - 2 * products
+
+
 def large_products(o: Any) -> Any:
     product = o.T @ o.T.T
     product.data[product.data <= 3] = 0
@@ -82,6 +87,10 @@ LINES = (
     Line(
         "a centred covariance", "C(j,k) = (Y(i,j) - m(j)) * (Y(i,k) - m(k))", counts,
         lambda o: (o.Y.T @ o.Y).toarray() - o.Y.shape[0] * np.outer(o.m, o.m),
+    ),
+    Line(
+        "distances between sparse rows", "C(a,b) = (T(a,k) - T(b,k)) ** 2",
+        lambda rng: {"T": ratings(rng, 1500, 50_000, 200)}, squared_distances, options={"formats": {"C": "dense"}},
     ),
     Line(
         "a product and a threshold", "P(i,j) = T(i,k) * T(j,k); C(i,j) = where(P(i,j) > 3, P(i,j), 0)",
@@ -142,11 +151,11 @@ def contest(line: Line) -> dict[str, float]:
     return best_seconds({name: partial(job, line, operands) for name, job in CONTENDERS.items()}, check)
 
 
-def main() -> None:
+def report(lines: Iterable[Line]) -> None:
     leads = []
 
     def rows() -> Iterator[list[str]]:
-        for line in LINES:
+        for line in lines:
             seconds = contest(line)
             leads.append(min(time for name, time in seconds.items() if name != "tcgen") / seconds["tcgen"])
             times = [f"{1000 * seconds[name]:.3g}" if name in seconds else "" for name in CONTENDERS]
@@ -154,3 +163,7 @@ def main() -> None:
 
     print_table(["milliseconds", *CONTENDERS, "lead"], rows())
     print(f"\nLead over the faster peer: geometric mean {statistics.geometric_mean(leads):.2f}x.")
+
+
+def main() -> None:
+    report(LINES)

@@ -91,7 +91,7 @@ class TestReading:
             ("A.MTX", MTX.upper()),
             ("a.mtx", MTX.replace("150.0", "+1.5D+02").replace("-2.5", "-25d-1 % the last")),
             ("a.mtx", MTX.replace("\n", "\n\n % Zürich\n").encode("latin-1")),
-            ("a.mtx.gz", gzip.compress(MTX.encode())),
+            ("a.mtx.gz", gzip.compress(MTX.encode(), mtime=0)),
             ("a.mtx.BZ2", bz2.compress(MTX.encode())),
             ("a.tns.xz", lzma.compress(TNS.encode())),
             ("a.tns", "# a title\n\n" + TNS.replace(" ", "\t").replace("\n", " # a note\n; another\n")),

@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Hashable
-from dataclasses import fields, is_dataclass, replace
-from functools import partial
+from dataclasses import replace
 from math import inf
-from typing import Any
 
 import numpy as np
 
 from tcgen.dtypes import BOOL
 from tcgen.notation import build
+from tcgen.notation.exchanging import exchanged
 from tcgen.notation.nodes import (
     Access,
     Assignment,
@@ -45,26 +44,19 @@ def with_square(program: Program, names: Collection[str]) -> Program:
         return next((t.shape for t in tensors if t.name in names and len(set(t.shape)) == 2), None)
 
     while shape := oblong(program):
-        program = _renumbered(program, max(shape), min(shape), {})
+        program = _renumbered(program, max(shape), min(shape))
     return program
 
 
-def _renumbered(part: Any, old: Dimension, new: Dimension, done: dict[Expr, Expr]) -> Any:
-    again = partial(_renumbered, old=old, new=new, done=done)
-    if isinstance(part, Index):
-        return part._replace(dimension=new) if part.dimension == old else part
-    if isinstance(part, Symbol):
-        return replace(part, shape=tuple(new if dimension == old else dimension for dimension in part.shape))
-    if isinstance(part, tuple):
-        return type(part)(*map(again, part)) if hasattr(part, "_fields") else tuple(map(again, part))
-    if not is_dataclass(part) or isinstance(part, type):
-        return part
-    if isinstance(part, Expr) and part in done:
-        return done[part]
-    changed = replace(part, **{field.name: again(getattr(part, field.name)) for field in fields(part)})
-    if isinstance(part, Expr) and isinstance(changed, Expr):
-        done[part] = changed
-    return changed
+def _renumbered(program: Program, old: Dimension, new: Dimension) -> Program:
+    def renumbered(dimension: Dimension) -> Dimension:
+        return new if dimension == old else dimension
+
+    return exchanged(
+        program,
+        lambda tensor: replace(tensor, shape=tuple(map(renumbered, tensor.shape))),
+        lambda index: index._replace(dimension=renumbered(index.dimension)),
+    )
 
 
 def mirrored(expr: Expr, format: Format) -> Expr:
