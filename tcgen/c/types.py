@@ -35,6 +35,14 @@ def part_of(type_name: str) -> str:
 
 def type_of(expr: Expr) -> str:
     """Empty for a whole number, which takes the type of what it meets, and for what support code gives."""
+    known = vars(expr)  # kept with the node, since to hash it would take as long as to find this again
+    if "_type" not in known:
+        known["_type"] = _derived_type(expr)
+    found: str = known["_type"]
+    return found
+
+
+def _derived_type(expr: Expr) -> str:
     match expr:
         case Var(_, found) | Cast(found):
             return found

@@ -83,6 +83,8 @@ class Subscript(NamedTuple):
         return self._replace(computed=tuple((change(part), times) for part, times in self.computed))
 
     def substituted(self, mapping: Mapping[Index, Subscript], depth: int = 1) -> Subscript:
+        if index := self.bare:
+            return mapping.get(index, self)
         total = self.rebuilt(lambda part: substituted(part, mapping, depth))._replace(terms=())
         for index, coefficient in self.terms:
             total = total.plus(mapping.get(index, Subscript.of(index)), coefficient)
@@ -304,7 +306,8 @@ class Call(Expr):
         return self.dtype
 
     def rebuilt(self, change: Callable[[Expr], Expr]) -> Expr:
-        return Call(self.operator, tuple([change(argument) for argument in self.arguments]), self.dtype)
+        arguments = tuple([change(argument) for argument in self.arguments])
+        return self if arguments == self.arguments else Call(self.operator, arguments, self.dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -330,7 +333,8 @@ class Reduce(Expr):
         return self.body.free - set(self.indices)
 
     def rebuilt(self, change: Callable[[Expr], Expr]) -> Expr:
-        return Reduce(self.reducer, self.indices, change(self.body))
+        body = change(self.body)
+        return self if body is self.body else Reduce(self.reducer, self.indices, body)
 
 
 class Step(NamedTuple):
@@ -446,24 +450,40 @@ def transformed(expr: Expr, change: Callable[[Expr], Expr]) -> Expr:
 
 def replaced(expr: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
     """`expr` with whole subtrees exchanged."""
-    if expr in replacements:
-        return replacements[expr]
-    return expr.rebuilt(lambda child: replaced(child, replacements))
+    done = dict(replacements)
+
+    def visit(node: Expr) -> Expr:
+        if node not in done:
+            done[node] = node.rebuilt(visit)
+        return done[node]
+
+    return visit(expr)
 
 
 def substituted(expr: Expr, mapping: Mapping[Index, Subscript], depth: int = 1) -> Expr:
     """`expr` with other forms for its free indices. Its reductions bind new indices, numbered from `depth` inward."""
-    match expr:
-        case Access(_, subscripts):
-            return replace(expr, subscripts=tuple(subscript.substituted(mapping, depth) for subscript in subscripts))
-        case Coordinate(form):
-            form = form.substituted(mapping)
-            return form.value if form.computed else Coordinate(form._replace(is_padded=False))
-        case Reduce(reducer, indices, body):
-            bound = {index: index._replace(depth=depth + n) for n, index in enumerate(indices)}
-            inner = {**mapping, **{old: Subscript.of(new) for old, new in bound.items()}}
-            return Reduce(reducer, tuple(bound.values()), substituted(body, inner, depth + len(indices)))
-    return expr.rebuilt(lambda child: substituted(child, mapping, depth))
+    done: dict[Expr, Expr] = {}
+
+    def visit(node: Expr) -> Expr:
+        if node not in done:
+            done[node] = changed(node)
+        return done[node]
+
+    def changed(node: Expr) -> Expr:
+        match node:
+            case Access(_, subscripts):
+                forms = tuple([subscript.substituted(mapping, depth) for subscript in subscripts])
+                return node if forms == subscripts else replace(node, subscripts=forms)
+            case Coordinate(form):
+                form = form.substituted(mapping)
+                return form.value if form.computed else Coordinate(form._replace(is_padded=False))
+            case Reduce(reducer, indices, body):
+                bound = {index: index._replace(depth=depth + n) for n, index in enumerate(indices)}
+                inner = {**mapping, **{old: Subscript.of(new) for old, new in bound.items()}}
+                return Reduce(reducer, tuple(bound.values()), substituted(body, inner, depth + len(indices)))
+        return node.rebuilt(visit)
+
+    return visit(expr)
 
 
 def nameless(expr: Expr) -> Expr:

@@ -37,6 +37,9 @@ def splits(value: Expr, free: frozenset[Index], statistics: Statistics) -> Itera
         return Split(part.expr, rest, is_likeliest)
 
     def visit(node: Expr, around: frozenset[Index]) -> Iterator[Split]:
+        if (node, around) in seen:  # a gradient has one subtree in many places
+            return
+        seen.add((node, around))
         whole = Contraction.of(node)
         if whole.indices and node is not value:
             yield whole_node(node)
@@ -58,6 +61,7 @@ def splits(value: Expr, free: frozenset[Index], statistics: Statistics) -> Itera
         for child in dict.fromkeys(likely_children(node)):
             yield from visit(child, around)
 
+    seen: set[tuple[Expr, frozenset[Index]]] = set()
     return visit(value, free)
 
 

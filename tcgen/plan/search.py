@@ -46,6 +46,7 @@ from tcgen.storage.format import Format, leading_letters
 
 WORTH_EXPANDING = 2  # an expansion makes more code, so it must save this factor
 NEARLY_FULL = 2  # terms for each element of a sparse product
+LAST_EFFORT = 4000  # steps of the search for loop orders, after which only one split is followed
 FUSED_INDICES = 7  # with more, an assignment is first split further
 
 
@@ -130,6 +131,8 @@ class Search:
             if best is None or self.ledger.cost(access.tensor for access in kept.accesses) < total(best):
                 found = self._best(target, substituted(split.rest(kept), {}), is_split=True)
                 best = found if best is None or total(found) < total(best) else best
+                if self.orders.steps > LAST_EFFORT:
+                    break
         assert best
         return best
 
