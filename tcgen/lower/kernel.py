@@ -73,20 +73,9 @@ def lower(plan: Plan, nests: Sequence[Nest], interface: Interface) -> Lowered:
         cn.Declare(memory.status, OK),
         cn.Declare(frame.stop, cn.Const("tcgen_stop", cn.Helper("stop"))),
     ]
-    last_uses = {array: n for n, stage in enumerate(stages) for statement in stage for array in statement.variables}
-    for n, stage in enumerate(stages):
-        spent = [array for array in memory.owned if array not in kept and last_uses.get(array) == n < len(stages) - 1]
-        body += stage
-        body += [statement for array in spent for statement in (memory.owned[array], cn.Assign(array, c.NULL))]
+    body += _freeing_early(stages, memory, kept)
     body += [cn.Assign(member, _writable(array)) for member, array in returned]
-    can_fail = any(isinstance(statement, cn.Fail) for statement in cn.statements_of(body))
-    unwanted = tuple(release for array, release in memory.owned.items() if array in kept)
-    if can_fail:
-        body.append(cn.CleanUp())
-    body += [release for array, release in memory.owned.items() if array not in kept]
-    if unwanted:
-        body.append(cn.If(cn.Binary("!=", memory.status, OK), unwanted))
-    body.append(cn.Return(memory.status if can_fail else OK))
+    body += _ending(memory, kept, can_fail=any(isinstance(one, cn.Fail) for one in cn.statements_of(body)))
 
     parameters, block = (*arguments.values(), *sizes, frame.threads), pruned(body)
     unused = [p for p in parameters if not any(p in statement.variables for statement in block)]
@@ -94,6 +83,26 @@ def lower(plan: Plan, nests: Sequence[Nest], interface: Interface) -> Lowered:
     entries = _with_fault(kernel, fault) if plan.program.requirements else (kernel,)
     values = {parameter.tensor: frame.arrays(parameter.tensor).values for parameter in interface.parameters}
     return Lowered(interface, (*functions.made, *entries), tuple(functions.global_names), values)
+
+
+def _freeing_early(stages: Sequence[list[cn.Statement]], memory: Memory, kept: set[cn.Var]) -> list[cn.Statement]:
+    """The stages, each followed by the release of what no later one uses."""
+    last_uses = {array: n for n, stage in enumerate(stages) for statement in stage for array in statement.variables}
+    body: list[cn.Statement] = []
+    for n, stage in enumerate(stages):
+        spent = [array for array in memory.owned if array not in kept and last_uses.get(array) == n < len(stages) - 1]
+        body += stage
+        body += [statement for array in spent for statement in (memory.owned[array], cn.Assign(array, c.NULL))]
+    return body
+
+
+def _ending(memory: Memory, kept: set[cn.Var], can_fail: bool) -> list[cn.Statement]:
+    """Frees the temporaries, and after a failure the results too."""
+    body: list[cn.Statement] = [cn.CleanUp()] if can_fail else []
+    body += [release for array, release in memory.owned.items() if array not in kept]
+    if results := tuple(release for array, release in memory.owned.items() if array in kept):
+        body.append(cn.If(cn.Binary("!=", memory.status, OK), results))
+    return [*body, cn.Return(memory.status if can_fail else OK)]
 
 
 def _with_fault(kernel: cn.Function, fault: cn.Var) -> tuple[cn.Function, cn.Function]:
