@@ -255,3 +255,10 @@ def test_a_result_shares_the_pattern_of_a_map_whose_last_level_is_sparse():
     format, x = "(i) -> (i//3: d, i%3: s)", np.array([0, 1.0, 0, 0, 0, 2, 0, 0.25])
     y = tcgen.compile("y(i) = minimum(x(i), 0.5)", {"x": format, "y": format})(x=tcgen.asarray(x, format))
     assert y.to_numpy().tolist() == np.minimum(x, 0.5).tolist() and y.nnz == 3
+
+
+def test_a_triangle_with_dense_rows_has_no_entries_in_a_row_that_it_lacks():
+    upper = np.array([[0, 0, 0], [0, 0, 2.0], [0, 0, 3]])
+    A = tcgen.Tensor.from_numpy(upper + np.triu(upper, 1).T, "sd+symmetric")
+    result = tcgen.evaluate("C(i,j) = A(i,j) * X(j, 2-i)", A=A, X=np.full((3, 3), np.nan))
+    assert_array_equal(np.isnan(np.asarray(result)), [[0, 0, 0], [0, 1, 1], [0, 1, 1]])

@@ -55,6 +55,17 @@ def test_a_target_that_is_written_in_order_is_refilled(text):
     assert_array_equal(prepared(A=other, threads=3).to_numpy(), expected)
 
 
+def test_pruning_a_scatter_drops_the_sums_that_cancel():
+    y = tcgen.compile("y(p(e)) = v(e)", {"y": "s"}, prune=True)(p=P, v=np.array([4.0, 0, -4, 8]))
+    assert y.coordinates(0).tolist() == [1] and y.values.tolist() == [8] and y.shape == (4,)
+
+
+def test_a_scatter_that_adds_to_a_tensor_with_a_fill_value_stores_only_where_it_lands():
+    y = tcgen.Tensor.from_coo([[2]], [5.0], (10**12,), "s", fill_value=1)
+    tcgen.evaluate("y(p(e)) += v(e)", p=P, v=V, out=y)
+    assert y.coordinates(0).tolist() == [0, 1, 2, 3] and y.values.tolist() == [-1, 9, 5, 6] and y.fill_value == 1
+
+
 def test_a_condition_in_where_gives_an_unstored_zero():
     A = sp.csr_array([[1.0, 2], [3, 4]])
     y = tcgen.evaluate("y(i) = where(j <= i, A(i,j), 0) * x(j)", A=A, x=np.array([1, np.inf]))

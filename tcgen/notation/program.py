@@ -22,6 +22,7 @@ from tcgen.notation.nodes import (
 from tcgen.notation.parser import Statement, parse, pointed
 from tcgen.notation.printer import show
 from tcgen.notation.recurrences import recurrence_of, versioned
+from tcgen.notation.scatters import PART
 from tcgen.notation.selections import with_selections_apart
 from tcgen.notation.sums import other_reading, with_sums
 
@@ -105,7 +106,7 @@ def _accumulation(target: Access, operator: str, value: Expr) -> list[Assignment
     if len(target.free) == len(target.subscripts) and not isinstance(target, Scatter):
         return [Assignment(target, Call(operator, (target, value)))]
     # A name with a # after it has the declarations of the tensor.
-    part = replace(target.tensor, name=target.tensor.name + ("#part" if isinstance(target, Scatter) else " diagonal"))
+    part = replace(target.tensor, name=target.tensor.name + (PART if isinstance(target, Scatter) else " diagonal"))
     indices = tuple(Index(f"{form.bare.name if form.bare else 'at'}{n}", 0) for n, form in enumerate(target.subscripts))
     whole = bare_access(target.tensor, indices)
     return [

@@ -1,6 +1,7 @@
 """Assignments whose targets have other subscripts than plain indices."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from tcgen.dtypes import BOOL, INT64, DType, Number
 from tcgen.notation import build
@@ -21,12 +22,33 @@ from tcgen.notation.nodes import (
 from tcgen.notation.operators import REDUCERS
 from tcgen.storage.format import Format, unmapped, without_symmetry
 
+PART = "#part"
 _NONE = Literal(2**63 - 1, INT64)  # the least index of those that won, if none did
 
 
 def untouched(target: Access, dtype: DType) -> Number:
     """The value of an element that nothing lands on."""
     return REDUCERS[reducer_of(target)].identity(dtype)
+
+
+def is_part(tensor: Symbol) -> bool:
+    """Whether it holds what a scatter adds to a tensor. It has that tensor's declarations, but for the fill value."""
+    return PART in tensor.name
+
+
+def joined_first(target: Scatter, symbol: Symbol, value: Expr) -> tuple[Assignment, Access, Expr]:
+    """A typed scatter into a temporary like `symbol`, and then a plain copy, which sees each element's whole value."""
+    joined = replace(symbol, name=f"joined#{symbol.name}", format=_plain(symbol.format))
+    own = _own_indices(symbol)
+    return Assignment(replace(target, tensor=joined), value), bare_access(target.tensor, own), bare_access(joined, own)
+
+
+def _plain(format: Format) -> Format:
+    return Format(str(unmapped(without_symmetry(format))))
+
+
+def _own_indices(tensor: Symbol) -> tuple[Index, ...]:
+    return tuple(Index(f"at{mode}", dimension) for mode, dimension in enumerate(tensor.shape))
 
 
 def place_among(indices: Sequence[Index]) -> Expr:
@@ -43,9 +65,7 @@ def located(target: Scatter, value: Expr, format: Format) -> tuple[list[Assignme
 
     def temporary(role: str, reducer: str, dtype: DType) -> Scatter:
         fill = REDUCERS[reducer].identity(dtype)
-        symbol = Symbol(
-            f"{role}#{tensor.name}", tensor.shape, dtype, Format(str(unmapped(without_symmetry(format)))), fill
-        )
+        symbol = Symbol(f"{role}#{tensor.name}", tensor.shape, dtype, _plain(format), fill)
         return Scatter(symbol, target.subscripts, reducer)
 
     # Computed twice, a value might be rounded in two ways, and then equal nothing.
@@ -55,7 +75,7 @@ def located(target: Scatter, value: Expr, format: Format) -> tuple[list[Assignme
     is_best = build.call("equal", values, Access(best.tensor, best.subscripts), dtype=BOOL)
     wins = build.call("logical_or", is_best, build.call("isnan", values, dtype=BOOL))
     candidates = build.call("where", wins, place_among(target.located), _NONE)
-    own = tuple(Index(f"at{mode}", dimension) for mode, dimension in enumerate(tensor.shape))
+    own = _own_indices(tensor)
     least = bare_access(first.tensor, own)
     found = build.call("where", build.call("equal", least, _NONE, dtype=BOOL), Literal(-1, INT64), least)
     steps = [Assignment(values, value), Assignment(best, values), Assignment(first, candidates)]

@@ -28,7 +28,7 @@ from tcgen.notation.precision import with_wide_sums
 from tcgen.notation.profile import Profile
 from tcgen.notation.recurrences import starts_of
 from tcgen.notation.results import result_format
-from tcgen.notation.scatters import located, untouched
+from tcgen.notation.scatters import is_part, joined_first, located, untouched
 from tcgen.notation.sparsity import fill_of
 from tcgen.notation.states import before_steps, check_requirements, is_as_declared, state_of
 from tcgen.notation.subscripts import gathered, index_arrays
@@ -103,6 +103,7 @@ class _Specializer:
         if tensor.written_name in program.updated:
             before = self.symbols[tensor.written_name]
             known = Traits(known.format or Format(str(before.format)), before.dtype, before.fill)
+        known = known._replace(fill=None) if is_part(tensor) else known
         value = adjoints.with_real_seeds(assignment.value, program, self.symbols)
         value = adjoints.with_triangular_seeds(value, program, self.symbols)
         if not isinstance(value, Recurrence):
@@ -147,9 +148,12 @@ class _Specializer:
         natural_fill = _natural_fill(target, replaced(value, self.scalars))
         fill = fill_value_of(natural_fill if known.fill is None else known.fill, value.type, name)
         symbol = Symbol(tensor.name, tensor.shape, value.type, format, fill)
-        if is_output:
-            value = build.pruned(value, fill) if self.prune and not is_dense(format) else value
-        elif known.format is None and tensor.name not in self.laid_out and not isinstance(target, Scatter | Selection):
+        if is_output and self.prune and not is_dense(format):
+            if isinstance(target, Scatter):  # values that meet may cancel
+                joining, target, value = joined_first(target, symbol, value)
+                self.assignments.append(joining)
+            value = build.pruned(value, fill)
+        elif not (is_output or known.format or tensor.name in self.laid_out or isinstance(target, Scatter | Selection)):
             symbol = self._left_to_planner(symbol, target, value)
         self.symbols[tensor.name] = symbol
         assignments = [Assignment(replace(target, tensor=symbol), value)]

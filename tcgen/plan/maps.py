@@ -212,7 +212,8 @@ def _tensors(target: Access, value: Expr) -> list[Symbol]:
 
 def _temporary(tensor: Symbol, role: str) -> Symbol:
     name = f"{tensor.written_name} {role}#{tensor.name}"
-    return replace(tensor, name=name, format=unmapped(without_symmetry(tensor.format)))
+    # Dense levels under a triangle's sparse ones would make entries of the places beside it, so the map goes first.
+    return replace(tensor, name=name, format=unmapped(tensor.format))
 
 
 def _by_parts(target: Access, splitting: Splitting) -> Format | None:
