@@ -1,10 +1,8 @@
-"""Checks random kernels against the dense reference, under AddressSanitizer and UBSan, with warnings as errors.
-
-The sanitizers need GCC. With another compiler in CC, pass --no-sanitizers.
-"""
+"""Checks random kernels against the dense reference, under AddressSanitizer and UBSan, with warnings as errors."""
 
 import faulthandler
 import os
+import platform
 import shlex
 import subprocess
 import sys
@@ -24,13 +22,24 @@ SECONDS = 120  # for one kernel
 CHECKOUT = Path(__file__).parents[1]
 
 
+def runtime():
+    """The sanitizers' library, which Python must load before any other, and the flags that link a kernel with it."""
+
+    def answer(option):
+        command = [*shlex.split(os.environ.get("CC", "cc")), option]
+        return subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+
+    if "clang" in answer("--version"):
+        return answer(f"-print-file-name=libclang_rt.asan-{platform.machine()}.so"), "-shared-libasan"
+    return answer("-print-file-name=libasan.so"), ""
+
+
 def environment(cache, sanitized):
     found = os.environ | {"TCGEN_CACHE_DIR": cache, "TCGEN_CFLAGS": STRICT, "OMP_WAIT_POLICY": "passive"}
     if sanitized:
-        command = [*shlex.split(os.environ.get("CC", "cc")), "-print-file-name=libasan.so"]
-        found["LD_PRELOAD"] = subprocess.run(command, capture_output=True, text=True, check=True).stdout.strip()
+        found["LD_PRELOAD"], flags = runtime()
         found["ASAN_OPTIONS"] = "detect_leaks=0:allocator_may_return_null=1:malloc_context_size=2"  # Python leaks
-        found["TCGEN_CFLAGS"] += f" {SANITIZERS}"
+        found["TCGEN_CFLAGS"] += f" {SANITIZERS} {flags}"
     return found
 
 
