@@ -31,21 +31,17 @@ from tcgen.c.widening import Widening, body_of, widest_type
 # The vectors in a strip, and how many of them are sure to be wanted whole. Machines have at least 16 registers.
 STRIPS = ((4, 2), (6, 4), (8, 7))
 JAMMED_STRIPS = STRIPS[:1]  # where several rows share the registers
-NARROW_ENTRIES = 2  # at once, where a strip has too few vectors to hide the latency of an addition
+CHAINS = 4  # of additions, which hide each other's latency. A strip with fewer vectors takes several entries at once
 
 
 class _Tile(NamedTuple):
     vector: Vector
     width: int  # in vectors
-    fixed: int
-
-    @property
-    def is_narrow(self) -> bool:
-        return self.fixed == 1
+    fixed: int  # it is for what is longer than so many of them. With none, it is for any loop that fills one
 
     def suits(self, target: Target, left: int, length: int) -> bool:
         lanes = self.vector.lanes_on(target)
-        return length >= lanes if self.is_narrow else left > self.fixed * lanes
+        return left > self.fixed * lanes if self.fixed else length >= lanes
 
 
 def tiled(loop: For, strips: Sequence[tuple[int, int]] = STRIPS) -> list[Statement] | None:
@@ -87,9 +83,10 @@ def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement
         last = build.subtract(end, vector.lanes())
         places = [build.add(k, vector.lanes(n)) for n in range(width)]
         places[fixed:] = [build.lowest([place, last]) for place in places[fixed:]]
-        moving = "one moves" if width - fixed == 1 else f"{width - fixed} move"
+        moving = width - max(fixed, 1)
+        note = f" The last {'one moves' if moving == 1 else f'{moving} move'} back to fit." if moving else ""
         return (
-            Comment(f"A tile of {vector.described(width)} along {k.name}. The last {moving} back to fit."),
+            Comment(f"A tile of {vector.described(width)} along {k.name}.{note}"),
             Declare(end, build.support("strip", build.add(k, vector.lanes(width)), size, vector.lanes())),
             *map(Declare, starts[1:], places[1:]),
             *Widening(body, vector).iterations(starts),
@@ -97,19 +94,28 @@ def _tiled(loop: Statement, strips: Sequence[tuple[int, int]]) -> list[Statement
         )
 
     def condition(tile: _Tile) -> Expr:
-        if tile.is_narrow:
-            return Binary(">=", build.subtract(size, first), tile.vector.lanes())
-        return Binary(">", build.subtract(size, k), tile.vector.lanes(tile.fixed))
+        if tile.fixed:
+            return Binary(">", build.subtract(size, k), tile.vector.lanes(tile.fixed))
+        return Binary(">=", build.subtract(size, first), tile.vector.lanes())
 
-    pairs = [Vector(element, "x2")] if vectors[-1].lane_count > 2 else []
-    tiles = [*(_Tile(vectors[0], *one) for one in reversed(strips)), *(_Tile(one, 2, 1) for one in (*vectors, *pairs))]
-    tiles, has_singles = _tiles_that_run(tiles, loop.length)
+    tiles, has_singles = _tiles_that_run(_tiles_of(vectors, strips, loop.length), loop.length)
     single = Comment(f"Single elements of {k.name}, which is too short for any vector.")
-    choice = _with_entries_jammed((single, replace(loop, start=None, shape=Shape.ORDERED))) if has_singles else ()
+    choice = _with_entries_jammed((single, replace(loop, start=None, shape=Shape.ORDERED)), 2) if has_singles else ()
     for tile in reversed(tiles):
-        block = _with_entries_jammed(strip(*tile)) if tile.is_narrow else strip(*tile)
+        block = _with_entries_jammed(strip(*tile), CHAINS // tile.width)
         choice = (If(condition(tile), block, choice),) if choice else block
     return [Declare(k, first), While(build.less(k, size), choice)]
+
+
+def _tiles_of(vectors: Sequence[Vector], strips: Sequence[tuple[int, int]], length: int | None) -> list[_Tile]:
+    """From the widest down. A known length may have any count of vectors, since only its own tiles are written."""
+    pairs = [Vector(vectors[0].element, "x2")] if vectors[-1].lane_count > 2 else []
+    narrow = [(2, 0)] if length is None else [(2, 1), (1, 0)]
+    wide = strips if length is None else [(width, width - 1) for width in range(3, max(strips)[0] + 1)]
+    return [
+        *(_Tile(vectors[0], *one) for one in reversed(wide)),
+        *(_Tile(vector, *one) for vector in (*vectors, *pairs) for one in narrow),
+    ]
 
 
 def _tiles_that_run(tiles: list[_Tile], length: int | None) -> tuple[list[_Tile], bool]:
@@ -130,8 +136,8 @@ def _tiles_that_run(tiles: list[_Tile], length: int | None) -> tuple[list[_Tile]
     return [tile for tile in tiles if tile in used], None in used or not used
 
 
-def _with_entries_jammed(block: Block) -> Block:
+def _with_entries_jammed(block: Block, entries: int) -> Block:
     def jammed(loop: For) -> list[Statement] | None:
-        return unrolled(loop, NARROW_ENTRIES) if loop.shape is Shape.SPARSE and not loops_in(loop.body) else None
+        return unrolled(loop, entries) if loop.shape is Shape.SPARSE and not loops_in(loop.body) else None
 
-    return with_loops_rewritten(block, jammed)
+    return with_loops_rewritten(block, jammed) if entries > 1 else block
