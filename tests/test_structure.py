@@ -1,6 +1,7 @@
 """Blocks, diagonals and symmetry: as formats, as tensors, in kernels, and to and from other libraries."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -186,6 +187,36 @@ class TestKernels:
         for threads in 1, 3:
             assert_array_equal(kernel(A=spoilt(A), x=x, threads=threads), A.value().numbers @ x)
         assert "Stage 2" not in kernel.explain()
+
+    @pytest.mark.parametrize(
+        "text, format, dtype, width",
+        [
+            ("Y(i,k) = A(i,j) * X(j,k)", "bsr3x3", "float64", 8),
+            ("Y(i,k) = maximum(sum(j, A(i,j) * X(j,k)), 0)", "bsr16x16", "float32", 70),
+            ("Y(j,k) = A(i,j) * X(i,k)", "bsr4x2", "float32", 19),
+            ("Y(k,i) = A(i,j) * X(j,k)", "bsr5x3", "float64", 11),
+        ],
+    )
+    def test_a_product_with_several_columns_keeps_the_rows_of_a_block_in_tiles(self, text, format, dtype, width):
+        A, X = sparse((301, 301), format, dtype, density=0.01), dense(301, width, dtype=dtype)
+        check(text, A=A, X=X, threads=(1, 3))
+        kernel = tcgen.compile(text)
+        assert_array_equal(kernel(A=spoilt(A), X=X), kernel(A=A.tensor(), X=X))
+        assert "in register tiles" in kernel.explain() and "steps at once" in kernel.explain()
+
+    @pytest.mark.parametrize("text", ["Y(k,i) = X(k,j) * A(i,j)", "Y(k,i) = X(k,j) * A(j,i)"])
+    def test_a_dense_result_is_not_searched_for_in_its_parts(self, text):
+        cost = tcgen.compile(text, {"A": "bsr2x2"}).explain().rpartition("Cost:")[2]
+        assert "size(i)" in cost and not re.search(r"size\(i\)\*size\(i_block\)", cost)
+
+    def test_a_transposed_product_of_blocks_lists_no_terms(self):
+        A, text = sparse((122, 131), "bsr2x3", density=0.03), "C(i,j) = A(k,i) * A(k,j)"
+        assert str(check(text, A=A).format) == "bsr3x3"
+        assert "C_list" not in tcgen.compile(text, {"A": "bsr2x3"}).explain()
+
+    def test_a_dense_product_beside_blocks_still_runs_in_tiles_for_the_caches(self):
+        kernel = tcgen.compile("y(i) = A(i,j) * x(j); Z(a,b) = U(a,c) * V(c,b)", {"A": "bsr2x2"}, outputs=["y", "Z"])
+        assert "in blocks that fit the caches" in kernel.explain()
 
     def test_a_triangle_in_rows_is_read_once_on_several_threads(self):
         A = symmetric(sparse((400, 400), "csr", "complex128"), "hermitian")

@@ -11,6 +11,7 @@ from tcgen.lower.fibers import Reader, spread
 from tcgen.lower.scope import Scope
 from tcgen.nest.gathers import Gathered
 from tcgen.nest.nodes import Follow
+from tcgen.nest.prefetch import indices_within
 from tcgen.notation.nodes import Access, Index, Symbol
 from tcgen.plan.graph import reached
 
@@ -44,7 +45,7 @@ def prefetch(before: Scope, scope: Scope, walk: Follow, position: cn.Var, index:
 
 
 def _later_block(scope: Scope, access: Access, size: int, position: cn.Expr) -> list[cn.Statement]:
-    tensor, at_start = access.tensor, replace(scope, bound=dict.fromkeys(access.free, c.ZERO) | scope.bound)
+    tensor, at_start = access.tensor, replace(scope, bound=scope.bound | dict.fromkeys(indices_within(access), c.ZERO))
     start = at_start.position(access, range(tensor.sparse_depth, len(tensor.shape)), position)
     ahead = STREAM_AHEAD if access.by_level[-1].bare else DIAGONAL_AHEAD
     lines = range(ahead, ahead + size, LINE_BYTES // tensor.dtype.itemsize)

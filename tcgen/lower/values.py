@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.dtypes import BOOL
+from tcgen.dtypes import BOOL, DType
 from tcgen.lower.arithmetic import accumulation, accumulator_type, applied, converted, identity_of, picked
 from tcgen.lower.limits import limited
 from tcgen.lower.loops import lower_loop
@@ -212,13 +212,17 @@ def _differs(value: cn.Expr, expr: Expr) -> cn.Expr:
 
 def _reduced(scope: Scope, node: Reduce) -> Value:
     total, present, _ = accumulated(scope, node)
-    total = converted(total, accumulator_type(node.reducer, node.type), node.type)
+    total = converted(total, _total_type(scope, node), node.type)
     return Value(total, present, total)
+
+
+def _total_type(scope: Scope, node: Reduce) -> DType:
+    return node.type if scope.reductions[node].is_short else accumulator_type(node.reducer, node.type)
 
 
 def accumulated(scope: Scope, node: Reduce, span: Span | None = None) -> Value:
     """In the type of its accumulator. The gaps of the body are worth the identity, so only what is stored counts."""
-    body, final, dtype = node.body, REDUCERS[node.reducer].final, accumulator_type(node.reducer, node.type)
+    body, final, dtype = node.body, REDUCERS[node.reducer].final, _total_type(scope, node)
     total = scope.declare(
         f"{node.reducer}_{node.indices[0].name}", identity_of(node.reducer, dtype), c.type_name(dtype)
     )
@@ -227,6 +231,7 @@ def accumulated(scope: Scope, node: Reduce, span: Span | None = None) -> Value:
     def use(inner: Scope) -> None:
         if isinstance(body, Reduce) and body.reducer == node.reducer and body not in inner.values:
             value, present, _ = accumulated(inner, body)
+            value = converted(value, _total_type(inner, body), dtype)
             is_added: cn.Expr = c.TRUE  # having met nothing it is the identity, which is cheaper to add than to ask
         else:
             value, present, _ = evaluate(inner, body)

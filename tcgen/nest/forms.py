@@ -10,6 +10,7 @@ from tcgen.dtypes import BOOL
 from tcgen.nest.gathers import streams_beside
 from tcgen.nest.interiors import as_inside, interior_of, plainly
 from tcgen.nest.nodes import (
+    SERIAL_TERMS,
     Count,
     Fiber,
     Follow,
@@ -36,8 +37,6 @@ STORED_ENTRIES = 8  # the same, in a loop that only stores, which needs no regis
 ROWS = 3  # of a dense result that share a tile
 BLOCK_SIDE, BLOCK_STEPS = 8, 64  # of the loops within a block that are written out
 LARGE_BODY = 16  # nodes that vary; more than this is not worth repeating
-# A sum in single precision takes so many terms in each lane before it is added up in double precision.
-SERIAL_TERMS = 256
 
 
 def with_forms(nest: Nest) -> Nest:
@@ -64,12 +63,11 @@ class _Around:
 
 
 def _formed(reductions: tuple[Reduction, ...], bound: tuple[Index, ...], around: _Around) -> tuple[Reduction, ...]:
-    return tuple(
-        replace(
-            reduction, loops=_Chain(reduction.loops, reduction.node.body, bound, None, reduction.node).formed(around)
-        )
-        for reduction in reductions
-    )
+    def formed(one: Reduction) -> Reduction:
+        chain = _Chain(one.loops, one.node.body, bound, None, one.node, is_short=one.is_short)
+        return replace(one, loops=chain.formed(around))
+
+    return tuple(map(formed, reductions))
 
 
 @dataclass(frozen=True)
@@ -85,6 +83,7 @@ class _Chain:
     pattern: Access | None = None  # at whose positions the target is written
     adds_to_target: bool = False
     spilled_loops: int = 0  # the last ones, after which a row's terms are counted
+    is_short: bool = False
 
     def formed(self, around: _Around) -> tuple[Loop, ...]:
         if not self.loops:
@@ -203,15 +202,16 @@ class _Chain:
         shifts = (form for access in self._accesses for form in access.subscripts if form.computed)
         if any(loop.index in form.indices and not set(form.indices) <= {*self.bound, loop.index} for form in shifts):
             return None  # it may move the interior of a loop inside
-        if any(other.walk != Count() or _steady_step(other) is None for other in inner):
+        if any(_steady_step(other) is None or not _is_shared(other, loop) for other in inner):
             return None
         if _branches(loop, (*self.bound, loop.index), step) or any(
             REDUCERS[r.reducer].final is not None for r in self.value.reductions
         ):
             return None
         if self.ends_in_tile:
-            is_product = isinstance(step, Count) and len(self.loops) == 2 and len(inner) == 2 and not loop.reductions
-            return Unroll(ROWS) if is_product else None
+            is_product = isinstance(step, Count) and len(self.loops) == 2 and not loop.reductions
+            rows = math.ceil(loop.block / math.ceil(loop.block / ROWS)) if loop.block else ROWS  # in even groups
+            return Unroll(rows) if is_product and rows > 1 and (loop.block or len(inner) == 2) else None
         if any(calls_functions([other.domain], other.index) for other in inner):
             return None  # their time goes into arithmetic, of which they would share none
         updates_same_elements = self.adds_to_target and self.target and loop.index not in self.target.free
@@ -250,9 +250,11 @@ class _Chain:
 
     def _partial_sum(self, form: Form | None, around: _Around) -> int:
         node = self.reduction
-        if not node or node.type.kind != "f" or not terms_in_single(node):
+        if not node or node.type.kind != "f" or not terms_in_single(node) or self.is_short:
             return 0
-        if len(self.loops) > 1 or _steady_step(self.loops[0]) is None or isinstance(self.value, Reduce):
+        short = [one.node for one in self.loops[0].reductions if one.is_short]
+        is_nested = isinstance(self.value, Reduce) and self.value not in short
+        if len(self.loops) > 1 or _steady_step(self.loops[0]) is None or is_nested:
             return 0
         if isinstance(form, Strips | Gather):
             return SERIAL_TERMS * 8  # there are at least so many lanes in all
@@ -275,6 +277,12 @@ def _steady_step(loop: Loop) -> Count | Follow | None:
         return None
 
     return None if loop.is_ordered else steady(loop.walk)
+
+
+def _is_shared(inner: Loop, outer: Loop) -> bool:
+    """Whether all steps of `outer` can take one run of `inner`. Those within a block find the same blocks."""
+    is_alike = all(outer.index not in form.indices for fiber in inner.fibers for form in fiber.subscripts)
+    return inner.walk == Count() or (bool(outer.block) and is_alike)
 
 
 def _branches(loop: Loop, inside: tuple[Index, ...], step: Count | Follow) -> bool:

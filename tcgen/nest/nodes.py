@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum
@@ -13,6 +14,9 @@ from tcgen.nest.lattice import Lattice
 from tcgen.notation.conditions import Limit
 from tcgen.notation.nodes import Access, Expr, Index, Reduce, Subscript, Symbol
 from tcgen.plan.nodes import Stage
+
+# A sum in single precision takes so many terms in each lane before it is added up in double precision.
+SERIAL_TERMS = 256
 
 
 class Fiber(NamedTuple):
@@ -150,6 +154,12 @@ class Loop:
 class Reduction:
     node: Reduce
     loops: tuple[Loop, ...]  # one inside the other
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it keeps within a block, and so is too short to drift in single precision."""
+        is_innermost = not self.node.body.reductions
+        return is_innermost and 0 < math.prod(loop.block for loop in self.loops) <= SERIAL_TERMS
 
 
 class Sharing(Enum):

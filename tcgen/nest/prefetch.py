@@ -38,11 +38,16 @@ def _blocks(leader: Fiber, place: Place, loop: Loop) -> tuple[tuple[Access, int]
     """
     bound, depth = {*place.bound, loop.index}, leader.level + 1
     sizes = {
-        access: math.prod(place.guards.block(index) for index in access.free - bound)
+        access: math.prod(place.guards.block(index) for index in indices_within(access))
         for access in loop.domain.accesses
-        if access.tensor.sparse_depth == depth and access.path(depth) == leader and bound < access.free
+        if access.tensor.sparse_depth == depth and access.path(depth) == leader and not access.free <= bound
     }
     return tuple((access, size) for access, size in sizes.items() if 0 < size <= LARGEST_BLOCK)
+
+
+def indices_within(access: Access) -> frozenset[Index]:
+    """Those that move within a block, and have no part in finding it."""
+    return access.free.difference(*(form.indices for form in access.by_level[: access.tensor.sparse_depth]))
 
 
 def _selects_rows(bound: tuple[Index, ...], access: Access, index: Index) -> bool:

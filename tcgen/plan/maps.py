@@ -30,7 +30,7 @@ from tcgen.plan.gaps import with_gaps_skipped
 from tcgen.plan.patterns import pattern_of, with_patterns_kept
 from tcgen.plan.products import Contraction
 from tcgen.plan.relabelling import packing, unpacking
-from tcgen.plan.splitting import Layout, MisalignedError, Splitting, can_split, storage_order
+from tcgen.plan.splitting import Layout, MisalignedError, Splitting, can_split, for_tiles, storage_order
 from tcgen.plan.symmetric import Halves, halved, only_triangle, triangle_of
 from tcgen.storage.format import Format, is_mapped, symmetry_of, unmapped, with_axes, without_symmetry
 
@@ -142,7 +142,8 @@ class _Unmapping:
         self.fusible.discard(tensor.name)
         self.guards += splitting.guards
         self.assignments += [*spreading, (Halves if is_halved else Assignment)(written, value), *after]
-        self._add_order(written, value, splitting, has_own_order=bool(after and tensor.sparse_depth))
+        if not (after and tensor.sparse_depth):  # a target of single entries may be best written in its own order
+            self._add_order(written, value, splitting)
 
     def _is_view(self, target: Access, splitting: Splitting) -> bool:
         """Whether it is a dense result, split only by rows. Its arrays are then those of its parts, cut short."""
@@ -151,14 +152,14 @@ class _Unmapping:
         is_last = tensor in self._typed.program.outputs and tensor not in self._read
         return is_by_rows and is_last and not tensor.sparse_depth
 
-    def _add_order(self, target: Access, value: Expr, splitting: Splitting, has_own_order: bool) -> None:
-        """A target with `has_own_order` has single entries, and is best written by loops that follow it."""
-        own = {index.name for index in target.free} if has_own_order else set()
+    def _add_order(self, target: Access, value: Expr, splitting: Splitting) -> None:
         stored = [access for access in value.accesses if access.tensor.sparse_depth]
-        names = [name for name in splitting.origins if name not in own]
-        order = storage_order([*stored, target], names, [name for name in splitting.tiles if name not in own])
+        # A sparse product is made row by row, even if an operand must be copied: its terms are too many to list.
+        is_product = target.tensor.sparse_depth > 1 and bool(value.reductions)
+        rows = [index.name for index in target.by_level[0].indices] if is_product else []
+        order = storage_order([*stored, target], splitting.origins, [*splitting.tiles, *rows])
         if not self._asked:
-            self.order += order
+            self.order += for_tiles(order, target, value)
         for name in (name for name in reversed(order) if splitting.origins[name] in self._asked):
             self.order.insert(self.order.index(splitting.origins[name]) + 1, name)
 
@@ -220,7 +221,10 @@ def _by_parts(target: Access, splitting: Splitting) -> Format | None:
     """For a target that is not mapped: a map with a level for each part of its indices, if any is split."""
     letters, axes = "", list[Axis]()
     blocks = [splitting.block_of(form.indices[0]) for form in target.by_level]
-    for level, block in zip(target.tensor.levels, blocks):
+    levels = list(zip(target.tensor.levels, blocks))
+    if not target.tensor.sparse_depth:
+        levels.sort(key=lambda level: not level[1])  # the loops over other indices run inside, in vectors
+    for level, block in levels:
         parts = [Quotient(level.mode, block), Remainder(level.mode, block)] if block else [Axis(level.mode)]
         letters, axes = letters + ("d" if level.is_full else "s") * len(parts), [*axes, *parts]
     if target.tensor.sparse_depth and sum(map(bool, blocks)) > 1:

@@ -109,7 +109,9 @@ class OrderSearch:
                 search(inner, (*nest, loop), cost + step_cost)
 
         may_follow = partial(_fiber_by_fiber, target) if isinstance(target, Selection) else may_follow
-        is_free = may_follow is _in_any_order and not self.order and not self.portable
+        indices = target.free.union(*(node.indices for node in value.reductions))
+        is_ordered = any(index.name in self.order for index in indices)
+        is_free = may_follow is _in_any_order and not is_ordered and not self.portable
         found = self._seldom._in_blocks(target, value) if is_free else []  # each cheaper than the one before
         self._greedy_from = self.steps + (EFFORT_FOR_ONE if self.steps < EFFORT else EFFORT_FOR_ONE // 10)
         whole = Contraction.of(value)
@@ -174,7 +176,9 @@ class OrderSearch:
         self.steps += 1
         cost, loop = loop_cost(self.statistics, body, nest, index)
         place = self._place_in_order(index)
-        is_defiant = index.name in self.order and any(place < self._place_in_order(outer.index) for outer in nest)
+        # A tiled loop in fact runs innermost, as one that the order leaves out should.
+        around = (outer.index for outer in nest if not outer.is_tiled or outer.index.name in self.order)
+        is_defiant = index.name in self.order and any(place < self._place_in_order(outer) for outer in around)
         return cost + AGAINST_ORDER if is_defiant else cost, loop
 
     def _finished(
@@ -268,7 +272,8 @@ class OrderSearch:
             and any(isinstance(node, Reduce) for node in varying)
             and all(node.type == target.type and not isinstance(node, Coordinate) for node in set(varying) - bits)
             and not any(isinstance(node, Call) and node.operator == "pruned" for node in varying)
-            and all(access.is_whole and not access.tensor.sparse_depth for access in across)
+            and all(access.is_affine and not access.tensor.sparse_depth for access in across)
+            and all(form.bare for access in across for form in access.subscripts if index in form.indices)
         )
         others = sorted({other for access in across for other in access.free} - {index})
         return self._with_copies(rest, across, (*others, index)) if can_tile else None

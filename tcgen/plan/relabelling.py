@@ -41,6 +41,8 @@ def unpacking(target: Symbol, plain: Symbol, format: Format, names: Sequence[str
     """The reverse. No element has the coordinates of a void place, so the loops leave those out."""
     modes, keys = _indices(target, plain, format, names)
     axes, conditions = axes_of(format), []
+    if not target.sparse_depth:
+        return _looking_up(bare_access(target, modes), plain, format)
     for mode, recovery in recoveries(axes).items():
         if modes[mode] not in keys:
             terms: list[Expr] = [Coordinate(Subscript(tuple((keys[level], times) for level, times in recovery.keys)))]
@@ -51,6 +53,20 @@ def unpacking(target: Symbol, plain: Symbol, format: Format, names: Sequence[str
     return _copy(
         bare_access(target, modes), bare_access(plain, keys), conditions, [], _rises(axes, target.levels[-1].mode)
     )
+
+
+def _looking_up(target: Access, plain: Symbol, format: Format) -> Relabelling:
+    """Each element of a dense target computes its keys."""
+    modes = [form.indices[0] for form in target.subscripts]
+    forms = (
+        Subscript.of(modes[axis.mode]) if axis.is_plain else Subscript(computed=((_key(axis, modes), 1),))
+        for axis in axes_of(format)
+    )
+    value: Expr = Access(plain, tuple(forms))
+    if triangle := _triangle(modes, format):
+        value = build.masked(with_conditions(*triangle), value, target.tensor.fill)
+    loops = tuple(form.indices[0] for form in target.by_level)
+    return Relabelling(target, value, Stage(target, loops, value, Writer.DENSE))
 
 
 def _indices(

@@ -212,8 +212,19 @@ def storage_order(accesses: Sequence[Access], names: Iterable[str], first: Seque
         levels = (a.by_level[depth:] if is_within else a.by_level[:depth] for a, depth in depths if depth or is_within)
         return [[i.name for form in forms for i in form.indices if i.name in wanted] for forms in levels]
 
-    outer = [*first, *_merged(paths(is_within=False))]
+    outer = list(dict.fromkeys([*(name for name in first if name in wanted), *_merged(paths(is_within=False))]))
     return [*outer, *_merged([[name for name in path if name not in outer] for path in paths(is_within=True)])]
+
+
+def for_tiles(order: Sequence[str], target: Access, value: Expr) -> Sequence[str]:
+    """If a dense target has an index that no sparse operand has, sums go last, so that tiles along it can hold them."""
+    stored = [access for access in value.accesses if access.tensor.sparse_depth]
+    if target.tensor.sparse_depth or not target.free.difference(*(access.free for access in stored)):
+        return order
+    own = {index.name for index in target.free}
+    finders = {i.name for a in stored for form in a.by_level[: a.tensor.sparse_depth] for i in form.indices}
+    head = max((n + 1 for n, name in enumerate(order) if name in own & finders), default=0)
+    return [*order[:head], *sorted(order[head:], key=lambda name: name not in own)]
 
 
 def _merged(paths: Sequence[Sequence[str]]) -> list[str]:
