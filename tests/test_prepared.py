@@ -136,6 +136,28 @@ def test_any_reduction_along_rows_runs_on_the_layout(text, make):
     assert "for each slice" in fast.explain() and fast.explain(graphviz=True).startswith("digraph")
 
 
+@pytest.mark.parametrize("side, has_gaps", [(3, False), (4, False), (3, True)])
+@pytest.mark.parametrize("is_transposed", [False, True])
+def test_a_product_with_several_columns_goes_by_whole_blocks(side, has_gaps, is_transposed):
+    A = in_blocks(side, has_gaps) + in_blocks(side, has_gaps).T * has_gaps
+    X = vector(A.shape[0] * 5).reshape(-1, 5)
+    X[7, 2] = np.inf  # which a gap in a block would spread
+    fast = tcgen.compile(f"Y(i,k) = A({'j,i' if is_transposed else 'i,j'}) * X(j,k)").prepare(A=A)
+    assert_allclose(fast(X=X), (A.T if is_transposed else A) @ X)
+    assert ("the rows of a block share" in fast.explain()) != has_gaps
+
+
+def test_tables_and_slices_serve_beside_a_matrix_in_blocks():
+    A, M, x = stencil(), sp.bsr_array(laplacian(), blocksize=(3, 3)), vector(123**2)
+    kernel = tcgen.compile("C(i,j) = B(i,j) + B(j,i); y(i) = M(i,j) * x(j); z(i) = A(i,j) * x(j)", outputs=list("Cyz"))
+    fast = kernel.prepare(A=A, B=A, M=M)
+    C, y, z = fast(B=2 * A, x=x)
+    assert abs(C.to_scipy() - 2 * (A + A.T)).max() < 1e-12
+    assert_allclose(y, M @ x, atol=1e-12)
+    assert_allclose(z, A @ x)
+    assert "knows the places" in fast.explain() and "stored in slices" in fast.explain()
+
+
 def test_single_precision_integers_and_other_formats(real_flags):
     A, x = stencil(), vector(123**2).astype(np.float32)
     for matrix in (A.astype(np.float32).tocoo(), whole_numbers(A, 9).astype(np.int16).tocsc()):

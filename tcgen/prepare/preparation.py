@@ -56,6 +56,7 @@ class Preparation:
     def __post_init__(self) -> None:
         self._given = list(self.tensors.values())
         self._serials = count(1)
+        self._derived: list[Dimension] = []  # that the plan has added
 
     def new_name(self, stem: str) -> str:
         return f"{stem}#kept{next(self._serials)}"
@@ -80,7 +81,7 @@ class Preparation:
 
     def hold_array(self, stem: str, array: Array) -> Symbol:
         """As a dense vector, with a dimension of its own."""
-        dimension = max(self.sizes) + 1
+        dimension = max([*self.sizes, *self._derived]) + 1
         self.sizes[dimension] = len(array)
         symbol = Symbol(self.new_name(stem), (dimension,), array.dtype, Format("d"))
         return self.hold(symbol, Stored.dense((len(array),), symbol.format, array, 0), symbol)
@@ -95,7 +96,8 @@ class Preparation:
 
     def spare_bytes(self, but_for: Iterable[Symbol] = (), more: Iterable[Stored] = ()) -> int:
         """With `more` held too, and the others no longer. Arrays that are shared count once."""
-        held = [*(self.tensors[symbol.name] for symbol in self.held if symbol not in but_for), *more]
+        dropped = {symbol.name for symbol in but_for}
+        held = [*(self.tensors[symbol.name] for symbol in self.held if symbol.name not in dropped), *more]
         given = {id(array) for stored in self._given for array in stored.arrays}
         arrays = {id(array): array for stored in held for array in stored.arrays if id(array) not in given}
         return self.budget - sum(array.nbytes for array in arrays.values())
@@ -109,7 +111,8 @@ class Preparation:
     def with_held(self, program: Program) -> Program:
         """Taking what is held as its last operands."""
         own = [operand for operand in program.operands if operand.name in self.request.shapes]
-        return replace(program, operands=(*own, *self.held))
+        by_axes = {operand.mapped: operand for operand in program.operands}  # as a plan has a mapped one
+        return replace(program, operands=(*own, *(by_axes.get(symbol, symbol) for symbol in self.held)))
 
     def rewritten(self, typed: TypedProgram, assignments: Iterable[Assignment]) -> TypedProgram:
         """With assignments that read what is held, and with the figures of that to plan for."""
@@ -121,7 +124,9 @@ class Preparation:
 
     def planned(self, typed: TypedProgram, order: Sequence[str] = ()) -> Plan:
         with exclusively():
-            return remembered((typed, order, self.options), partial(make_plan, typed, order, self.options.portable))
+            plan = remembered((typed, order, self.options), partial(make_plan, typed, order, self.options.portable))
+        self._derived += [one.dimension for one in plan.program.derived]
+        return plan
 
     def built(self, typed: TypedProgram, plan: Plan) -> Variant:
         options = replace(self.options, name="kernel", is_stoppable=True)

@@ -4,11 +4,14 @@ from dataclasses import replace
 from functools import partial
 
 from tcgen.compiler import exclusively
+from tcgen.levels.axes import Quotient, Remainder
 from tcgen.notation.nodes import Access, Assignment, Expr, Recurrence, Symbol, replaced
+from tcgen.notation.sparsity import has_fill
 from tcgen.notation.specialize import TypedProgram
+from tcgen.prepare.arranging import whole_block
 from tcgen.prepare.preparation import Preparation
 from tcgen.runtime.convert import converted
-from tcgen.storage.format import Format, arranged, is_mapped
+from tcgen.storage.format import Format, arranged, is_mapped, with_axes
 
 
 def relaid(typed: TypedProgram, preparation: Preparation) -> TypedProgram:
@@ -43,21 +46,38 @@ class _Relaying:
 
     def _by_rows(self, access: Access, step: Assignment) -> Symbol:
         """Compressed along the index that is reduced, so that each element of the target is written once."""
-        tensor, preparation = access.tensor, self._preparation
+        tensor, stored = access.tensor, self._preparation.tensors[access.tensor.name]
         kept = [mode for mode, form in enumerate(access.subscripts) if form.bare in step.target.free]
         row = kept[0] if len(kept) == 1 else tensor.levels[0].mode
-        stored, format = preparation.tensors[tensor.name], arranged("ds", (row, 1 - row))
-        if str(format) == str(tensor.format) or stored.shape[row] > len(stored.values):
+        if stored.shape[row] > len(stored.values):
+            return tensor
+        if _can_share_rows(access, step) and (side := whole_block(stored)):
+            axes = [part(mode, side) for part in (Quotient, Remainder) for mode in (row, 1 - row)]
+            return self._copy(tensor, with_axes("dsdd", axes), "the rows of a block share what they read")
+        reason = f"each element of {step.target.tensor.written_name} is written once"
+        return self._copy(tensor, arranged("ds", (row, 1 - row)), reason)
+
+    def _copy(self, tensor: Symbol, format: Format, reason: str) -> Symbol:
+        """The tensor itself if it has that format, or if there is no room."""
+        preparation = self._preparation
+        if str(format) == str(tensor.format):
             return tensor
         if (tensor, format) not in self._copies:
             origin = preparation.constants[tensor.name], format
-            copy = preparation.made(origin, partial(converted, stored, format))
+            copy = preparation.made(origin, partial(converted, preparation.tensors[tensor.name], format))
             if preparation.spare_bytes(but_for=[tensor], more=[copy]) < 0:
                 return tensor
             name = preparation.new_name(f"{tensor.written_name} copy")
             self._copies[tensor, format] = preparation.hold_like(replace(tensor, name=name), copy, origin)
-            preparation.notes.append(
-                f"{tensor.written_name} is copied into the format {format}, so that each element of "
-                f"{step.target.tensor.written_name} is written once."
-            )
+            preparation.notes.append(f"{tensor.written_name} is copied into the format {format}, so that {reason}.")
         return self._copies[tensor, format]
+
+
+def _can_share_rows(matrix: Access, step: Assignment) -> bool:
+    """Whether it multiplies several columns at once, in a statement whose loops can all go by blocks."""
+    target, value = step.target, step.value
+    has_columns = len(target.free & matrix.free) == 1 and bool(target.free - matrix.free)
+    is_alone = all(a is matrix or (a.is_whole and not a.tensor.sparse_depth) for a in (target, *value.accesses))
+    sums = [node for node in value.reductions if matrix in node.accesses]
+    skips_gaps = all(node.reducer == "sum" and has_fill(node.body, 0) for node in sums)
+    return has_columns and is_alone and skips_gaps and value.type.kind == "f"

@@ -66,7 +66,8 @@ class _Staging:
             preparation.budget += indices + value_count(results[output]) * output.dtype.itemsize
         for tensor in [tensor for tensor in (*self._whole, *self._refilled) if tensor not in chosen]:
             stages = self._needed(self._wanted, {*chosen, tensor}.intersection(self._whole))
-            idle = set(preparation.held).difference(*map(inputs_of, stages))
+            read = {one.name for stage in stages for one in inputs_of(stage)}
+            idle = [symbol for symbol in preparation.held if symbol.name not in read]
             if preparation.spare_bytes(idle, [results[one] for one in (*chosen, tensor)]) >= 0:
                 chosen.append(tensor)
         return chosen

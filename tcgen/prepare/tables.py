@@ -74,7 +74,7 @@ def _sliceable(stage: Stage, plan: Plan, preparation: Preparation) -> Access | N
         is_free = reducer.regroups(node.type) and not node.locates and node.type.kind == "f"
         return node.indices == (column,) and is_needed and is_free and not node.body.reductions
 
-    is_plain = not any(map(_needs_loops, value.nodes)) and not plan.program.derived
+    is_plain = not any(map(_needs_loops, value.nodes))
     fits = matrix.by_level[0].bare == stage.loops[0] and is_plain and all(map(is_along_rows, value.reductions))
     return matrix if fits else None
 
