@@ -10,6 +10,7 @@ import numpy as np
 import tcgen
 from tcgen.notation.parser import parse
 from tcgen.notation.sums import other_reading
+from tcgen.storage.format import without_symmetry
 from tests import reference
 from tests.checks import Case, Sparse, numbers, symmetric
 
@@ -87,11 +88,15 @@ class _Drawing:
 
     def choose_options(self, case, results):
         options, shape = case.options, self.shapes["R"]
-        dtype = case.expected()["R"].value.numbers.dtype.name
+        terms = case.expected()["R"].value.numbers
+        dtype = terms.dtype.name
         if self.maybe(0.12):
             head, _, value = case.text.rpartition(" = ")
             case.text, case.out = f"{head} {self.pick(['+=', '+=', '-='])} {value}", "R"
-            self.operands["R"] = self.tensor(shape, dtype) if shape else numbers(self.rng, (), dtype)
+            start = self.tensor(shape, dtype) if shape else numbers(self.rng, (), dtype)
+            if isinstance(start, Sparse) and not np.array_equal(terms, terms.T.real):  # which a triangle would refuse
+                start.format = without_symmetry(start.format)
+            self.operands["R"] = start
         elif shape and self.maybe(0.65):
             options["formats"]["R"] = self.format(shape)
             if self.maybe(0.15):

@@ -223,6 +223,16 @@ class TestKernels:
         check("Y(i,k) = A(i,j) * X(j,k)", A=A, X=dense(400, 3), threads=(1, 3))
         assert "Stage 2" not in tcgen.compile(SPMV, {"A": "csr+symmetric"}).explain()
 
+    def test_a_triangle_takes_scalar_factors(self):
+        A = symmetric(sparse((9, 9), "csr"))
+        check("y(i) = s * A(i,j) * x(j)", s=np.float64(3), A=A, x=dense(9))
+        check("y(j) = s * (A(l,i) * X(k,j))", s=np.float64(3), A=symmetric(sparse((3, 3), "sd")), X=dense(7, 5))
+
+    def test_a_condition_keeps_its_pattern_where_a_part_of_it_could_be_computed_beforehand(self):
+        text = "T(k) = sum(j, where(k // 2 != 2, A(j), 0))"
+        A = sparse((2,), "(i) -> (i//2: s, i%2: u)", density=0)
+        assert check(text, A=A, formats={"T": "s"}, sizes={"k": 2}).nnz == 0
+
     def test_a_product_of_blocks_is_assembled_by_blocks(self):
         A, B = sparse((131, 122), "bsr2x3", density=0.03), sparse((122, 141), "bsr3x4", density=0.03)
         assert str(check(SPGEMM, A=A, B=B, threads=(1, 3)).format) == "bsr2x4"

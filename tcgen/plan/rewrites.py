@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from tcgen.notation import build
+from tcgen.notation.conditions import is_condition
 from tcgen.notation.nodes import Call, Expr, Index, Reduce, replaced, substituted
 from tcgen.notation.operators import OPERATORS, REDUCERS
 from tcgen.notation.sparsity import is_sparse
@@ -56,12 +57,14 @@ def splits(value: Expr, free: frozenset[Index], statistics: Statistics) -> Itera
                 if inner in node.nodes:
                     yield from visit(inner, around | set(whole.indices))
             return
-        if is_costly(node) and node.free and node.free < around:
+        if is_costly(node) and node.free and node.free < around and node not in in_conditions:
             yield whole_node(node)
         for child in dict.fromkeys(likely_children(node)):
             yield from visit(child, around)
 
     seen: set[tuple[Expr, frozenset[Index]]] = set()
+    # With a temporary in it, a condition would be taken for a test of values, and its pattern would change.
+    in_conditions = {part for node in value.nodes if is_condition(node) for part in node.nodes}
     return visit(value, free)
 
 

@@ -70,7 +70,8 @@ def in_one_stage(orders: OrderSearch, target: Access, value: Expr) -> Schedule |
     if not main.loops or main.writer is not Writer.DENSE or set(main.reads) != set(twin.reads):
         return None
     rows = main.loops[0]
-    is_walked = any(a.by_level[0].bare == rows and not a.tensor.levels[0].is_full for a in main.value.accesses)
+    sparse = (access for access in main.value.accesses if access.tensor.sparse_depth)
+    is_walked = any(access.by_level[0].bare == rows and not access.tensor.levels[0].is_full for access in sparse)
     if is_walked or rows.dimension != twin.loops[0].dimension or not twin.follows_level(0):
         return None
     if main.owns_its_slice and not main.follows_level(0):
