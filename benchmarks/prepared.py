@@ -1,6 +1,7 @@
-"""What `Kernel.prepare` gains and costs, beside the plain kernel on the same operands."""
+"""What `Kernel.prepare` gains and costs, beside the plain kernel, and beside the libraries that have the product."""
 
 import gc
+import statistics
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,10 +11,13 @@ import scipy.sparse as sp
 from numpy.random import Generator
 
 import tcgen
+from benchmarks.kernels import contest
 from benchmarks.matrices import Sparse, assembled, grid, network
-from benchmarks.timing import isolated, median_ratio, median_seconds, print_table, resident_bytes
+from benchmarks.timing import Call, isolated, median_ratio, median_seconds, print_table, resident_bytes
+from benchmarks.workloads import Operands, Workload, beside
 
-SPMV = "y(i) = A(i,j) * x(j)"
+SPMV, SPMM = "y(i) = A(i,j) * x(j)", "Y(i,k) = A(i,j) * X(j,k)"
+OPERATIONS = {SPMV: "spmv", SPMM: "spmm"}  # as the peers know them
 
 
 class Case(NamedTuple):
@@ -67,6 +71,7 @@ CASES = {
     "stencil": Case(SPMV, with_vectors(stencil), "A"),
     "Poisson": Case(SPMV, with_vectors(poisson), "A"),
     "3x3 blocks": Case(SPMV, with_vectors(blocks), "A"),
+    "3x3 blocks, 8 columns": Case(SPMM, lambda r, n: beside(r, blocks(r, n / 2), 8, X=1), "A"),
     "mesh": Case(SPMV, with_vectors(mesh), "A"),
     "unweighted network": Case(SPMV, with_vectors(graph), "A"),
     "mesh, transposed": Case("y(j) = A(i,j) * x(i)", with_vectors(mesh), "A"),
@@ -102,12 +107,29 @@ def measured(case: Case, entries: float, budget: float) -> list[str]:
     return [f"{1000 * seconds:.2f}", f"{gain:.2f}x", f"{cost:.0f}", pays, f"{held / own:.2f}x"]
 
 
-def rows(entries: float, budget: float) -> Iterator[list[str]]:
-    for name, case in CASES.items():
-        yield [name, *isolated(partial(measured, case, entries, budget))]
+class WithMatrixKept(Workload):
+    def call(self, operands: Operands, threads: int | None = None) -> Call:
+        given = {name: x for name, x in operands.items() if name != "A"}
+        return partial(tcgen.compile(self.text).prepare(A=operands["A"]), given, threads=threads)
+
+
+def lead(name: str, case: Case, entries: float) -> float:
+    seconds = contest(WithMatrixKept(name, OPERATIONS[case.text], case.text, lambda r, _: case.operands(r, entries)))
+    ours = seconds.pop("tcgen")
+    return min(seconds.values()) / ours
 
 
 def main(entries: float = 6e6, budget: float = 1) -> None:
+    leads: dict[str, float] = {}
+
+    def rows() -> Iterator[list[str]]:
+        for name, case in CASES.items():
+            if case.text in OPERATIONS:
+                leads[name] = lead(name, case, entries)
+            shown = f"{leads[name]:.2f}x" if name in leads else ""
+            yield [name, *isolated(partial(measured, case, entries, budget)), shown]
+
     print("Preparing includes the first call, with the kernels in the cache. Memory is over that of the kept operands.")
-    header = ["", "plain call, ms", "gain", "preparing, in plain calls", "calls until it pays", "memory"]
-    print_table(header, rows(entries, budget))
+    header = ["", "plain call, ms", "gain", "preparing, in plain calls", "calls until it pays", "memory", "lead"]
+    print_table(header, rows())
+    print(f"\nLead over the fastest peer: geometric mean {statistics.geometric_mean(leads.values()):.2f}x.")
