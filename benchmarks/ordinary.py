@@ -1,4 +1,4 @@
-"""Lines that no library has a routine for, each beside what a careful user of NumPy, SciPy or PyTorch would write."""
+"""Lines from around the classic kernels, each beside what a careful user of NumPy, SciPy or PyTorch would write."""
 
 import importlib.util
 import math
