@@ -290,8 +290,8 @@ static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
 }
 #endif
 
-#ifndef TCGEN_WORKSPACE_FBF8BB78
-#define TCGEN_WORKSPACE_FBF8BB78
+#ifndef TCGEN_WORKSPACE_801D0355
+#define TCGEN_WORKSPACE_801D0355
 /* One fiber in the making. Each coordinate has a slot: itself if the dimension is short, else a place in a hash table. */
 typedef struct {
   int64_t slots;
@@ -424,7 +424,7 @@ static inline int64_t tcgen_workspace_i64_take(tcgen_workspace_i64 *w, int64_t c
 }
 
 static void tcgen_workspace_i64_free(tcgen_workspace_i64 *all) {
-  (void)tcgen_workspace_i64_take; /* a writer of blocks has no other use for it */
+  (void)tcgen_workspace_i64_count, (void)tcgen_workspace_i64_sort, (void)tcgen_workspace_i64_take; /* not every writer has a use for these */
   for (int n = 0; all && (n == 0 || !all[n - 1].is_last); n++) tcgen_workspace_i64_close(all[n]);
   free(all);
 }

@@ -147,8 +147,8 @@ static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
 }
 #endif
 
-#ifndef TCGEN_WORKSPACE_F0E4B4CA
-#define TCGEN_WORKSPACE_F0E4B4CA
+#ifndef TCGEN_WORKSPACE_82799D50
+#define TCGEN_WORKSPACE_82799D50
 /* One fiber in the making. Each coordinate has a slot: itself if the dimension is short, else a place in a hash table. */
 typedef struct {
   int64_t slots;
@@ -281,7 +281,7 @@ static inline double tcgen_workspace_f64_take(tcgen_workspace_f64 *w, int64_t co
 }
 
 static void tcgen_workspace_f64_free(tcgen_workspace_f64 *all) {
-  (void)tcgen_workspace_f64_take; /* a writer of blocks has no other use for it */
+  (void)tcgen_workspace_f64_count, (void)tcgen_workspace_f64_sort, (void)tcgen_workspace_f64_take; /* not every writer has a use for these */
   for (int n = 0; all && (n == 0 || !all[n - 1].is_last); n++) tcgen_workspace_f64_close(all[n]);
   free(all);
 }
