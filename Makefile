@@ -42,7 +42,8 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# Most modules of the large packages are never imported, so none is compiled ahead.
+# Most modules of the large packages are never imported, so each is compiled at its first import, and that is kept.
+unexport PYTHONDONTWRITEBYTECODE
 $(VENV)/has-core: pyproject.toml setup.py | $(BIN)/python
 	$(BIN)/python -m pip install -q --no-compile -e .
 	touch $@
