@@ -6,18 +6,16 @@ from functools import reduce
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.c.target import L2_BYTES
+from tcgen.c.target import L2_BYTES, LINE_BYTES
 from tcgen.lower.fibers import Reader, spread
 from tcgen.lower.scope import Scope
 from tcgen.nest.gathers import Gathered
 from tcgen.nest.nodes import Follow
-from tcgen.nest.prefetch import indices_within
 from tcgen.notation.nodes import Access, Index, Symbol
-from tcgen.plan.graph import reached
+from tcgen.plan.graph import finders, reached
 
 ROW_AHEAD, STREAM_AHEAD = 16, 512  # how many entries ahead to ask for a row, and for the entries themselves
 DIAGONAL_AHEAD = 192  # less, since each diagonal is a stream of its own
-LINE_BYTES = 64
 FIBER_START = 16  # entries to ask for; going by the true length would cost a mispredicted branch
 FIBER_STREAM = 32  # entries to ask for at once
 CACHED_ENTRIES = 1 << 19  # the entries of a tensor that has no more arrive soon enough unasked
@@ -45,7 +43,8 @@ def prefetch(before: Scope, scope: Scope, walk: Follow, position: cn.Var, index:
 
 
 def _later_block(scope: Scope, access: Access, size: int, position: cn.Expr) -> list[cn.Statement]:
-    tensor, at_start = access.tensor, replace(scope, bound=scope.bound | dict.fromkeys(indices_within(access), c.ZERO))
+    tensor, within = access.tensor, access.free - finders(access)
+    at_start = replace(scope, bound=scope.bound | dict.fromkeys(within, c.ZERO))
     start = at_start.position(access, range(tensor.sparse_depth, len(tensor.shape)), position)
     ahead = STREAM_AHEAD if access.by_level[-1].bare else DIAGONAL_AHEAD
     lines = range(ahead, ahead + size, LINE_BYTES // tensor.dtype.itemsize)
@@ -117,5 +116,6 @@ def _requests(soon: Scope, later: Scope, access: Access) -> list[cn.Statement]:
         return [cn.Prefetch(cn.Load(values, c.multiply(parent, row)), row)]
     positions, coordinates = frame.arrays(tensor).positions[known], frame.arrays(tensor).coordinates[known]
     start = tensor.levels[known].kind.first_child(frame.view(tensor, known), parent)
-    entries = (cn.Prefetch(cn.Load(array, start), c.integer(FIBER_START)) for array in (coordinates, values))
+    counts = {coordinates: 2 * FIBER_START, values: FIBER_START}  # a search reads all coordinates, but few values
+    entries = (cn.Prefetch(cn.Load(array, start), c.integer(count)) for array, count in counts.items())
     return [cn.Prefetch(cn.Load(positions, later.position(access, range(known))), c.ONE), *entries]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from tcgen.nest.nodes import Fiber, Follow, Loop
 from tcgen.nest.place import Place, is_new_in
 from tcgen.notation.nodes import Access, Index
-from tcgen.plan.graph import reached
+from tcgen.plan.graph import finders, reached
 
 LARGEST_BLOCK = 64  # values; the hardware finds its own way through a longer one
 
@@ -20,7 +20,8 @@ def with_prefetches(follow: Follow, place: Place, loop: Loop, scattered: Access 
     touched = [*loop.domain.accesses, *([scattered] if scattered else [])]
     rows = tuple(access for access in touched if _selects_rows((*place.bound, index), access, index))
     is_last = leader.level + 1 == len(leader.tensor.levels)
-    is_streamed = is_last and is_new_in(leader, place.home(leader)) and not any(a.tensor.sparse_depth for a in rows)
+    is_cold = bool(rows) or is_new_in(leader, place.home(leader))  # rows push even a recent fiber out of the cache
+    is_streamed = is_last and is_cold and not any(access.tensor.sparse_depth for access in rows)
     walked = (access.tensor for access in loop.domain.accesses if access.path(leader.level + 1) == leader)
     level = leader.tensor.levels[leader.level]
     # Any coordinate of the level must do for the index.
@@ -38,16 +39,11 @@ def _blocks(leader: Fiber, place: Place, loop: Loop) -> tuple[tuple[Access, int]
     """
     bound, depth = {*place.bound, loop.index}, leader.level + 1
     sizes = {
-        access: math.prod(place.guards.block(index) for index in indices_within(access))
+        access: math.prod(place.guards.block(index) for index in access.free - finders(access))
         for access in loop.domain.accesses
         if access.tensor.sparse_depth == depth and access.path(depth) == leader and not access.free <= bound
     }
     return tuple((access, size) for access, size in sizes.items() if 0 < size <= LARGEST_BLOCK)
-
-
-def indices_within(access: Access) -> frozenset[Index]:
-    """Those that move within a block, and have no part in finding it."""
-    return access.free.difference(*(form.indices for form in access.by_level[: access.tensor.sparse_depth]))
 
 
 def _selects_rows(bound: tuple[Index, ...], access: Access, index: Index) -> bool:

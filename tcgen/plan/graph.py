@@ -42,6 +42,11 @@ def is_out_of_turn(access: Access, bound: Collection[Index]) -> bool:
     return any(form.indices and all(index in bound for index in form.indices) for form in later)
 
 
+def finders(access: Access) -> frozenset[Index]:
+    """The indices that find a position in its last sparse level. The others only move within the block there."""
+    return frozenset(index for form in access.by_level[: access.tensor.sparse_depth] for index in form.indices)
+
+
 def _path(access: Access) -> tuple[Index, ...]:
     forms = access.by_level[: access.tensor.sparse_depth]
     return tuple(dict.fromkeys(index for form in forms for index in digits_of(form) or form.indices))

@@ -21,6 +21,7 @@ from tcgen.notation.nodes import Access, Coordinate, Expr, Index, Reduce, Size, 
 from tcgen.notation.operators import REDUCERS
 from tcgen.notation.sparsity import has_fill
 from tcgen.plan.axes import Axes
+from tcgen.plan.graph import finders
 from tcgen.storage.format import Format, axes_of
 
 ROWS_AT_ONCE = 64  # of a dense result, which stay in the cache while every diagonal adds to them
@@ -222,8 +223,8 @@ def for_tiles(order: Sequence[str], target: Access, value: Expr) -> Sequence[str
     if target.tensor.sparse_depth or not target.free.difference(*(access.free for access in stored)):
         return order
     own = {index.name for index in target.free}
-    finders = {i.name for a in stored for form in a.by_level[: a.tensor.sparse_depth] for i in form.indices}
-    head = max((n + 1 for n, name in enumerate(order) if name in own & finders), default=0)
+    finding = {index.name for access in stored for index in finders(access)}
+    head = max((n + 1 for n, name in enumerate(order) if name in own & finding), default=0)
     return [*order[:head], *sorted(order[head:], key=lambda name: name not in own)]
 
 

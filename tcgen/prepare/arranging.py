@@ -8,7 +8,6 @@ from tcgen.dtypes import INT32, Array
 from tcgen.prepare.entries import BLOCKS, SHORT, Entries, Task
 from tcgen.storage.format import letters_of
 from tcgen.storage.stored import Stored
-from tcgen.threads import default_threads
 
 WINDOWS = (1, 64, 512, 4096, 1 << 31)  # lanes that may be sorted by length among themselves
 PADDING = 1.04  # slots for each that is used, beyond which a wider window is worth its scattered writes
@@ -45,12 +44,10 @@ def block_counts(entries: Entries, height: int, block: int, step: int = 1) -> tu
 
 def whole_block(stored: Stored) -> int | None:
     """The side of the largest blocks that the entries of a compressed matrix fill without a gap, if there are any."""
-    if letters_of(stored.format) != "ds" or max(*stored.shape, len(stored.values)) >= 1 << 30:
+    if letters_of(stored.format) != "ds" or not (entries := Entries.of(stored)):
         return None
-    (rows, columns), (positions, coordinates) = stored.pattern.sizes, stored.pattern.arrays
-    entries = Entries(positions, coordinates, stored.values, columns, None, default_threads())
     for side in sorted(BLOCKS, reverse=True):
-        may_fill = rows % side == columns % side == 0 and not (positions % side).any()
+        may_fill = entries.rows % side == entries.columns % side == 0 and not (entries.positions % side).any()
         if may_fill and int(block_counts(entries, SHORT, side)[0].sum()) * side**2 == len(stored.values):
             return side
     return None

@@ -15,6 +15,8 @@ from tcgen.c.render import render
 from tcgen.dtypes import Array, DType
 from tcgen.runtime.library import load
 from tcgen.storage.buffers import ffi, pointer_to
+from tcgen.storage.stored import Stored
+from tcgen.threads import default_threads
 
 TALL, SHORT = 32, 8  # lanes in a slice, with diagonals and without
 BLOCKS = (2, 3, 4, 5)  # each place of the largest has a bit in a mask
@@ -33,6 +35,14 @@ class Entries:
     columns: int
     narrow: DType | None  # for its values, unless one stands for all
     threads: int
+
+    @staticmethod
+    def of(stored: Stored) -> Entries | None:
+        """None if the matrix is too large for the 32-bit counts of the passes."""
+        (rows, columns), (positions, coordinates) = stored.pattern.sizes, stored.pattern.arrays
+        if max(rows, columns, len(stored.values)) >= 1 << 30:
+            return None
+        return Entries(positions, coordinates, stored.values, columns, None, default_threads())
 
     @property
     def rows(self) -> int:

@@ -17,7 +17,6 @@ from tcgen.plan.layouts import Values
 from tcgen.prepare.arranging import Arrangement, arranged, block_counts, in_order
 from tcgen.prepare.entries import BLOCKS, SHORT, TALL, Entries, Task, are_alike, narrowest
 from tcgen.storage.stored import Stored
-from tcgen.threads import default_threads
 
 SHARES = 1024  # of the work, from which threads take theirs
 SAMPLED_SLICES = 128
@@ -64,16 +63,16 @@ class SlicedMatrix:
 
 def sliced(stored: Stored, most_bytes: int, reads_values: bool) -> SlicedMatrix | None:
     """None if slices would be no faster, or would take too much memory."""
-    (rows, columns), count, (positions, coordinates) = stored.pattern.sizes, len(stored.values), stored.pattern.arrays
-    if max(rows, columns, count) >= 1 << 30:
+    if not (entries := Entries.of(stored)):
         return None
+    rows, columns, count = entries.rows, entries.columns, len(stored.values)
     values = stored.values if reads_values else np.zeros(count, stored.values.dtype)
-    plain_bytes = coordinates.nbytes + (values.nbytes if reads_values else 0)
+    plain_bytes = entries.coordinates.nbytes + (values.nbytes if reads_values else 0)
     weight = CACHED_WEIGHT if plain_bytes <= CACHED_BYTES else 1
     narrow = None
     if not are_alike(values):
         narrow = narrowest(values) if weight == 1 else values.dtype
-    entries = Entries(positions, coordinates, values, columns, narrow, default_threads())
+    entries = replace(entries, values=values, narrow=narrow)
     plain = (plain_bytes * weight + count * GATHER + rows * ROW) / GAIN - CALL
     prices = {
         block: _sampled_price(entries, block, weight) for block in (1, *BLOCKS) if rows % block == columns % block == 0
