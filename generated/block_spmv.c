@@ -225,8 +225,8 @@ static inline int64_t tcgen_seek_int64(const int64_t *crd, int64_t at, int64_t e
 }
 #endif
 
-#ifndef TCGEN_ORDER_6095D71E
-#define TCGEN_ORDER_6095D71E
+#ifndef TCGEN_ORDER_04FFA98E
+#define TCGEN_ORDER_04FFA98E
 static int tcgen_compare(const void *a, const void *b) {
   return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
 }
@@ -238,9 +238,9 @@ static inline int tcgen_lowest_bit(uint64_t word) {
 }
 
 /* Sorts distinct coordinates below `size`. `bits`, if not null, is a clear bitmap of them, followed by a bitmap of
- * its own words; setting the bits and reading them back takes no comparisons. Without it, `size` means nothing. */
+ * its own words; setting the bits and reading them back takes no comparisons. The list has room for 16 more. */
 static void tcgen_order(int64_t *list, int64_t count, uint64_t *bits, int64_t size) {
-  if (count <= 12) {
+  if (count <= 8) {
     for (int64_t at = 1; at < count; at++) {
       const int64_t coordinate = list[at];
       int64_t to = at;
@@ -290,8 +290,8 @@ static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
 }
 #endif
 
-#ifndef TCGEN_WORKSPACE_801D0355
-#define TCGEN_WORKSPACE_801D0355
+#ifndef TCGEN_WORKSPACE_6DC80533
+#define TCGEN_WORKSPACE_6DC80533
 /* One fiber in the making. Each coordinate has a slot: itself if the dimension is short, else a place in a hash table. */
 typedef struct {
   int64_t slots;
@@ -300,7 +300,7 @@ typedef struct {
   uint32_t stamp;   /* the number of the fiber */
   uint32_t *stamps; /* the last fiber to use each slot */
   int64_t *values;
-  int64_t identity; /* the value of a free slot */
+  int64_t identity; /* what a slot starts from */
   int64_t *keys;  /* if hashed, the coordinate in each slot */
   uint64_t *bits; /* room for sorting, unless the dimension is too long */
   int64_t size;   /* of the dimension */
@@ -315,14 +315,18 @@ static void tcgen_workspace_i64_close(tcgen_workspace_i64 w) {
   free(w.bits);
 }
 
+static inline void tcgen_workspace_i64_release(tcgen_workspace_i64 *w, int64_t slot) {
+  w->values[slot] = w->identity;
+}
+
 static tcgen_workspace_i64 tcgen_workspace_i64_open(int64_t slots, bool is_hashed, int64_t identity) {
   tcgen_workspace_i64 w = {.slots = slots, .stamp = 1, .identity = identity};
-  w.list = tcgen_allocate(slots + 1, sizeof *w.list, false);
+  w.list = tcgen_allocate(slots + 16, sizeof *w.list, false);
   w.stamps = tcgen_allocate(slots + 1, sizeof *w.stamps, true);
   w.values = tcgen_allocate(slots + 1, sizeof *w.values, true);
   if (is_hashed) w.keys = tcgen_allocate(slots + 1, sizeof *w.keys, false);
   w.failed = !w.list || !w.stamps || !w.values || (is_hashed && !w.keys);
-  for (int64_t slot = 0; identity != 0 && !w.failed && slot < slots; slot++) w.values[slot] = identity;
+  for (int64_t slot = 0; identity != 0 && !w.failed && slot < slots; slot++) tcgen_workspace_i64_release(&w, slot);
   return w;
 }
 
@@ -332,7 +336,11 @@ static tcgen_workspace_i64 *tcgen_workspace_i64_new(int team, int64_t size, doub
     int64_t identity) {
   const bool is_affordable = tcgen_affords(size, work), is_hashed = is_scattered || !is_affordable;
   tcgen_workspace_i64 *all = malloc((size_t)team * sizeof *all);
-  for (int n = 0; all && n < team; n++) {
+  if (!all) return NULL;
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) if (team > 1 && !is_hashed && size > 1 << 15)
+#endif
+  for (int n = 0; n < team; n++) {
     all[n] = tcgen_workspace_i64_open(is_scattered ? 1024 : is_hashed ? 64 : size, is_hashed, identity);
     if (is_affordable) all[n].bits = tcgen_allocate(size / 64 + size / 4096 + 3, sizeof *all[n].bits, true);
     all[n].failed |= is_affordable && !all[n].bits;
@@ -376,7 +384,7 @@ static tcgen_workspace_i64 tcgen_workspace_i64_grown(tcgen_workspace_i64 old) {
     const int64_t slot = tcgen_workspace_i64_find(&w, old.keys[from]);
     w.list[w.count++] = w.keys[slot] = old.keys[from];
     w.stamps[slot] = w.stamp;
-    w.values[slot] = old.values[from];
+    memcpy(&w.values[slot], &old.values[from], sizeof *w.values);
   }
   w.is_last = old.is_last;
   w.size = old.size;
@@ -419,7 +427,7 @@ static inline int64_t tcgen_workspace_i64_sort(tcgen_workspace_i64 *w) {
 static inline int64_t tcgen_workspace_i64_take(tcgen_workspace_i64 *w, int64_t coordinate) {
   const int64_t slot = tcgen_workspace_i64_find(w, coordinate);
   const int64_t value = w->values[slot];
-  w->values[slot] = w->identity;
+  tcgen_workspace_i64_release(w, slot);
   return value;
 }
 

@@ -37,20 +37,33 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 }
 #endif
 
-#ifndef TCGEN_TARGET_D0FD107E
-#define TCGEN_TARGET_D0FD107E
+#ifndef TCGEN_TARGET_A1C800B9
+#define TCGEN_TARGET_A1C800B9
 /* The processor. The sizes of its caches can be given with -D. */
-#if defined(__AVX512F__)
+#if defined(__AVX512VL__) && defined(__AMX_TILE__)
 #define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 1
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+#elif defined(__AVX512F__)
+#define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
 #elif defined(__AVX__)
 #define TCGEN_VECTOR_BYTES 32
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
 #elif defined(__aarch64__)
 #define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
 #else
 #define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
 #endif
 #define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
@@ -223,11 +236,6 @@ static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t e
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_D800A67F
-#define TCGEN_ROUTINE_D800A67F
-static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
-#endif
-
 #ifndef TCGEN_PREFETCH_0D44093B
 #define TCGEN_PREFETCH_0D44093B
 /* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
@@ -241,6 +249,74 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   /* A row that does not start on a line ends in one more. */
   if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
+#endif
+
+#ifndef TCGEN_ROUTINE_C68D65E9
+#define TCGEN_ROUTINE_C68D65E9
+static inline tcgen_f64_vector tcgen_f64_vector_select(tcgen_i64_vector mask, tcgen_f64_vector chosen,
+    tcgen_f64_vector other) {
+  return (tcgen_f64_vector)(((tcgen_i64_vector)chosen & mask) | ((tcgen_i64_vector)other & ~mask));
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_DF94D37F
+#define TCGEN_ROUTINE_DF94D37F
+static inline tcgen_i64_vector tcgen_i64_vector_counting(int64_t first) {
+  static const int64_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  return first + *(const tcgen_i64_vector *)numbers;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_FCE1C2E4
+#define TCGEN_ROUTINE_FCE1C2E4
+/* The mask of the lanes that are below `end`, if they are numbered from `first`. */
+static inline tcgen_i64_vector tcgen_i64_vector_below(int64_t first, int64_t end) {
+  return tcgen_i64_vector_counting(first) < (int64_t)end;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_D87645D7
+#define TCGEN_ROUTINE_D87645D7
+/* Lanes outside the mask are zero, and their elements need not exist. */
+static inline tcgen_f64_vector tcgen_f64_vector_load_where(tcgen_i64_vector mask, const double *at) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512DQ__)
+  typedef long long integers __attribute__((vector_size(sizeof mask)));
+  return __builtin_ia32_loadupd512_mask(at, (tcgen_f64_vector){0}, __builtin_ia32_cvtq2mask512((integers)mask));
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__AVX__)
+  typedef long long integers __attribute__((vector_size(sizeof mask)));
+  return __builtin_ia32_maskloadpd256((const void *)at, (integers)mask);
+#else
+  tcgen_f64_vector x = {0};
+  for (int n = 0; n < TCGEN_F64_VECTOR_LANES; n++)
+    if (mask[n]) x[n] = at[n];
+  return x;
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_79BD4AFD
+#define TCGEN_ROUTINE_79BD4AFD
+/* The elements that the next coordinates name. Lanes outside the mask are zero, and their coordinates need not exist. */
+__attribute__((always_inline)) static inline tcgen_f64_vector tcgen_f64_vector_gathered(tcgen_i64_vector mask,
+    const double *values, const int32_t *crd) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512DQ__) && defined(__AVX512VL__)
+  typedef long long integers __attribute__((vector_size(sizeof mask)));
+  typedef int32_t indices __attribute__((vector_size(4 * TCGEN_F64_VECTOR_LANES)));
+  const uint8_t lanes = __builtin_ia32_cvtq2mask512((integers)mask);
+  const indices at = __builtin_ia32_loaddqusi256_mask((const void *)crd, (indices){0}, lanes);
+  return __builtin_ia32_gathersiv8df((tcgen_f64_vector){0}, values, at, lanes, sizeof(double));
+#else
+  tcgen_f64_vector found = {0};
+  for (int n = 0; n < TCGEN_F64_VECTOR_LANES; n++)
+    if (mask[n]) found[n] = values[crd[n]];
+  return found;
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_D800A67F
+#define TCGEN_ROUTINE_D800A67F
+static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
 #endif
 
 #ifndef TCGEN_LANES_1A27CBAA
@@ -430,63 +506,86 @@ static void compute_e_min_plus(int part, int parts, int64_t i_size, int64_t j_si
       }
     } else {
       const int64_t A_end1 = A_pos1[i + 1];
-      int64_t A_p1 = A_pos1[i];
-      if (A_p1 + 8 <= A_readable_end1 || A_p1 + 8 <= A_end1) {
-        tcgen_f64x2 min_j_part0 = tcgen_f64x2_splat((double)INFINITY);
-        tcgen_f64x2 min_j_part1 = tcgen_f64x2_splat((double)INFINITY);
-
-        /* Along A_p1, 8 entries at a time, gathered into 4 vectors of 2 lanes. */
-        for (; A_p1 + 4 * TCGEN_F64X2_LANES <= A_end1; A_p1 += 4 * TCGEN_F64X2_LANES) {
-          tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
-          tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
-          min_j_part0 = tcgen_f64x2_minimum(min_j_part0,
-              *(const tcgen_f64x2 *)&A_vals[A_p1] + tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + tcgen_lane]]));
-          min_j_part1 = tcgen_f64x2_minimum(min_j_part1,
-              *(const tcgen_f64x2 *)&A_vals[A_p1 + 2] +
-              tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 2 + tcgen_lane]]));
-          min_j_part0 = tcgen_f64x2_minimum(min_j_part0,
-              *(const tcgen_f64x2 *)&A_vals[A_p1 + 4] +
-              tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 4 + tcgen_lane]]));
-          min_j_part1 = tcgen_f64x2_minimum(min_j_part1,
-              *(const tcgen_f64x2 *)&A_vals[A_p1 + 6] +
-              tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 6 + tcgen_lane]]));
-        }
-
-        /* The tail of A_p1: one more step, with the lanes beyond the fiber masked off. */
-        if (A_p1 + 8 <= A_readable_end1) {
+      if (TCGEN_GATHERS && A_readable_end1) {
+        /* Along A_p1, a vector at a time, with the lanes beyond the fiber masked off. */
+        tcgen_f64_vector min_j_part0 = tcgen_f64_vector_splat((double)INFINITY);
+        int64_t A_p1 = A_pos1[i];
+        while (A_p1 < A_end1) {
           const int64_t left = A_end1 - A_p1;
           tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
           tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
-          min_j_part0 = tcgen_f64x2_minimum(min_j_part0,
-              tcgen_f64x2_select(tcgen_i64x2_below(0, left),
-              *(const tcgen_f64x2 *)&A_vals[A_p1] + tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + tcgen_lane]]),
-              tcgen_f64x2_splat((double)INFINITY)));
-          min_j_part1 = tcgen_f64x2_minimum(min_j_part1,
-              tcgen_f64x2_select(tcgen_i64x2_below(2, left),
-              *(const tcgen_f64x2 *)&A_vals[A_p1 + 2] +
-              tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 2 + tcgen_lane]]), tcgen_f64x2_splat((double)INFINITY)));
-          min_j_part0 = tcgen_f64x2_minimum(min_j_part0,
-              tcgen_f64x2_select(tcgen_i64x2_below(4, left),
-              *(const tcgen_f64x2 *)&A_vals[A_p1 + 4] +
-              tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 4 + tcgen_lane]]), tcgen_f64x2_splat((double)INFINITY)));
-          min_j_part1 = tcgen_f64x2_minimum(min_j_part1,
-              tcgen_f64x2_select(tcgen_i64x2_below(6, left),
-              *(const tcgen_f64x2 *)&A_vals[A_p1 + 6] +
-              tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 6 + tcgen_lane]]), tcgen_f64x2_splat((double)INFINITY)));
-          A_p1 = A_end1;
+          min_j_part0 = tcgen_f64_vector_minimum(min_j_part0,
+              tcgen_f64_vector_select(tcgen_i64_vector_below(0, left),
+              tcgen_f64_vector_load_where(tcgen_i64_vector_below(0, left), &A_vals[A_p1]) +
+              tcgen_f64_vector_gathered(tcgen_i64_vector_below(0, left), d_vals, &A_crd1[A_p1]),
+              tcgen_f64_vector_splat((double)INFINITY)));
+          A_p1 += TCGEN_F64_VECTOR_LANES;
         }
-        min_j = tcgen_minimum_f64(min_j, tcgen_f64x2_minimum_lanes(tcgen_f64x2_minimum(min_j_part0, min_j_part1)));
-      }
+        const tcgen_f64_half min_j_half = tcgen_f64_vector_minimum_to_half(min_j_part0);
+        const tcgen_f64x2 min_j_x2 = tcgen_f64_half_minimum_to_x2(min_j_half);
+        min_j = tcgen_minimum_f64(min_j, tcgen_f64x2_minimum_lanes(min_j_x2));
+      } else {
+        int64_t A_p1 = A_pos1[i];
+        if (A_p1 + 8 <= A_readable_end1 || A_p1 + 8 <= A_end1) {
+          tcgen_f64x2 min_j_part0 = tcgen_f64x2_splat((double)INFINITY);
+          tcgen_f64x2 min_j_part1 = tcgen_f64x2_splat((double)INFINITY);
 
-      /* The tail of A_p1: single entries. */
-      tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
-      tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
+          /* Along A_p1, 8 entries at a time, gathered into 4 vectors of 2 lanes. */
+          for (; A_p1 + 4 * TCGEN_F64X2_LANES <= A_end1; A_p1 += 4 * TCGEN_F64X2_LANES) {
+            tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
+            tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
+            min_j_part0 = tcgen_f64x2_minimum(min_j_part0,
+                *(const tcgen_f64x2 *)&A_vals[A_p1] + tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + tcgen_lane]]));
+            min_j_part1 = tcgen_f64x2_minimum(min_j_part1,
+                *(const tcgen_f64x2 *)&A_vals[A_p1 + 2] +
+                tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 2 + tcgen_lane]]));
+            min_j_part0 = tcgen_f64x2_minimum(min_j_part0,
+                *(const tcgen_f64x2 *)&A_vals[A_p1 + 4] +
+                tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 4 + tcgen_lane]]));
+            min_j_part1 = tcgen_f64x2_minimum(min_j_part1,
+                *(const tcgen_f64x2 *)&A_vals[A_p1 + 6] +
+                tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 6 + tcgen_lane]]));
+          }
+
+          /* The tail of A_p1: one more step, with the lanes beyond the fiber masked off. */
+          if (A_p1 + 8 <= A_readable_end1) {
+            const int64_t left = A_end1 - A_p1;
+            tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
+            tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
+            min_j_part0 = tcgen_f64x2_minimum(min_j_part0,
+                tcgen_f64x2_select(tcgen_i64x2_below(0, left),
+                *(const tcgen_f64x2 *)&A_vals[A_p1] + tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + tcgen_lane]]),
+                tcgen_f64x2_splat((double)INFINITY)));
+            min_j_part1 = tcgen_f64x2_minimum(min_j_part1,
+                tcgen_f64x2_select(tcgen_i64x2_below(2, left),
+                *(const tcgen_f64x2 *)&A_vals[A_p1 + 2] +
+                tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 2 + tcgen_lane]]),
+                tcgen_f64x2_splat((double)INFINITY)));
+            min_j_part0 = tcgen_f64x2_minimum(min_j_part0,
+                tcgen_f64x2_select(tcgen_i64x2_below(4, left),
+                *(const tcgen_f64x2 *)&A_vals[A_p1 + 4] +
+                tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 4 + tcgen_lane]]),
+                tcgen_f64x2_splat((double)INFINITY)));
+            min_j_part1 = tcgen_f64x2_minimum(min_j_part1,
+                tcgen_f64x2_select(tcgen_i64x2_below(6, left),
+                *(const tcgen_f64x2 *)&A_vals[A_p1 + 6] +
+                tcgen_f64x2_each(d_vals[(int64_t)A_crd1[A_p1 + 6 + tcgen_lane]]),
+                tcgen_f64x2_splat((double)INFINITY)));
+            A_p1 = A_end1;
+          }
+          min_j = tcgen_minimum_f64(min_j, tcgen_f64x2_minimum_lanes(tcgen_f64x2_minimum(min_j_part0, min_j_part1)));
+        }
+
+        /* The tail of A_p1: single entries. */
+        tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
+        tcgen_prefetch(A_vals, A_p1 + 512, 1, sizeof *A_vals);
 #pragma GCC unroll 7
-      for (int64_t single = 0; single < 7; single++) {
-        if (A_p1 >= A_end1) break;
-        const int64_t j = A_crd1[A_p1];
-        min_j = tcgen_minimum_f64(min_j, A_vals[A_p1] + d_vals[j]);
-        A_p1++;
+        for (int64_t single = 0; single < 7; single++) {
+          if (A_p1 >= A_end1) break;
+          const int64_t j = A_crd1[A_p1];
+          min_j = tcgen_minimum_f64(min_j, A_vals[A_p1] + d_vals[j]);
+          A_p1++;
+        }
       }
     }
     e_vals[i] = min_j;

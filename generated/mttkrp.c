@@ -71,20 +71,33 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
 }
 #endif
 
-#ifndef TCGEN_TARGET_D0FD107E
-#define TCGEN_TARGET_D0FD107E
+#ifndef TCGEN_TARGET_A1C800B9
+#define TCGEN_TARGET_A1C800B9
 /* The processor. The sizes of its caches can be given with -D. */
-#if defined(__AVX512F__)
+#if defined(__AVX512VL__) && defined(__AMX_TILE__)
 #define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 1
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+#elif defined(__AVX512F__)
+#define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
 #elif defined(__AVX__)
 #define TCGEN_VECTOR_BYTES 32
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
 #elif defined(__aarch64__)
 #define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
 #else
 #define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
 #endif
 #define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
@@ -266,6 +279,74 @@ static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size
 }
 #endif
 
+#ifndef TCGEN_TIMES_89A10B22
+#define TCGEN_TIMES_89A10B22
+/* A product of sizes. Where it would overflow, it is merely too large to allocate. */
+static inline int64_t tcgen_times(int64_t a, int64_t b) { return b && a > INT64_MAX / 2 / b ? INT64_MAX / 2 : a * b; }
+#endif
+
+#ifndef TCGEN_ALLOCATE_79F44093
+#define TCGEN_ALLOCATE_79F44093
+/* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
+static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
+  if ((uint64_t)count > (uint64_t)PTRDIFF_MAX / 2 / size) return NULL;
+  const size_t bytes = count ? (size_t)count * size : 1;
+  void *memory = zeroed ? calloc(1, bytes) : malloc(bytes);
+#ifdef MADV_HUGEPAGE
+  if (memory && bytes >= (size_t)4 << 20) {
+    const size_t skipped = -(uintptr_t)memory % 4096;
+    madvise((char *)memory + skipped, bytes - skipped, MADV_HUGEPAGE);
+  }
+#endif
+  return memory;
+}
+#endif
+
+#ifndef TCGEN_LINES_9A594BF4
+#define TCGEN_LINES_9A594BF4
+/* An array that starts on a cache line, since a vector that spans two is slow to load. The byte before it says how far
+ * back its memory starts. */
+static void *tcgen_allocate_lines(int64_t count, size_t size) {
+  unsigned char *memory = count < INT64_MAX / 2 ? tcgen_allocate(count + 64, size, false) : NULL;
+  if (!memory) return NULL;
+  unsigned char *array = memory + 64 - (uintptr_t)memory % 64;
+  array[-1] = (unsigned char)(array - memory);
+  return array;
+}
+
+static void tcgen_free_lines(void *array) {
+  unsigned char *start = array;
+  if (start) free(start - start[-1]);
+}
+#endif
+
+#ifndef TCGEN_REALIGNED_337110D8
+#define TCGEN_REALIGNED_337110D8
+/* A copy that starts on a cache line, of `rows` rows that are read `reads` times in all; or null if it would not pay.
+ * A row that starts within a line spans one more, and every vector of it spans two. */
+static void *tcgen_realigned(const void *values, int64_t rows, int64_t row_bytes, int64_t reads, int team) {
+  enum { LINE = 64, MOST_BYTES = 32 << 20 };
+  const double bytes = (double)rows * (double)row_bytes;
+  const bool would_gain = (uintptr_t)values % LINE && row_bytes % LINE == 0 && bytes < MOST_BYTES;
+  if (!would_gain || (double)reads < 3 * (bytes / LINE + (double)rows)) return NULL;
+  char *copy = tcgen_allocate_lines(rows * row_bytes, 1);
+  const int parts = copy ? team : 0;
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) if (team > 1)
+#endif
+  for (int part = 0; part < parts; part++) {
+    const int64_t first = tcgen_share(rows, part, parts) * row_bytes, end = tcgen_share(rows, part + 1, parts) * row_bytes;
+    memcpy(copy + first, (const char *)values + first, (size_t)(end - first));
+  }
+  return copy;
+}
+#endif
+
+#ifndef TCGEN_MAX_D694D70D
+#define TCGEN_MAX_D694D70D
+static inline int64_t tcgen_max(int64_t a, int64_t b) { return a > b ? a : b; }
+#endif
+
 /* The first i of a part. Parts hold about equally many entries. */
 static int64_t split_i_mttkrp(int part, int parts, int64_t i_size, const int32_t *restrict B_pos0,
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_pos2) {
@@ -289,7 +370,7 @@ static void compute_Y_mttkrp(int part, int parts, int64_t i_size, int64_t r_size
     const int32_t *restrict B_crd0, const int32_t *restrict B_pos1, const int32_t *restrict B_crd1,
     const int32_t *restrict B_pos2, const int32_t *restrict B_crd2, const double *restrict B_vals,
     const double *restrict U_vals, const double *restrict V_vals, double *restrict Y_vals, bool B_scatters0,
-    int64_t B_last0, bool B_scatters1, int64_t B_last1, bool B_scatters2, int64_t B_last2) {
+    int64_t B_last0, bool B_scatters1, int64_t B_last1, bool B_streams2, bool B_scatters2, int64_t B_last2) {
   const int64_t i_begin = split_i_mttkrp(part, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
   const int64_t i_end = split_i_mttkrp(part + 1, parts, i_size, B_pos0, B_crd0, B_pos1, B_pos2);
   for (int64_t at = i_begin * r_size; at < i_end * r_size; at++) {
@@ -340,6 +421,10 @@ static void compute_Y_mttkrp(int part, int parts, int64_t i_size, int64_t r_size
           tcgen_f64_vector sum_k_7 = tcgen_f64_vector_splat(0.0);
           bool met_k = false;
           const int64_t B_end2 = B_pos2[B_p1 + 1];
+          if (B_streams2) {
+            tcgen_prefetch(B_crd2, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_crd2);
+            tcgen_prefetch(B_vals, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_vals);
+          }
           for (int64_t B_p2 = B_pos2[B_p1]; B_p2 < B_end2; B_p2++) {
             const int64_t k = B_crd2[B_p2];
             if (B_scatters2) {
@@ -416,6 +501,10 @@ static void compute_Y_mttkrp(int part, int parts, int64_t i_size, int64_t r_size
           tcgen_f64_vector sum_k_5 = tcgen_f64_vector_splat(0.0);
           bool met_k = false;
           const int64_t B_end2 = B_pos2[B_p1 + 1];
+          if (B_streams2) {
+            tcgen_prefetch(B_crd2, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_crd2);
+            tcgen_prefetch(B_vals, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_vals);
+          }
           for (int64_t B_p2 = B_pos2[B_p1]; B_p2 < B_end2; B_p2++) {
             const int64_t k = B_crd2[B_p2];
             if (B_scatters2) {
@@ -478,6 +567,10 @@ static void compute_Y_mttkrp(int part, int parts, int64_t i_size, int64_t r_size
           tcgen_f64_vector sum_k_3 = tcgen_f64_vector_splat(0.0);
           bool met_k = false;
           const int64_t B_end2 = B_pos2[B_p1 + 1];
+          if (B_streams2) {
+            tcgen_prefetch(B_crd2, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_crd2);
+            tcgen_prefetch(B_vals, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_vals);
+          }
           for (int64_t B_p2 = B_pos2[B_p1]; B_p2 < B_end2; B_p2++) {
             const int64_t k = B_crd2[B_p2];
             if (B_scatters2) {
@@ -522,6 +615,10 @@ static void compute_Y_mttkrp(int part, int parts, int64_t i_size, int64_t r_size
           tcgen_f64_vector sum_k_1 = tcgen_f64_vector_splat(0.0);
           bool met_k = false;
           const int64_t B_end2 = B_pos2[B_p1 + 1];
+          if (B_streams2) {
+            tcgen_prefetch(B_crd2, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_crd2);
+            tcgen_prefetch(B_vals, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_vals);
+          }
 
           /* Unrolled: 2 steps of B_p2 at once. */
           int64_t B_p2 = B_pos2[B_p1];
@@ -576,6 +673,10 @@ static void compute_Y_mttkrp(int part, int parts, int64_t i_size, int64_t r_size
           tcgen_f64_half sum_k_1 = tcgen_f64_half_splat(0.0);
           bool met_k = false;
           const int64_t B_end2 = B_pos2[B_p1 + 1];
+          if (B_streams2) {
+            tcgen_prefetch(B_crd2, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_crd2);
+            tcgen_prefetch(B_vals, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_vals);
+          }
 
           /* Unrolled: 2 steps of B_p2 at once. */
           int64_t B_p2 = B_pos2[B_p1];
@@ -627,6 +728,10 @@ static void compute_Y_mttkrp(int part, int parts, int64_t i_size, int64_t r_size
           tcgen_f64x2 sum_k_1 = tcgen_f64x2_splat(0.0);
           bool met_k = false;
           const int64_t B_end2 = B_pos2[B_p1 + 1];
+          if (B_streams2) {
+            tcgen_prefetch(B_crd2, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_crd2);
+            tcgen_prefetch(B_vals, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_vals);
+          }
 
           /* Unrolled: 2 steps of B_p2 at once. */
           int64_t B_p2 = B_pos2[B_p1];
@@ -678,6 +783,10 @@ static void compute_Y_mttkrp(int part, int parts, int64_t i_size, int64_t r_size
             double sum_k = 0.0;
             bool met_k = false;
             const int64_t B_end2 = B_pos2[B_p1 + 1];
+            if (B_streams2) {
+              tcgen_prefetch(B_crd2, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_crd2);
+              tcgen_prefetch(B_vals, (int64_t)B_pos2[B_p1] + 512, 32, sizeof *B_vals);
+            }
 
             /* Unrolled: 2 steps of B_p2 at once. */
             int64_t B_p2 = B_pos2[B_p1];
@@ -736,6 +845,8 @@ int mttkrp(mttkrp_Y *Y, const mttkrp_B *B, const mttkrp_U *U, const mttkrp_V *V,
   const double *B_vals = B->vals;
   const double *U_vals = U->vals;
   const double *V_vals = V->vals;
+  double *U_aligned = NULL;
+  double *V_aligned = NULL;
 
   /* for i, r: Y(i,r) = sum(j, U(j,r) * sum(k, B(i,j,k) * V(k,r))) */
   const double work = (double)r_size * (double)B_pos2[B_pos1[B_pos0[1]]] + (double)r_size * (double)B_pos1[B_pos0[1]];
@@ -749,29 +860,42 @@ int mttkrp(mttkrp_Y *Y, const mttkrp_B *B, const mttkrp_U *U, const mttkrp_V *V,
       (work < (double)(j_size * r_size) * 2 ||
       TCGEN_L2_BYTES < tcgen_spread_int32(B_crd1, B_pos1[B_pos0[1]], j_size) * ((double)(j_size * r_size) * 8));
   const int64_t B_last1 = B_pos1[B_pos0[1]] - 1;
+  if (TCGEN_L1_BYTES < tcgen_spread_int32(B_crd1, B_pos1[B_pos0[1]], j_size) * j_size * tcgen_times(r_size, 8)) {
+    U_aligned = tcgen_realigned(U_vals, j_size, tcgen_times(r_size, 8), B_pos1[B_pos0[1]], team);
+  }
   const bool B_scatters2 = TCGEN_L2_BYTES < (double)(k_size * r_size) * 8 &&
       (work < (double)(k_size * r_size) * 2 ||
       TCGEN_L2_BYTES < tcgen_spread_int32(B_crd2, B_pos2[B_pos1[B_pos0[1]]], k_size) *
       ((double)(k_size * r_size) * 8));
   const int64_t B_last2 = B_pos2[B_pos1[B_pos0[1]]] - 1;
+  const bool B_streams2 = tcgen_max((int64_t)B_pos1[B_pos0[1]] * 8, 524288) < B_pos2[B_pos1[B_pos0[1]]];
+  if (TCGEN_L1_BYTES < tcgen_spread_int32(B_crd2, B_pos2[B_pos1[B_pos0[1]]], k_size) * k_size *
+      tcgen_times(r_size, 8)) {
+    V_aligned = tcgen_realigned(V_vals, k_size, tcgen_times(r_size, 8), B_pos2[B_pos1[B_pos0[1]]], team);
+  }
   if (team == 1) {
-    compute_Y_mttkrp(0, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals,
-        V_vals, Y_vals, B_scatters0, B_last0, B_scatters1, B_last1, B_scatters2, B_last2);
+    compute_Y_mttkrp(0, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_aligned ?
+        U_aligned : U_vals, V_aligned ? V_aligned : V_vals, Y_vals, B_scatters0, B_last0, B_scatters1, B_last1,
+        B_streams2, B_scatters2, B_last2);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_Y_mttkrp(part, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals,
-          V_vals, Y_vals, B_scatters0, B_last0, B_scatters1, B_last1, B_scatters2, B_last2);
+      compute_Y_mttkrp(part, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals,
+          U_aligned ? U_aligned : U_vals, V_aligned ? V_aligned : V_vals, Y_vals, B_scatters0, B_last0, B_scatters1,
+          B_last1, B_streams2, B_scatters2, B_last2);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_Y_mttkrp(part, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals, U_vals,
-          V_vals, Y_vals, B_scatters0, B_last0, B_scatters1, B_last1, B_scatters2, B_last2);
+      compute_Y_mttkrp(part, parts, i_size, r_size, B_pos0, B_crd0, B_pos1, B_crd1, B_pos2, B_crd2, B_vals,
+          U_aligned ? U_aligned : U_vals, V_aligned ? V_aligned : V_vals, Y_vals, B_scatters0, B_last0, B_scatters1,
+          B_last1, B_streams2, B_scatters2, B_last2);
   }
+  tcgen_free_lines(U_aligned);
+  tcgen_free_lines(V_aligned);
   return TCGEN_OK;
 }
 
@@ -791,23 +915,6 @@ static inline int64_t tcgen_seek_int64(const int64_t *crd, int64_t at, int64_t e
   for (step /= 2; step; step /= 2)
     if (at + step < end && (int64_t)crd[at + step] < wanted) at += step;
   return at + 1;
-}
-#endif
-
-#ifndef TCGEN_ALLOCATE_79F44093
-#define TCGEN_ALLOCATE_79F44093
-/* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
-static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
-  if ((uint64_t)count > (uint64_t)PTRDIFF_MAX / 2 / size) return NULL;
-  const size_t bytes = count ? (size_t)count * size : 1;
-  void *memory = zeroed ? calloc(1, bytes) : malloc(bytes);
-#ifdef MADV_HUGEPAGE
-  if (memory && bytes >= (size_t)4 << 20) {
-    const size_t skipped = -(uintptr_t)memory % 4096;
-    madvise((char *)memory + skipped, bytes - skipped, MADV_HUGEPAGE);
-  }
-#endif
-  return memory;
 }
 #endif
 

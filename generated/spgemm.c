@@ -37,20 +37,33 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 }
 #endif
 
-#ifndef TCGEN_TARGET_D0FD107E
-#define TCGEN_TARGET_D0FD107E
+#ifndef TCGEN_TARGET_A1C800B9
+#define TCGEN_TARGET_A1C800B9
 /* The processor. The sizes of its caches can be given with -D. */
-#if defined(__AVX512F__)
+#if defined(__AVX512VL__) && defined(__AMX_TILE__)
 #define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 1
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+#elif defined(__AVX512F__)
+#define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
 #elif defined(__AVX__)
 #define TCGEN_VECTOR_BYTES 32
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
 #elif defined(__aarch64__)
 #define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
 #else
 #define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
 #endif
 #define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
@@ -62,8 +75,190 @@ enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
 #endif
 #endif
 
-#ifndef TCGEN_ORDER_6095D71E
-#define TCGEN_ORDER_6095D71E
+#ifndef TCGEN_VECTOR_D89B383A
+#define TCGEN_VECTOR_D89B383A
+typedef int32_t tcgen_i32_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(int32_t))));
+enum { TCGEN_I32_VECTOR_LANES = sizeof(tcgen_i32_vector) / sizeof(int32_t) };
+#endif
+
+#ifndef TCGEN_LANES_1A27CBAA
+#define TCGEN_LANES_1A27CBAA
+/* An expression for each lane from `first` on. It knows its lane as tcgen_lane. */
+#define TCGEN_1_LANES(first, x) __extension__({ const int tcgen_lane = first; x; })
+#define TCGEN_2_LANES(first, x) TCGEN_1_LANES(first, x), TCGEN_1_LANES(first + 1, x)
+#define TCGEN_4_LANES(first, x) TCGEN_2_LANES(first, x), TCGEN_2_LANES(first + 2, x)
+#define TCGEN_8_LANES(first, x) TCGEN_4_LANES(first, x), TCGEN_4_LANES(first + 4, x)
+#define TCGEN_16_LANES(first, x) TCGEN_8_LANES(first, x), TCGEN_8_LANES(first + 8, x)
+#endif
+
+#ifndef TCGEN_ROUTINE_BF35954C
+#define TCGEN_ROUTINE_BF35954C
+/* The vector that has the value of `x` for each tcgen_lane. */
+#if TCGEN_VECTOR_BYTES == 64
+#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_16_LANES(0, x)})
+#elif TCGEN_VECTOR_BYTES == 32
+#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_8_LANES(0, x)})
+#else
+#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_4_LANES(0, x)})
+#endif
+#endif
+
+#ifndef TCGEN_ROUTINE_7DF4AE63
+#define TCGEN_ROUTINE_7DF4AE63
+/* Each lane takes the lane of `x` that the last bits of `from` name. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_permuted(tcgen_i32_vector x,
+    tcgen_i32_vector from) {
+#ifdef __clang__
+  return tcgen_i32_vector_each(x[from[tcgen_lane] & (TCGEN_I32_VECTOR_LANES - 1)]);
+#else
+  return __builtin_shuffle(x, from);
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_923A6B78
+#define TCGEN_ROUTINE_923A6B78
+static inline tcgen_i32_vector tcgen_i32_vector_counting(int32_t first) {
+  static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return first + *(const tcgen_i32_vector *)numbers;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_FA2BEB83
+#define TCGEN_ROUTINE_FA2BEB83
+static inline tcgen_i32_vector tcgen_i32_vector_smaller(tcgen_i32_vector x, tcgen_i32_vector y) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__) && !defined(__clang__)
+  return __builtin_ia32_pminsd512_mask(x, y, x, -1);
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__AVX2__) && !defined(__clang__)
+  return __builtin_ia32_pminsd256(x, y);
+#elif TCGEN_VECTOR_BYTES == 16 && defined(__SSE4_1__) && !defined(__clang__)
+  return __builtin_ia32_pminsd128(x, y);
+#else
+  const tcgen_i32_vector is_smaller = x < y;
+  return (tcgen_i32_vector)(((tcgen_i32_vector)x & is_smaller) | ((tcgen_i32_vector)y & ~is_smaller));
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_BABEC5A9
+#define TCGEN_ROUTINE_BABEC5A9
+static inline tcgen_i32_vector tcgen_i32_vector_select(tcgen_i32_vector mask, tcgen_i32_vector chosen,
+    tcgen_i32_vector other) {
+  return (tcgen_i32_vector)(((tcgen_i32_vector)chosen & mask) | ((tcgen_i32_vector)other & ~mask));
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_821F3D0C
+#define TCGEN_ROUTINE_821F3D0C
+static inline tcgen_i32_vector tcgen_i32_vector_larger(tcgen_i32_vector x, tcgen_i32_vector y) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__) && !defined(__clang__)
+  return __builtin_ia32_pmaxsd512_mask(x, y, x, -1);
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__AVX2__) && !defined(__clang__)
+  return __builtin_ia32_pmaxsd256(x, y);
+#elif TCGEN_VECTOR_BYTES == 16 && defined(__SSE4_1__) && !defined(__clang__)
+  return __builtin_ia32_pmaxsd128(x, y);
+#else
+  const tcgen_i32_vector is_larger = x > y;
+  return (tcgen_i32_vector)(((tcgen_i32_vector)x & is_larger) | ((tcgen_i32_vector)y & ~is_larger));
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_8F31DA87
+#define TCGEN_ROUTINE_8F31DA87
+/* A step of a sorting network: lanes whose numbers differ in the bits of `flip` meet, and the first gets the smaller. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_exchanged(tcgen_i32_vector x,
+    int flip) {
+  if (flip >= TCGEN_I32_VECTOR_LANES) return x;
+  const tcgen_i32_vector y = tcgen_i32_vector_permuted(x, tcgen_i32_vector_counting(0) ^ flip), smaller =
+      tcgen_i32_vector_smaller(x, y);
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__) && !defined(__clang__)
+  const int later = flip >= 8 ? 0xff00 : flip >= 4 ? 0xf0f0 : flip >= 2 ? 0xcccc : 0xaaaa;
+  return __builtin_ia32_pmaxsd512_mask(x, y, smaller, later);
+#else
+  return tcgen_i32_vector_select(tcgen_i32_vector_counting(0) < (tcgen_i32_vector_counting(0) ^ flip), smaller,
+      tcgen_i32_vector_larger(x, y));
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_D6845CEC
+#define TCGEN_ROUTINE_D6845CEC
+/* Sorted runs of 2, 4, 8 and 16 lanes in turn. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_sorted(tcgen_i32_vector x) {
+  x = tcgen_i32_vector_exchanged(tcgen_i32_vector_exchanged(tcgen_i32_vector_exchanged(x, 1), 3), 1);
+  if (TCGEN_I32_VECTOR_LANES > 4) x =
+      tcgen_i32_vector_exchanged(tcgen_i32_vector_exchanged(tcgen_i32_vector_exchanged(x, 7), 2), 1);
+  if (TCGEN_I32_VECTOR_LANES > 8) x =
+      tcgen_i32_vector_exchanged(tcgen_i32_vector_exchanged(tcgen_i32_vector_exchanged(tcgen_i32_vector_exchanged(x,
+      15), 4), 2), 1);
+  return x;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_D583D7DA
+#define TCGEN_ROUTINE_D583D7DA
+/* The mask of the lanes that are below `end`, if they are numbered from `first`. */
+static inline tcgen_i32_vector tcgen_i32_vector_below(int32_t first, int64_t end) {
+  return tcgen_i32_vector_counting(first) < (int32_t)end;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_6BAA7395
+#define TCGEN_ROUTINE_6BAA7395
+static inline tcgen_i32_vector tcgen_i32_vector_splat(int32_t x) { return x - (tcgen_i32_vector){0}; }
+#endif
+
+#ifndef TCGEN_ROUTINE_2D0F545C
+#define TCGEN_ROUTINE_2D0F545C
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_reversed(
+    tcgen_i32_vector x) { return tcgen_i32_vector_permuted(x, ~tcgen_i32_vector_counting(0)); }
+#endif
+
+#ifndef TCGEN_ROUTINE_D3A486BB
+#define TCGEN_ROUTINE_D3A486BB
+/* For lanes that rise and then fall, or are a rotation of such. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_sorted_bitonic(
+    tcgen_i32_vector x) { return tcgen_i32_vector_exchanged(
+    tcgen_i32_vector_exchanged(tcgen_i32_vector_exchanged(tcgen_i32_vector_exchanged(x, 8), 4), 2), 1); }
+#endif
+
+#ifndef TCGEN_ROUTINE_FD80CF9A
+#define TCGEN_ROUTINE_FD80CF9A
+/* A bitonic sort, which has no branch on the data, of at most TCGEN_I32_VECTOR_LANES ** 3 numbers that fit a lane.
+ * The list has room for whole vectors. */
+static void tcgen_i32_vector_sort_list(int64_t *list, int count) {
+  typedef int64_t wide __attribute__((vector_size(8 * TCGEN_I32_VECTOR_LANES), aligned(8)));
+  tcgen_i32_vector keys[TCGEN_I32_VECTOR_LANES * TCGEN_I32_VECTOR_LANES];
+  const int vectors = (count + TCGEN_I32_VECTOR_LANES - 1) / TCGEN_I32_VECTOR_LANES;
+  for (int n = 0; n < vectors; n++) {
+    const tcgen_i32_vector loaded =
+        __builtin_convertvector(*(const wide *)&list[n * TCGEN_I32_VECTOR_LANES], tcgen_i32_vector);
+    keys[n] = tcgen_i32_vector_sorted(tcgen_i32_vector_select(tcgen_i32_vector_below(n * TCGEN_I32_VECTOR_LANES,
+        count), loaded, tcgen_i32_vector_splat(INT32_MAX)));
+  }
+  /* Each round merges pairs of runs. Vectors past the last would be the greatest, so their exchanges are left out. */
+  for (int run = 1; run < vectors; run *= 2) {
+    for (int high = run; high < vectors; high = (high + 1) | run) {
+      const tcgen_i32_vector x = keys[high ^ (2 * run - 1)], y = tcgen_i32_vector_reversed(keys[high]);
+      keys[high ^ (2 * run - 1)] = tcgen_i32_vector_smaller(x, y);
+      keys[high] = tcgen_i32_vector_reversed(tcgen_i32_vector_larger(x, y));
+    }
+    for (int gap = run / 2; gap; gap /= 2)
+      for (int high = gap; high < vectors; high = (high + 1) | gap) {
+        const tcgen_i32_vector x = keys[high - gap], y = keys[high];
+        keys[high - gap] = tcgen_i32_vector_smaller(x, y);
+        keys[high] = tcgen_i32_vector_larger(x, y);
+      }
+    for (int n = 0; n < vectors; n++) keys[n] = tcgen_i32_vector_sorted_bitonic(keys[n]);
+  }
+  for (int n = 0; n < vectors; n++) *(wide *)&list[n * TCGEN_I32_VECTOR_LANES] =
+      __builtin_convertvector(keys[n], wide);
+}
+#endif
+
+#ifndef TCGEN_ORDER_04FFA98E
+#define TCGEN_ORDER_04FFA98E
 static int tcgen_compare(const void *a, const void *b) {
   return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
 }
@@ -72,38 +267,18 @@ static inline int tcgen_lowest_bit(uint64_t word) {
   return __builtin_ctzll(word);
 }
 
-enum { TCGEN_MOST_RANKED = TCGEN_VECTOR_BYTES > 16 ? 64 : 32 };
-
-/* Sorts a few distinct 31-bit coordinates. The place of each is the count of those below it, which takes no branch. */
-static inline void tcgen_order_by_rank(int64_t *list, int count) {
-  typedef int32_t vector __attribute__((vector_size(TCGEN_VECTOR_BYTES)));
-  enum { LANES = sizeof(vector) / sizeof(int32_t) };
-  union { int32_t each[TCGEN_MOST_RANKED]; vector vectors[TCGEN_MOST_RANKED / LANES]; } keys = { {0} }, ranks;
-  for (int at = 0; at < count; at++) keys.each[at] = (int32_t)list[at];
-  for (int n = 0; n * LANES < count; n += 2) {
-    vector first = {0}, second = {0};
-    for (int at = 0; at < count; at++) {
-      first -= keys.each[at] < keys.vectors[n]; /* true is -1 */
-      second -= keys.each[at] < keys.vectors[n + 1];
-    }
-    ranks.vectors[n] = first;
-    ranks.vectors[n + 1] = second;
-  }
-  for (int at = 0; at < count; at++) list[ranks.each[at]] = keys.each[at];
-}
-
 /* Sorts distinct coordinates below `size`. `bits`, if not null, is a clear bitmap of them, followed by a bitmap of
- * its own words; setting the bits and reading them back takes no comparisons. Without it, `size` means nothing. */
+ * its own words; setting the bits and reading them back takes no comparisons. The list has room for 16 more. */
 static void tcgen_order(int64_t *list, int64_t count, uint64_t *bits, int64_t size) {
-  if (count <= 12) {
+  if (count <= 8) {
     for (int64_t at = 1; at < count; at++) {
       const int64_t coordinate = list[at];
       int64_t to = at;
       for (; to && list[to - 1] > coordinate; to--) list[to] = list[to - 1];
       list[to] = coordinate;
     }
-  } else if (bits && count > 16 && count <= TCGEN_MOST_RANKED && size > 256 * count) {
-    tcgen_order_by_rank(list, (int)count);
+  } else if (count <= TCGEN_I32_VECTOR_LANES * TCGEN_I32_VECTOR_LANES * TCGEN_I32_VECTOR_LANES && size <= INT32_MAX) {
+    tcgen_i32_vector_sort_list(list, (int)count);
   } else if (bits && size / 4096 < 64 * count) {
     uint64_t *words = bits + size / 64 + 1;
     for (int64_t at = 0; at < count; at++) {
@@ -147,8 +322,8 @@ static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
 }
 #endif
 
-#ifndef TCGEN_WORKSPACE_82799D50
-#define TCGEN_WORKSPACE_82799D50
+#ifndef TCGEN_WORKSPACE_6BB8509F
+#define TCGEN_WORKSPACE_6BB8509F
 /* One fiber in the making. Each coordinate has a slot: itself if the dimension is short, else a place in a hash table. */
 typedef struct {
   int64_t slots;
@@ -157,14 +332,14 @@ typedef struct {
   uint32_t stamp;   /* the number of the fiber */
   uint32_t *stamps; /* the last fiber to use each slot */
   double *values;
-  double identity; /* the value of a free slot */
+  double identity; /* what a slot starts from */
   int64_t *keys;  /* if hashed, the coordinate in each slot */
   uint64_t *bits; /* room for sorting, unless the dimension is too long */
   int64_t size;   /* of the dimension */
   bool failed, is_last;
-} tcgen_workspace_f64;
+} tcgen_sums_f64;
 
-static void tcgen_workspace_f64_close(tcgen_workspace_f64 w) {
+static void tcgen_sums_f64_close(tcgen_sums_f64 w) {
   free(w.list);
   free(w.stamps);
   free(w.values);
@@ -172,25 +347,37 @@ static void tcgen_workspace_f64_close(tcgen_workspace_f64 w) {
   free(w.bits);
 }
 
-static tcgen_workspace_f64 tcgen_workspace_f64_open(int64_t slots, bool is_hashed, double identity) {
-  tcgen_workspace_f64 w = {.slots = slots, .stamp = 1, .identity = identity};
-  w.list = tcgen_allocate(slots + 1, sizeof *w.list, false);
+/* A free slot holds a signalling NaN, which no sum can be. So a term touches only its value, and not its stamp. */
+static const int64_t tcgen_sums_f64_mark = INT64_C(0x7ff0000000000001);
+
+static inline void tcgen_sums_f64_release(tcgen_sums_f64 *w, int64_t slot) {
+  w->values[slot] = w->identity;
+  memcpy(&w->values[slot], &tcgen_sums_f64_mark, sizeof(int64_t));
+}
+
+static tcgen_sums_f64 tcgen_sums_f64_open(int64_t slots, bool is_hashed, double identity) {
+  tcgen_sums_f64 w = {.slots = slots, .stamp = 1, .identity = identity};
+  w.list = tcgen_allocate(slots + 16, sizeof *w.list, false);
   w.stamps = tcgen_allocate(slots + 1, sizeof *w.stamps, true);
-  w.values = tcgen_allocate(slots + 1, sizeof *w.values, true);
+  w.values = tcgen_allocate(slots + 1, sizeof *w.values, false);
   if (is_hashed) w.keys = tcgen_allocate(slots + 1, sizeof *w.keys, false);
   w.failed = !w.list || !w.stamps || !w.values || (is_hashed && !w.keys);
-  for (int64_t slot = 0; identity != 0 && !w.failed && slot < slots; slot++) w.values[slot] = identity;
+  for (int64_t slot = 0; !w.failed && slot < slots; slot++) tcgen_sums_f64_release(&w, slot);
   return w;
 }
 
 /* One for each thread. They are hashed if an array of `size` slots would cost too much,
  * or if the fibers are short, and so scattered that each entry would miss the cache. */
-static tcgen_workspace_f64 *tcgen_workspace_f64_new(int team, int64_t size, double work, bool is_scattered,
+static tcgen_sums_f64 *tcgen_sums_f64_new(int team, int64_t size, double work, bool is_scattered,
     double identity) {
   const bool is_affordable = tcgen_affords(size, work), is_hashed = is_scattered || !is_affordable;
-  tcgen_workspace_f64 *all = malloc((size_t)team * sizeof *all);
-  for (int n = 0; all && n < team; n++) {
-    all[n] = tcgen_workspace_f64_open(is_scattered ? 1024 : is_hashed ? 64 : size, is_hashed, identity);
+  tcgen_sums_f64 *all = malloc((size_t)team * sizeof *all);
+  if (!all) return NULL;
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) if (team > 1 && !is_hashed && size > 1 << 15)
+#endif
+  for (int n = 0; n < team; n++) {
+    all[n] = tcgen_sums_f64_open(is_scattered ? 1024 : is_hashed ? 64 : size, is_hashed, identity);
     if (is_affordable) all[n].bits = tcgen_allocate(size / 64 + size / 4096 + 3, sizeof *all[n].bits, true);
     all[n].failed |= is_affordable && !all[n].bits;
     all[n].size = size;
@@ -199,19 +386,19 @@ static tcgen_workspace_f64 *tcgen_workspace_f64_new(int team, int64_t size, doub
   return all;
 }
 
-static bool tcgen_workspace_f64_failed(const tcgen_workspace_f64 *all) {
+static bool tcgen_sums_f64_failed(const tcgen_sums_f64 *all) {
   while (all && !all->failed && !all->is_last) all++;
   return !all || all->failed;
 }
 
-static inline void tcgen_workspace_f64_clear(tcgen_workspace_f64 *w) {
+static inline void tcgen_sums_f64_clear(tcgen_sums_f64 *w) {
   w->count = 0;
   if (++w->stamp) return;
   for (int64_t slot = 0; slot < w->slots; slot++) w->stamps[slot] = 0;
   w->stamp = 1;
 }
 
-static inline int64_t tcgen_workspace_f64_find(const tcgen_workspace_f64 *w, int64_t coordinate) {
+static inline int64_t tcgen_sums_f64_find(const tcgen_sums_f64 *w, int64_t coordinate) {
   if (!w->keys) return coordinate;
   const uint64_t mixed = (uint64_t)coordinate * UINT64_C(0x9e3779b97f4a7c15);
   int64_t slot = (int64_t)((mixed ^ mixed >> 32) * UINT64_C(0x9e3779b97f4a7c15) >> 24) & (w->slots - 1);
@@ -220,69 +407,75 @@ static inline int64_t tcgen_workspace_f64_find(const tcgen_workspace_f64 *w, int
 }
 
 /* A larger hash table with the same entries. Without memory, the same one emptied, and marked as failed. */
-static tcgen_workspace_f64 tcgen_workspace_f64_grown(tcgen_workspace_f64 old) {
-  tcgen_workspace_f64 w = tcgen_workspace_f64_open(4 * old.slots, true, old.identity);
+static tcgen_sums_f64 tcgen_sums_f64_grown(tcgen_sums_f64 old) {
+  tcgen_sums_f64 w = tcgen_sums_f64_open(4 * old.slots, true, old.identity);
   if (w.failed || old.failed) {
-    tcgen_workspace_f64_close(w);
-    tcgen_workspace_f64_clear(&old);
+    tcgen_sums_f64_close(w);
+    tcgen_sums_f64_clear(&old);
     old.failed = true;
     return old;
   }
   for (int64_t from = 0; from < old.slots; from++) {
     if (old.stamps[from] != old.stamp) continue;
-    const int64_t slot = tcgen_workspace_f64_find(&w, old.keys[from]);
+    const int64_t slot = tcgen_sums_f64_find(&w, old.keys[from]);
     w.list[w.count++] = w.keys[slot] = old.keys[from];
     w.stamps[slot] = w.stamp;
-    w.values[slot] = old.values[from];
+    memcpy(&w.values[slot], &old.values[from], sizeof *w.values);
   }
   w.is_last = old.is_last;
   w.size = old.size;
   w.bits = old.bits;
   old.bits = NULL;
-  tcgen_workspace_f64_close(old);
+  tcgen_sums_f64_close(old);
   return w;
 }
 
 /* The slot of a coordinate, for which a hash table first makes room. */
-static inline int64_t tcgen_workspace_f64_claim(tcgen_workspace_f64 *w, int64_t coordinate, bool is_hashed) {
+static inline int64_t tcgen_sums_f64_claim(tcgen_sums_f64 *w, int64_t coordinate, bool is_hashed) {
   if (!is_hashed) return coordinate;
-  if (2 * w->count >= w->slots) *w = tcgen_workspace_f64_grown(*w);
-  const int64_t slot = tcgen_workspace_f64_find(w, coordinate);
+  if (2 * w->count >= w->slots) *w = tcgen_sums_f64_grown(*w);
+  const int64_t slot = tcgen_sums_f64_find(w, coordinate);
   w->keys[slot] = coordinate;
   return slot;
 }
 
-static inline void tcgen_workspace_f64_count(tcgen_workspace_f64 *w, int64_t coordinate, bool is_hashed) {
-  const int64_t slot = tcgen_workspace_f64_claim(w, coordinate, is_hashed);
+static inline void tcgen_sums_f64_count(tcgen_sums_f64 *w, int64_t coordinate, bool is_hashed) {
+  const int64_t slot = tcgen_sums_f64_claim(w, coordinate, is_hashed);
   w->count += w->stamps[slot] != w->stamp;
   w->stamps[slot] = w->stamp;
 }
 
 /* Lists a coordinate, and returns its slot. One that is not new is overwritten by the next, which saves a branch. */
-static inline int64_t tcgen_workspace_f64_list(tcgen_workspace_f64 *w, int64_t coordinate, bool is_hashed) {
-  const int64_t slot = tcgen_workspace_f64_claim(w, coordinate, is_hashed);
+static inline int64_t tcgen_sums_f64_list(tcgen_sums_f64 *w, int64_t coordinate, bool is_hashed) {
+  const int64_t slot = tcgen_sums_f64_claim(w, coordinate, is_hashed);
   w->list[w->count] = coordinate;
-  w->count += w->stamps[slot] != w->stamp;
-  w->stamps[slot] = w->stamp;
+  typedef int64_t pair __attribute__((vector_size(16))); /* so that the value stays in the register that adds to it */
+  int64_t bits;
+  memcpy(&bits, &w->values[slot], sizeof bits);
+  const pair is_new = (pair){bits} == tcgen_sums_f64_mark;
+  bits = ((pair){bits} & ~is_new)[0];
+  memcpy(&w->values[slot], &bits, sizeof bits);
+  w->count -= is_new[0];
+  if (is_hashed) w->stamps[slot] = w->stamp;
   return slot;
 }
 
 /* Sorts the list, and returns how much of it to append. */
-static inline int64_t tcgen_workspace_f64_sort(tcgen_workspace_f64 *w) {
+static inline int64_t tcgen_sums_f64_sort(tcgen_sums_f64 *w) {
   tcgen_order(w->list, w->count, w->bits, w->size);
   return w->failed ? 0 : w->count;
 }
 
-static inline double tcgen_workspace_f64_take(tcgen_workspace_f64 *w, int64_t coordinate) {
-  const int64_t slot = tcgen_workspace_f64_find(w, coordinate);
+static inline double tcgen_sums_f64_take(tcgen_sums_f64 *w, int64_t coordinate) {
+  const int64_t slot = tcgen_sums_f64_find(w, coordinate);
   const double value = w->values[slot];
-  w->values[slot] = w->identity;
+  tcgen_sums_f64_release(w, slot);
   return value;
 }
 
-static void tcgen_workspace_f64_free(tcgen_workspace_f64 *all) {
-  (void)tcgen_workspace_f64_count, (void)tcgen_workspace_f64_sort, (void)tcgen_workspace_f64_take; /* not every writer has a use for these */
-  for (int n = 0; all && (n == 0 || !all[n - 1].is_last); n++) tcgen_workspace_f64_close(all[n]);
+static void tcgen_sums_f64_free(tcgen_sums_f64 *all) {
+  (void)tcgen_sums_f64_count, (void)tcgen_sums_f64_sort, (void)tcgen_sums_f64_take; /* not every writer has a use for these */
+  for (int n = 0; all && (n == 0 || !all[n - 1].is_last); n++) tcgen_sums_f64_close(all[n]);
   free(all);
 }
 #endif
@@ -420,11 +613,11 @@ static int64_t split_i_spgemm(int part, int parts, int64_t i_size, const int32_t
 
 static void count_C_spgemm(int part, int parts, int worker, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const int32_t *restrict B_pos1, const int32_t *restrict B_crd1,
-    tcgen_workspace_f64 *restrict workspaces, bool A_scatters1, int64_t A_last1, int64_t *restrict C_starts1) {
+    tcgen_sums_f64 *restrict workspaces, bool A_scatters1, int64_t A_last1, int64_t *restrict C_starts1) {
   const int64_t i_begin = split_i_spgemm(part, parts, i_size, A_pos1);
   const int64_t i_end = split_i_spgemm(part + 1, parts, i_size, A_pos1);
   int64_t C_p1 = 0;
-  tcgen_workspace_f64 workspace = workspaces[worker];
+  tcgen_sums_f64 workspace = workspaces[worker];
   for (int64_t i = i_begin; i < i_end; i++) {
     if (workspace.keys) {
       /* Into a hashed workspace. */
@@ -435,12 +628,12 @@ static void count_C_spgemm(int part, int parts, int worker, int64_t i_size, cons
           const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
           const int64_t k_ahead_v2 = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
           tcgen_prefetch(B_pos1, k_ahead_v2, 1, sizeof *B_pos1);
-          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 16, sizeof *B_crd1);
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 32, sizeof *B_crd1);
         }
         const int64_t B_end1 = B_pos1[k + 1];
         for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
           const int64_t j = B_crd1[B_p1];
-          tcgen_workspace_f64_count(&workspace, j, true);
+          tcgen_sums_f64_count(&workspace, j, true);
         }
       }
     } else {
@@ -452,17 +645,17 @@ static void count_C_spgemm(int part, int parts, int worker, int64_t i_size, cons
           const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
           const int64_t k_ahead_v2 = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
           tcgen_prefetch(B_pos1, k_ahead_v2, 1, sizeof *B_pos1);
-          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 16, sizeof *B_crd1);
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 32, sizeof *B_crd1);
         }
         const int64_t B_end1 = B_pos1[k + 1];
         for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
           const int64_t j = B_crd1[B_p1];
-          tcgen_workspace_f64_count(&workspace, j, false);
+          tcgen_sums_f64_count(&workspace, j, false);
         }
       }
     }
     C_p1 += workspace.count;
-    tcgen_workspace_f64_clear(&workspace);
+    tcgen_sums_f64_clear(&workspace);
   }
   workspaces[worker] = workspace;
   C_starts1[part] = C_p1;
@@ -472,11 +665,11 @@ static void fill_C_spgemm(int part, int parts, int worker, int64_t i_size, const
     const int32_t *restrict A_crd1, const double *restrict A_vals, const int32_t *restrict B_pos1,
     const int32_t *restrict B_crd1, const double *restrict B_vals, int32_t *restrict C_pos1,
     int32_t *restrict C_crd1, double *restrict C_vals, int64_t *restrict C_starts1,
-    tcgen_workspace_f64 *restrict workspaces, bool A_scatters1, int64_t A_last1) {
+    tcgen_sums_f64 *restrict workspaces, bool A_scatters1, int64_t A_last1) {
   const int64_t i_begin = split_i_spgemm(part, parts, i_size, A_pos1);
   const int64_t i_end = split_i_spgemm(part + 1, parts, i_size, A_pos1);
   int64_t C_p1 = C_starts1[part];
-  tcgen_workspace_f64 workspace = workspaces[worker];
+  tcgen_sums_f64 workspace = workspaces[worker];
   for (int64_t i = i_begin; i < i_end; i++) {
     if (workspace.keys) {
       /* Into a hashed workspace. */
@@ -487,13 +680,13 @@ static void fill_C_spgemm(int part, int parts, int worker, int64_t i_size, const
           const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
           const int64_t k_ahead_v2 = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
           tcgen_prefetch(B_pos1, k_ahead_v2, 1, sizeof *B_pos1);
-          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 16, sizeof *B_crd1);
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 32, sizeof *B_crd1);
           tcgen_prefetch(B_vals, B_pos1[k_ahead], 16, sizeof *B_vals);
         }
         const int64_t B_end1 = B_pos1[k + 1];
         for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
           const int64_t j = B_crd1[B_p1];
-          const int64_t slot = tcgen_workspace_f64_list(&workspace, j, true);
+          const int64_t slot = tcgen_sums_f64_list(&workspace, j, true);
           workspace.values[slot] = tcgen_fma_f64(A_vals[A_p1], B_vals[B_p1], workspace.values[slot]);
         }
       }
@@ -506,25 +699,27 @@ static void fill_C_spgemm(int part, int parts, int worker, int64_t i_size, const
           const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
           const int64_t k_ahead_v2 = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
           tcgen_prefetch(B_pos1, k_ahead_v2, 1, sizeof *B_pos1);
-          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 16, sizeof *B_crd1);
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 32, sizeof *B_crd1);
           tcgen_prefetch(B_vals, B_pos1[k_ahead], 16, sizeof *B_vals);
         }
         const int64_t B_end1 = B_pos1[k + 1];
         for (int64_t B_p1 = B_pos1[k]; B_p1 < B_end1; B_p1++) {
           const int64_t j = B_crd1[B_p1];
-          const int64_t slot = tcgen_workspace_f64_list(&workspace, j, false);
+          const int64_t slot = tcgen_sums_f64_list(&workspace, j, false);
           workspace.values[slot] = tcgen_fma_f64(A_vals[A_p1], B_vals[B_p1], workspace.values[slot]);
         }
       }
     }
-    const int64_t count = tcgen_workspace_f64_sort(&workspace);
+    const int64_t count = tcgen_sums_f64_sort(&workspace);
     for (int64_t at = 0; at < count; at++) {
       const int64_t coordinate = workspace.list[at];
-      C_vals[C_p1] = tcgen_workspace_f64_take(&workspace, coordinate);
+      tcgen_prefetch(C_crd1, C_p1 + 256, 1, sizeof *C_crd1);
+      tcgen_prefetch(C_vals, C_p1 + 256, 1, sizeof *C_vals);
+      C_vals[C_p1] = tcgen_sums_f64_take(&workspace, coordinate);
       C_crd1[C_p1] = (int32_t)coordinate;
       C_p1++;
     }
-    tcgen_workspace_f64_clear(&workspace);
+    tcgen_sums_f64_clear(&workspace);
     C_pos1[i + 1] = (int32_t)C_p1;
   }
   workspaces[worker] = workspace;
@@ -547,7 +742,7 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
   const int32_t *B_pos1 = B->pos1;
   const int32_t *B_crd1 = B->crd1;
   const double *B_vals = B->vals;
-  tcgen_workspace_f64 *workspaces = NULL;
+  tcgen_sums_f64 *workspaces = NULL;
   int32_t *C_pos1 = NULL;
   int32_t *C_crd1 = NULL;
   double *C_vals = NULL;
@@ -563,8 +758,8 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
   const int parts = tcgen_pieces(team, work);
   const bool is_scattered = TCGEN_L2_BYTES / 4 < (double)j_size && work < 32 * (double)i_size &&
       TCGEN_L2_BYTES / 4 < tcgen_spread_int32(B_crd1, B_pos1[k_size], j_size) * (double)j_size;
-  workspaces = tcgen_workspace_f64_new(team, j_size, work, is_scattered, 0.0);
-  if (tcgen_workspace_f64_failed(workspaces)) {
+  workspaces = tcgen_sums_f64_new(team, j_size, work, is_scattered, 0.0);
+  if (tcgen_sums_f64_failed(workspaces)) {
     status = TCGEN_NO_MEMORY;
     goto done;
   }
@@ -595,7 +790,7 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
       count_C_spgemm(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, B_pos1, B_crd1, workspaces, A_scatters1,
           A_last1, C_starts1);
   }
-  if (tcgen_workspace_f64_failed(workspaces)) {
+  if (tcgen_sums_f64_failed(workspaces)) {
     status = TCGEN_NO_MEMORY;
     goto done;
   }
@@ -632,7 +827,7 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
       fill_C_spgemm(part, parts, tcgen_worker(), i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1,
           C_crd1, C_vals, C_starts1, workspaces, A_scatters1, A_last1);
   }
-  if (tcgen_workspace_f64_failed(workspaces)) {
+  if (tcgen_sums_f64_failed(workspaces)) {
     status = TCGEN_NO_MEMORY;
     goto done;
   }
@@ -641,7 +836,7 @@ int spgemm(spgemm_C *C, const spgemm_A *A, const spgemm_B *B, int threads) {
   C->vals = C_vals;
 
 done:
-  tcgen_workspace_f64_free(workspaces);
+  tcgen_sums_f64_free(workspaces);
   if (status != TCGEN_OK) {
     free(C_pos1);
     free(C_crd1);
@@ -712,7 +907,7 @@ static void refill_C_spgemm_again(int part, int parts, int worker, int64_t i_siz
           const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
           const int64_t k_ahead_v2 = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
           tcgen_prefetch(B_pos1, k_ahead_v2, 1, sizeof *B_pos1);
-          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 16, sizeof *B_crd1);
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 32, sizeof *B_crd1);
           tcgen_prefetch(B_vals, B_pos1[k_ahead], 16, sizeof *B_vals);
         }
         const int64_t B_end1 = B_pos1[k + 1];
@@ -734,7 +929,7 @@ static void refill_C_spgemm_again(int part, int parts, int worker, int64_t i_siz
           const int64_t k_ahead = A_crd1[tcgen_min(A_p1 + 16, A_last1)];
           const int64_t k_ahead_v2 = A_crd1[tcgen_min(A_p1 + 32, A_last1)];
           tcgen_prefetch(B_pos1, k_ahead_v2, 1, sizeof *B_pos1);
-          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 16, sizeof *B_crd1);
+          tcgen_prefetch(B_crd1, B_pos1[k_ahead], 32, sizeof *B_crd1);
           tcgen_prefetch(B_vals, B_pos1[k_ahead], 16, sizeof *B_vals);
         }
         const int64_t B_end1 = B_pos1[k + 1];

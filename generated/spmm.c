@@ -37,20 +37,33 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 }
 #endif
 
-#ifndef TCGEN_TARGET_D0FD107E
-#define TCGEN_TARGET_D0FD107E
+#ifndef TCGEN_TARGET_A1C800B9
+#define TCGEN_TARGET_A1C800B9
 /* The processor. The sizes of its caches can be given with -D. */
-#if defined(__AVX512F__)
+#if defined(__AVX512VL__) && defined(__AMX_TILE__)
 #define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 1
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+#elif defined(__AVX512F__)
+#define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
 #elif defined(__AVX__)
 #define TCGEN_VECTOR_BYTES 32
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
 #elif defined(__aarch64__)
 #define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
 #else
 #define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
 enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
 #endif
 #define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
@@ -255,6 +268,69 @@ static double tcgen_spread_int32(const int32_t *crd, int64_t count, int64_t size
 #ifndef TCGEN_MAX_D694D70D
 #define TCGEN_MAX_D694D70D
 static inline int64_t tcgen_max(int64_t a, int64_t b) { return a > b ? a : b; }
+#endif
+
+#ifndef TCGEN_TIMES_89A10B22
+#define TCGEN_TIMES_89A10B22
+/* A product of sizes. Where it would overflow, it is merely too large to allocate. */
+static inline int64_t tcgen_times(int64_t a, int64_t b) { return b && a > INT64_MAX / 2 / b ? INT64_MAX / 2 : a * b; }
+#endif
+
+#ifndef TCGEN_ALLOCATE_79F44093
+#define TCGEN_ALLOCATE_79F44093
+/* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
+static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
+  if ((uint64_t)count > (uint64_t)PTRDIFF_MAX / 2 / size) return NULL;
+  const size_t bytes = count ? (size_t)count * size : 1;
+  void *memory = zeroed ? calloc(1, bytes) : malloc(bytes);
+#ifdef MADV_HUGEPAGE
+  if (memory && bytes >= (size_t)4 << 20) {
+    const size_t skipped = -(uintptr_t)memory % 4096;
+    madvise((char *)memory + skipped, bytes - skipped, MADV_HUGEPAGE);
+  }
+#endif
+  return memory;
+}
+#endif
+
+#ifndef TCGEN_LINES_9A594BF4
+#define TCGEN_LINES_9A594BF4
+/* An array that starts on a cache line, since a vector that spans two is slow to load. The byte before it says how far
+ * back its memory starts. */
+static void *tcgen_allocate_lines(int64_t count, size_t size) {
+  unsigned char *memory = count < INT64_MAX / 2 ? tcgen_allocate(count + 64, size, false) : NULL;
+  if (!memory) return NULL;
+  unsigned char *array = memory + 64 - (uintptr_t)memory % 64;
+  array[-1] = (unsigned char)(array - memory);
+  return array;
+}
+
+static void tcgen_free_lines(void *array) {
+  unsigned char *start = array;
+  if (start) free(start - start[-1]);
+}
+#endif
+
+#ifndef TCGEN_REALIGNED_337110D8
+#define TCGEN_REALIGNED_337110D8
+/* A copy that starts on a cache line, of `rows` rows that are read `reads` times in all; or null if it would not pay.
+ * A row that starts within a line spans one more, and every vector of it spans two. */
+static void *tcgen_realigned(const void *values, int64_t rows, int64_t row_bytes, int64_t reads, int team) {
+  enum { LINE = 64, MOST_BYTES = 32 << 20 };
+  const double bytes = (double)rows * (double)row_bytes;
+  const bool would_gain = (uintptr_t)values % LINE && row_bytes % LINE == 0 && bytes < MOST_BYTES;
+  if (!would_gain || (double)reads < 3 * (bytes / LINE + (double)rows)) return NULL;
+  char *copy = tcgen_allocate_lines(rows * row_bytes, 1);
+  const int parts = copy ? team : 0;
+#ifdef _OPENMP
+#pragma omp parallel for num_threads(team) if (team > 1)
+#endif
+  for (int part = 0; part < parts; part++) {
+    const int64_t first = tcgen_share(rows, part, parts) * row_bytes, end = tcgen_share(rows, part + 1, parts) * row_bytes;
+    memcpy(copy + first, (const char *)values + first, (size_t)(end - first));
+  }
+  return copy;
+}
 #endif
 
 /* The first i of a part. Parts hold about equally many entries. */
@@ -569,6 +645,7 @@ int spmm(spmm_Y *Y, const spmm_A *A, const spmm_X *X, int threads) {
   const int32_t *A_crd1 = A->crd1;
   const double *A_vals = A->vals;
   const double *X_vals = X->vals;
+  double *X_aligned = NULL;
 
   /* for i, k: Y(i,k) = sum(j, A(i,j) * X(j,k)) */
   const double work = (double)k_size * (double)A_pos1[i_size] + (double)i_size * (double)k_size;
@@ -579,24 +656,28 @@ int spmm(spmm_Y *Y, const spmm_A *A, const spmm_X *X, int threads) {
       TCGEN_L2_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) * ((double)(j_size * k_size) * 8));
   const int64_t A_last1 = A_pos1[i_size] - 1;
   const bool A_streams1 = tcgen_max((int64_t)i_size * 8, 524288) < A_pos1[i_size];
+  if (TCGEN_L1_BYTES < tcgen_spread_int32(A_crd1, A_pos1[i_size], j_size) * j_size * tcgen_times(k_size, 8)) {
+    X_aligned = tcgen_realigned(X_vals, j_size, tcgen_times(k_size, 8), A_pos1[i_size], team);
+  }
   if (team == 1) {
-    compute_Y_spmm(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_streams1, A_scatters1,
-        A_last1);
+    compute_Y_spmm(0, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_aligned ? X_aligned : X_vals, Y_vals,
+        A_streams1, A_scatters1, A_last1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_Y_spmm(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_streams1, A_scatters1,
-          A_last1);
+      compute_Y_spmm(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_aligned ? X_aligned : X_vals, Y_vals,
+          A_streams1, A_scatters1, A_last1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_Y_spmm(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_vals, Y_vals, A_streams1, A_scatters1,
-          A_last1);
+      compute_Y_spmm(part, parts, i_size, k_size, A_pos1, A_crd1, A_vals, X_aligned ? X_aligned : X_vals, Y_vals,
+          A_streams1, A_scatters1, A_last1);
   }
+  tcgen_free_lines(X_aligned);
   return TCGEN_OK;
 }
 
@@ -616,23 +697,6 @@ static inline int64_t tcgen_seek_int64(const int64_t *crd, int64_t at, int64_t e
   for (step /= 2; step; step /= 2)
     if (at + step < end && (int64_t)crd[at + step] < wanted) at += step;
   return at + 1;
-}
-#endif
-
-#ifndef TCGEN_ALLOCATE_79F44093
-#define TCGEN_ALLOCATE_79F44093
-/* Null if the memory cannot be had. A large array asks for huge pages, or page faults would cost more than filling it. */
-static void *tcgen_allocate(int64_t count, size_t size, bool zeroed) {
-  if ((uint64_t)count > (uint64_t)PTRDIFF_MAX / 2 / size) return NULL;
-  const size_t bytes = count ? (size_t)count * size : 1;
-  void *memory = zeroed ? calloc(1, bytes) : malloc(bytes);
-#ifdef MADV_HUGEPAGE
-  if (memory && bytes >= (size_t)4 << 20) {
-    const size_t skipped = -(uintptr_t)memory % 4096;
-    madvise((char *)memory + skipped, bytes - skipped, MADV_HUGEPAGE);
-  }
-#endif
-  return memory;
 }
 #endif
 
@@ -859,12 +923,6 @@ done:
   }
   return status;
 }
-
-#ifndef TCGEN_TIMES_89A10B22
-#define TCGEN_TIMES_89A10B22
-/* A product of sizes. Where it would overflow, it is merely too large to allocate. */
-static inline int64_t tcgen_times(int64_t a, int64_t b) { return b && a > INT64_MAX / 2 / b ? INT64_MAX / 2 : a * b; }
-#endif
 
 #ifndef TCGEN_SORT_B56E60BC
 #define TCGEN_SORT_B56E60BC

@@ -38,9 +38,428 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 }
 #endif
 
+#ifndef TCGEN_TARGET_A1C800B9
+#define TCGEN_TARGET_A1C800B9
+/* The processor. The sizes of its caches can be given with -D. */
+#if defined(__AVX512VL__) && defined(__AMX_TILE__)
+#define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 1
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+#elif defined(__AVX512F__)
+#define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 0
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+#elif defined(__AVX__)
+#define TCGEN_VECTOR_BYTES 32
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
+#elif defined(__aarch64__)
+#define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
+#else
+#define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
+#endif
+#define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
+#ifndef TCGEN_L1_BYTES
+#define TCGEN_L1_BYTES (TCGEN_L1_KIB * 1024)
+#endif
+#ifndef TCGEN_L2_BYTES
+#define TCGEN_L2_BYTES (TCGEN_L2_KIB * 1024)
+#endif
+#endif
+
+#ifndef TCGEN_PREFETCH_0D44093B
+#define TCGEN_PREFETCH_0D44093B
+/* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
+ * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
+__attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
+  const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
+  const size_t bytes = (size_t)count * size <= 512 ? (size_t)count * size : 256;
+#pragma GCC unroll 8
+  for (size_t offset = 0; offset < 512; offset += 64)
+    if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
+  /* A row that does not start on a line ends in one more. */
+  if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
+}
+#endif
+
+#ifndef TCGEN_VECTOR_D89B383A
+#define TCGEN_VECTOR_D89B383A
+typedef int32_t tcgen_i32_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(int32_t))));
+enum { TCGEN_I32_VECTOR_LANES = sizeof(tcgen_i32_vector) / sizeof(int32_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_B95EE518
+#define TCGEN_ROUTINE_B95EE518
+/* The lanes in which `x` is the smaller, as the bits of a number. */
+static inline uint32_t tcgen_i32_vector_lanes_below(tcgen_i32_vector x, tcgen_i32_vector y) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  return __builtin_ia32_cmpd512_mask(x, y, 1, -1);
+#else
+  uint32_t lanes = 0;
+  for (int n = 0; n < TCGEN_I32_VECTOR_LANES; n++) lanes |= (uint32_t)(x[n] < y[n]) << n;
+  return lanes;
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_923A6B78
+#define TCGEN_ROUTINE_923A6B78
+static inline tcgen_i32_vector tcgen_i32_vector_counting(int32_t first) {
+  static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return first + *(const tcgen_i32_vector *)numbers;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_BABEC5A9
+#define TCGEN_ROUTINE_BABEC5A9
+static inline tcgen_i32_vector tcgen_i32_vector_select(tcgen_i32_vector mask, tcgen_i32_vector chosen,
+    tcgen_i32_vector other) {
+  return (tcgen_i32_vector)(((tcgen_i32_vector)chosen & mask) | ((tcgen_i32_vector)other & ~mask));
+}
+#endif
+
+#ifndef TCGEN_LANES_1A27CBAA
+#define TCGEN_LANES_1A27CBAA
+/* An expression for each lane from `first` on. It knows its lane as tcgen_lane. */
+#define TCGEN_1_LANES(first, x) __extension__({ const int tcgen_lane = first; x; })
+#define TCGEN_2_LANES(first, x) TCGEN_1_LANES(first, x), TCGEN_1_LANES(first + 1, x)
+#define TCGEN_4_LANES(first, x) TCGEN_2_LANES(first, x), TCGEN_2_LANES(first + 2, x)
+#define TCGEN_8_LANES(first, x) TCGEN_4_LANES(first, x), TCGEN_4_LANES(first + 4, x)
+#define TCGEN_16_LANES(first, x) TCGEN_8_LANES(first, x), TCGEN_8_LANES(first + 8, x)
+#endif
+
+#ifndef TCGEN_ROUTINE_BF35954C
+#define TCGEN_ROUTINE_BF35954C
+/* The vector that has the value of `x` for each tcgen_lane. */
+#if TCGEN_VECTOR_BYTES == 64
+#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_16_LANES(0, x)})
+#elif TCGEN_VECTOR_BYTES == 32
+#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_8_LANES(0, x)})
+#else
+#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_4_LANES(0, x)})
+#endif
+#endif
+
+#ifndef TCGEN_ROUTINE_7DF4AE63
+#define TCGEN_ROUTINE_7DF4AE63
+/* Each lane takes the lane of `x` that the last bits of `from` name. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_permuted(tcgen_i32_vector x,
+    tcgen_i32_vector from) {
+#ifdef __clang__
+  return tcgen_i32_vector_each(x[from[tcgen_lane] & (TCGEN_I32_VECTOR_LANES - 1)]);
+#else
+  return __builtin_shuffle(x, from);
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_D2638E0A
+#define TCGEN_ROUTINE_D2638E0A
+/* Each lane takes the lane of `low`, and then of `high`, that the last bits of `from` name. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_permuted_pair(tcgen_i32_vector low,
+    tcgen_i32_vector high, tcgen_i32_vector from) {
+  (void)tcgen_i32_vector_select, (void)tcgen_i32_vector_permuted; /* not every machine has a use for these */
+#if defined(__clang__) && defined(__AVX512F__)
+  return __builtin_ia32_vpermi2vard512(low, from, high);
+#elif defined(__clang__)
+  return tcgen_i32_vector_select((from & TCGEN_I32_VECTOR_LANES) == 0, tcgen_i32_vector_permuted(low, from),
+      tcgen_i32_vector_permuted(high, from));
+#else
+  return __builtin_shuffle(low, high, from);
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_6BAA7395
+#define TCGEN_ROUTINE_6BAA7395
+static inline tcgen_i32_vector tcgen_i32_vector_splat(int32_t x) { return x - (tcgen_i32_vector){0}; }
+#endif
+
+#ifndef TCGEN_ROUTINE_0324861D
+#define TCGEN_ROUTINE_0324861D
+/* Up to `left` coordinates of 4 or 8 bytes each, of which nothing further is read, and then `beyond`. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_coordinates(const void *crd,
+    size_t size, int64_t left, int32_t beyond) {
+  (void)tcgen_i32_vector_lanes_below, (void)tcgen_i32_vector_counting, (void)tcgen_i32_vector_permuted_pair; /* not every machine has a use for these */
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  typedef long long wide __attribute__((vector_size(64)));
+  const uint32_t lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_counting(0),
+      tcgen_i32_vector_splat((int32_t)left));
+  if (size == 4) return __builtin_ia32_loaddqusi512_mask(crd, tcgen_i32_vector_splat(beyond), lanes);
+  const tcgen_i32_vector low =
+      (tcgen_i32_vector)__builtin_ia32_loaddqudi512_mask(crd, (wide)tcgen_i32_vector_splat(beyond), lanes);
+  const tcgen_i32_vector high =
+      (tcgen_i32_vector)__builtin_ia32_loaddqudi512_mask((const void *)((uintptr_t)crd + 64),
+      (wide)tcgen_i32_vector_splat(beyond), lanes >> 8);
+  return tcgen_i32_vector_permuted_pair(low, high, 2 * tcgen_i32_vector_counting(0));
+#else
+  tcgen_i32_vector found = tcgen_i32_vector_splat(beyond);
+  for (int n = 0; n < TCGEN_I32_VECTOR_LANES && n < left; n++) found[n] = size == 4 ? ((const int32_t *)crd)[n] :
+      (int32_t)((const int64_t *)crd)[n];
+  return found;
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_3265AFD1
+#define TCGEN_ROUTINE_3265AFD1
+/* The next coordinates of one of several fibers, each followed by a bit for every fiber, of which its own is set. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_keys(const void *crd, size_t size,
+    int64_t left, int fiber, int fibers) {
+  return tcgen_i32_vector_coordinates(crd, size, left, INT32_MAX >> fibers) << fibers | 1 << fiber;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_FA2BEB83
+#define TCGEN_ROUTINE_FA2BEB83
+static inline tcgen_i32_vector tcgen_i32_vector_smaller(tcgen_i32_vector x, tcgen_i32_vector y) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__) && !defined(__clang__)
+  return __builtin_ia32_pminsd512_mask(x, y, x, -1);
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__AVX2__) && !defined(__clang__)
+  return __builtin_ia32_pminsd256(x, y);
+#elif TCGEN_VECTOR_BYTES == 16 && defined(__SSE4_1__) && !defined(__clang__)
+  return __builtin_ia32_pminsd128(x, y);
+#else
+  const tcgen_i32_vector is_smaller = x < y;
+  return (tcgen_i32_vector)(((tcgen_i32_vector)x & is_smaller) | ((tcgen_i32_vector)y & ~is_smaller));
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_821F3D0C
+#define TCGEN_ROUTINE_821F3D0C
+static inline tcgen_i32_vector tcgen_i32_vector_larger(tcgen_i32_vector x, tcgen_i32_vector y) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__) && !defined(__clang__)
+  return __builtin_ia32_pmaxsd512_mask(x, y, x, -1);
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__AVX2__) && !defined(__clang__)
+  return __builtin_ia32_pmaxsd256(x, y);
+#elif TCGEN_VECTOR_BYTES == 16 && defined(__SSE4_1__) && !defined(__clang__)
+  return __builtin_ia32_pmaxsd128(x, y);
+#else
+  const tcgen_i32_vector is_larger = x > y;
+  return (tcgen_i32_vector)(((tcgen_i32_vector)x & is_larger) | ((tcgen_i32_vector)y & ~is_larger));
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_8F31DA87
+#define TCGEN_ROUTINE_8F31DA87
+/* A step of a sorting network: lanes whose numbers differ in the bits of `flip` meet, and the first gets the smaller. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_exchanged(tcgen_i32_vector x,
+    int flip) {
+  if (flip >= TCGEN_I32_VECTOR_LANES) return x;
+  const tcgen_i32_vector y = tcgen_i32_vector_permuted(x, tcgen_i32_vector_counting(0) ^ flip), smaller =
+      tcgen_i32_vector_smaller(x, y);
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__) && !defined(__clang__)
+  const int later = flip >= 8 ? 0xff00 : flip >= 4 ? 0xf0f0 : flip >= 2 ? 0xcccc : 0xaaaa;
+  return __builtin_ia32_pmaxsd512_mask(x, y, smaller, later);
+#else
+  return tcgen_i32_vector_select(tcgen_i32_vector_counting(0) < (tcgen_i32_vector_counting(0) ^ flip), smaller,
+      tcgen_i32_vector_larger(x, y));
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_D3A486BB
+#define TCGEN_ROUTINE_D3A486BB
+/* For lanes that rise and then fall, or are a rotation of such. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_sorted_bitonic(
+    tcgen_i32_vector x) { return tcgen_i32_vector_exchanged(
+    tcgen_i32_vector_exchanged(tcgen_i32_vector_exchanged(tcgen_i32_vector_exchanged(x, 8), 4), 2), 1); }
+#endif
+
+#ifndef TCGEN_ROUTINE_2D0F545C
+#define TCGEN_ROUTINE_2D0F545C
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_reversed(
+    tcgen_i32_vector x) { return tcgen_i32_vector_permuted(x, ~tcgen_i32_vector_counting(0)); }
+#endif
+
+#ifndef TCGEN_ROUTINE_39DDEFF1
+#define TCGEN_ROUTINE_39DDEFF1
+/* The lesser half of two sorted vectors, sorted. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_least_of(tcgen_i32_vector x,
+    tcgen_i32_vector y) { return tcgen_i32_vector_sorted_bitonic(tcgen_i32_vector_smaller(x,
+    tcgen_i32_vector_reversed(y))); }
+#endif
+
+#ifndef TCGEN_ROUTINE_5AD3883A
+#define TCGEN_ROUTINE_5AD3883A
+/* The lanes with the last key of each coordinate of a stretch. */
+__attribute__((always_inline)) static inline uint32_t tcgen_i32_vector_last_keys(tcgen_i32_vector keys, int fibers) {
+  const tcgen_i32_vector next =
+      tcgen_i32_vector_permuted(keys,
+      tcgen_i32_vector_smaller(tcgen_i32_vector_counting(1), tcgen_i32_vector_splat(TCGEN_I32_VECTOR_LANES - 1)));
+  return tcgen_i32_vector_lanes_below(keys | ((1 << fibers) - 1), next);
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_74131FF5
+#define TCGEN_ROUTINE_74131FF5
+/* A stretch leaves the last coordinate of its keys to the next, since other fibers may have it in keys that did not fit. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_limit(tcgen_i32_vector keys,
+    int fibers) { return tcgen_i32_vector_permuted(keys, tcgen_i32_vector_splat(TCGEN_I32_VECTOR_LANES - 1)) &
+    -(1 << fibers); }
+#endif
+
 #ifndef TCGEN_MIN_19380FB8
 #define TCGEN_MIN_19380FB8
 static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
+#endif
+
+#ifndef TCGEN_ROUTINE_B0F60828
+#define TCGEN_ROUTINE_B0F60828
+/* One key for each coordinate, with the bits of all the fibers that have it. Spare lanes have the first, and no bits. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_stretch(tcgen_i32_vector keys,
+    uint32_t last_keys, int fibers) {
+#pragma GCC unroll 3
+  for (int back = 1; back < fibers; back *= 2) {
+    const tcgen_i32_vector earlier =
+        tcgen_i32_vector_permuted(keys,
+        tcgen_i32_vector_larger(tcgen_i32_vector_counting(-back), tcgen_i32_vector_splat(0)));
+    keys = tcgen_i32_vector_select((keys ^ earlier) < 1 << fibers, keys | earlier, keys);
+  }
+  tcgen_i32_vector stretch = tcgen_i32_vector_permuted(keys, tcgen_i32_vector_splat(0)) & -(1 << fibers);
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  stretch = __builtin_ia32_compresssi512_mask(keys, stretch, last_keys);
+#else
+  for (int n = 0; last_keys; last_keys &= last_keys - 1) stretch[n++] = keys[__builtin_ctz(last_keys)];
+#endif
+  return stretch;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_4D2CF306
+#define TCGEN_ROUTINE_4D2CF306
+__attribute__((always_inline)) static inline const int32_t *tcgen_i32_vector_stored(int32_t *room,
+    tcgen_i32_vector x) {
+  *(tcgen_i32_vector *)room = x;
+  return room;
+}
+#endif
+
+#ifndef TCGEN_VECTOR_7DFF889A
+#define TCGEN_VECTOR_7DFF889A
+typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(double))));
+enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
+#endif
+
+#ifndef TCGEN_ROUTINE_FF6A0B18
+#define TCGEN_ROUTINE_FF6A0B18
+static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
+#endif
+
+#ifndef TCGEN_ROUTINE_F4466961
+#define TCGEN_ROUTINE_F4466961
+/* Consecutive values go to the lanes of a stretch that `lanes` names, and `fill` to the others. */
+__attribute__((always_inline)) static inline const double *tcgen_f64_vector_spread(double *room,
+    const double *values, uint32_t lanes, double fill) {
+  (void)tcgen_f64_vector_splat; /* not every machine has a use for it */
+#pragma GCC unroll 2
+  for (int first = 0; first < TCGEN_VECTOR_BYTES / 4; first += TCGEN_F64_VECTOR_LANES,
+      lanes >>= TCGEN_F64_VECTOR_LANES) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__)
+    *(tcgen_f64_vector *)&room[first] =
+        __builtin_ia32_expandloaddf512_mask((const void *)values, tcgen_f64_vector_splat(fill), lanes);
+    values += __builtin_popcount(lanes & ((1 << TCGEN_F64_VECTOR_LANES) - 1));
+#else
+    for (int n = 0; n < TCGEN_F64_VECTOR_LANES; n++) room[first + n] = lanes >> n & 1 ? *values++ : fill;
+#endif
+  }
+  return room;
+}
+#endif
+
+#ifndef TCGEN_VECTOR_3445ECF5
+#define TCGEN_VECTOR_3445ECF5
+typedef int64_t tcgen_i64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(int64_t))));
+enum { TCGEN_I64_VECTOR_LANES = sizeof(tcgen_i64_vector) / sizeof(int64_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_693D9063
+#define TCGEN_ROUTINE_693D9063
+static inline void tcgen_f64_vector_store_where(tcgen_i64_vector mask, double *at, tcgen_f64_vector x) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512DQ__)
+  typedef long long integers __attribute__((vector_size(sizeof mask)));
+  typedef double reals __attribute__((vector_size(sizeof mask)));
+  __builtin_ia32_storeupd512_mask((void *)at, (reals)x, __builtin_ia32_cvtq2mask512((integers)mask));
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__AVX__)
+  typedef long long integers __attribute__((vector_size(sizeof mask)));
+  typedef double reals __attribute__((vector_size(sizeof mask)));
+  #if defined(__AVX512DQ__) && defined(__AVX512VL__)
+  __builtin_ia32_storeupd256_mask((void *)at, (reals)x, __builtin_ia32_cvtq2mask256((integers)mask));
+  #else
+  __builtin_ia32_maskstorepd256((void *)at, (integers)mask, (reals)x);
+  #endif
+#else
+  for (int n = 0; n < TCGEN_F64_VECTOR_LANES; n++)
+    if (mask[n]) at[n] = x[n];
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_DF94D37F
+#define TCGEN_ROUTINE_DF94D37F
+static inline tcgen_i64_vector tcgen_i64_vector_counting(int64_t first) {
+  static const int64_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  return first + *(const tcgen_i64_vector *)numbers;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_FCE1C2E4
+#define TCGEN_ROUTINE_FCE1C2E4
+/* The mask of the lanes that are below `end`, if they are numbered from `first`. */
+static inline tcgen_i64_vector tcgen_i64_vector_below(int64_t first, int64_t end) {
+  return tcgen_i64_vector_counting(first) < (int64_t)end;
+}
+#endif
+
+#ifndef TCGEN_VECTOR_FF1310BF
+#define TCGEN_VECTOR_FF1310BF
+typedef int32_t tcgen_i32_vector_by2 __attribute__((vector_size(TCGEN_VECTOR_BYTES / 2), aligned(sizeof(int32_t))));
+enum { TCGEN_I32_VECTOR_BY2_LANES = sizeof(tcgen_i32_vector_by2) / sizeof(int32_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_0AE3273A
+#define TCGEN_ROUTINE_0AE3273A
+static inline void tcgen_i32_vector_by2_store_where(tcgen_i32_vector_by2 mask, int32_t *at, tcgen_i32_vector_by2 x) {
+#if TCGEN_VECTOR_BYTES / 2 == 32 && defined(__AVX__)
+  typedef int integers __attribute__((vector_size(sizeof mask)));
+  typedef float reals __attribute__((vector_size(sizeof mask)));
+  #if defined(__AVX512DQ__) && defined(__AVX512VL__)
+  __builtin_ia32_storeups256_mask((void *)at, (reals)x, __builtin_ia32_cvtd2mask256((integers)mask));
+  #else
+  __builtin_ia32_maskstoreps256((void *)at, (integers)mask, (reals)x);
+  #endif
+#else
+  for (int n = 0; n < TCGEN_I32_VECTOR_BY2_LANES; n++)
+    if (mask[n]) at[n] = x[n];
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_BF6D765E
+#define TCGEN_ROUTINE_BF6D765E
+static inline tcgen_i32_vector_by2 tcgen_i32_vector_by2_counting(int32_t first) {
+  static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  return first + *(const tcgen_i32_vector_by2 *)numbers;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_CE3B1FC3
+#define TCGEN_ROUTINE_CE3B1FC3
+/* The mask of the lanes that are below `end`, if they are numbered from `first`. */
+static inline tcgen_i32_vector_by2 tcgen_i32_vector_by2_below(int32_t first, int64_t end) {
+  return tcgen_i32_vector_by2_counting(first) < (int32_t)end;
+}
 #endif
 
 #ifndef TCGEN_PICK_3D18574E
@@ -132,7 +551,8 @@ static int64_t split_i_sum(int part, int parts, int64_t i_size, const int32_t *r
 
 static void count_D_sum(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const int32_t *restrict B_pos1, const int32_t *restrict B_crd1,
-    const int32_t *restrict C_pos1, const int32_t *restrict C_crd1, int64_t *restrict D_starts1) {
+    const int32_t *restrict C_pos1, const int32_t *restrict C_crd1, bool j_in_stretches,
+    int64_t *restrict D_starts1) {
   const int64_t i_begin = split_i_sum(part, parts, i_size, A_pos1, B_pos1, C_pos1);
   const int64_t i_end = split_i_sum(part + 1, parts, i_size, A_pos1, B_pos1, C_pos1);
   int64_t D_p1 = 0;
@@ -151,6 +571,27 @@ static void count_D_sum(int part, int parts, int64_t i_size, const int32_t *rest
       A_p1++;
       B_p1++;
       C_p1++;
+    }
+
+    /* A stretch of each fiber at a time, merged in vectors. */
+    while (TCGEN_HAS_LANE_SETS && j_in_stretches && 1 < (A_p1 < A_end1) + (B_p1 < B_end1) + (C_p1 < C_end1) &&
+        (A_p1 < A_end1 || B_p1 < B_end1 || C_p1 < C_end1)) {
+      tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
+      const tcgen_i32_vector A_keys = tcgen_i32_vector_keys(&A_crd1[A_p1], sizeof *A_crd1, A_end1 - A_p1, 0, 3);
+      tcgen_prefetch(B_crd1, B_p1 + 256, 1, sizeof *B_crd1);
+      const tcgen_i32_vector B_keys = tcgen_i32_vector_keys(&B_crd1[B_p1], sizeof *B_crd1, B_end1 - B_p1, 1, 3);
+      tcgen_prefetch(C_crd1, C_p1 + 256, 1, sizeof *C_crd1);
+      const tcgen_i32_vector C_keys = tcgen_i32_vector_keys(&C_crd1[C_p1], sizeof *C_crd1, C_end1 - C_p1, 2, 3);
+      const tcgen_i32_vector keys = tcgen_i32_vector_least_of(tcgen_i32_vector_least_of(A_keys, B_keys), C_keys);
+      const uint32_t last_keys = tcgen_i32_vector_last_keys(keys, 3);
+      const int64_t count = __builtin_popcount(last_keys);
+      for (int64_t lane = 0; lane < count; lane++) {
+        D_p1++;
+      }
+      const tcgen_i32_vector limit = tcgen_i32_vector_limit(keys, 3);
+      A_p1 += __builtin_popcount(tcgen_i32_vector_lanes_below(A_keys, limit));
+      B_p1 += __builtin_popcount(tcgen_i32_vector_lanes_below(B_keys, limit));
+      C_p1 += __builtin_popcount(tcgen_i32_vector_lanes_below(C_keys, limit));
     }
 
     /* While A and B and C have entries left. */
@@ -225,7 +666,7 @@ static void fill_D_sum(int part, int parts, int64_t i_size, const int32_t *restr
     const int32_t *restrict A_crd1, const double *restrict A_vals, const int32_t *restrict B_pos1,
     const int32_t *restrict B_crd1, const double *restrict B_vals, const int32_t *restrict C_pos1,
     const int32_t *restrict C_crd1, const double *restrict C_vals, int32_t *restrict D_pos1,
-    int32_t *restrict D_crd1, double *restrict D_vals, int64_t *restrict D_starts1) {
+    int32_t *restrict D_crd1, double *restrict D_vals, int64_t *restrict D_starts1, bool j_in_stretches) {
   const int64_t i_begin = split_i_sum(part, parts, i_size, A_pos1, B_pos1, C_pos1);
   const int64_t i_end = split_i_sum(part + 1, parts, i_size, A_pos1, B_pos1, C_pos1);
   int64_t D_p1 = D_starts1[part];
@@ -247,6 +688,49 @@ static void fill_D_sum(int part, int parts, int64_t i_size, const int32_t *restr
       A_p1++;
       B_p1++;
       C_p1++;
+    }
+
+    /* A stretch of each fiber at a time, merged in vectors. */
+    while (TCGEN_HAS_LANE_SETS && j_in_stretches && 1 < (A_p1 < A_end1) + (B_p1 < B_end1) + (C_p1 < C_end1) &&
+        (A_p1 < A_end1 || B_p1 < B_end1 || C_p1 < C_end1)) {
+      tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
+      tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
+      const tcgen_i32_vector A_keys = tcgen_i32_vector_keys(&A_crd1[A_p1], sizeof *A_crd1, A_end1 - A_p1, 0, 3);
+      tcgen_prefetch(B_crd1, B_p1 + 256, 1, sizeof *B_crd1);
+      tcgen_prefetch(B_vals, B_p1 + 256, 1, sizeof *B_vals);
+      const tcgen_i32_vector B_keys = tcgen_i32_vector_keys(&B_crd1[B_p1], sizeof *B_crd1, B_end1 - B_p1, 1, 3);
+      tcgen_prefetch(C_crd1, C_p1 + 256, 1, sizeof *C_crd1);
+      tcgen_prefetch(C_vals, C_p1 + 256, 1, sizeof *C_vals);
+      const tcgen_i32_vector C_keys = tcgen_i32_vector_keys(&C_crd1[C_p1], sizeof *C_crd1, C_end1 - C_p1, 2, 3);
+      const tcgen_i32_vector keys = tcgen_i32_vector_least_of(tcgen_i32_vector_least_of(A_keys, B_keys), C_keys);
+      const uint32_t last_keys = tcgen_i32_vector_last_keys(keys, 3);
+      const tcgen_i32_vector stretch = tcgen_i32_vector_stretch(keys, last_keys, 3);
+      const int32_t *j_stretch = tcgen_i32_vector_stored((int32_t[TCGEN_I32_VECTOR_LANES]){0}, stretch >> 3);
+      const uint32_t A_lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_splat(0), stretch & 1);
+      const double *A_stretch = tcgen_f64_vector_spread((double[TCGEN_I32_VECTOR_LANES]){0}, &A_vals[A_p1], A_lanes,
+          0.0);
+      const uint32_t B_lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_splat(0), stretch & 2);
+      const double *B_stretch = tcgen_f64_vector_spread((double[TCGEN_I32_VECTOR_LANES]){0}, &B_vals[B_p1], B_lanes,
+          0.0);
+      const uint32_t C_lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_splat(0), stretch & 4);
+      const double *C_stretch = tcgen_f64_vector_spread((double[TCGEN_I32_VECTOR_LANES]){0}, &C_vals[C_p1], C_lanes,
+          0.0);
+      const int64_t count = __builtin_popcount(last_keys);
+#pragma GCC unroll TCGEN_I32_VECTOR_LANES
+      for (int64_t lane = 0; lane + TCGEN_F64_VECTOR_LANES <=
+          TCGEN_I32_VECTOR_LANES; lane += TCGEN_F64_VECTOR_LANES) {
+        const int64_t left = count - lane;
+        tcgen_f64_vector_store_where(tcgen_i64_vector_below(0, left), &D_vals[D_p1 + lane],
+            *(const tcgen_f64_vector *)&A_stretch[lane] + *(const tcgen_f64_vector *)&B_stretch[lane] +
+            *(const tcgen_f64_vector *)&C_stretch[lane]);
+        tcgen_i32_vector_by2_store_where(tcgen_i32_vector_by2_below(0, left), &D_crd1[D_p1 + lane],
+            *(const tcgen_i32_vector_by2 *)&j_stretch[lane]);
+      }
+      D_p1 += count;
+      const tcgen_i32_vector limit = tcgen_i32_vector_limit(keys, 3);
+      A_p1 += __builtin_popcount(tcgen_i32_vector_lanes_below(A_keys, limit));
+      B_p1 += __builtin_popcount(tcgen_i32_vector_lanes_below(B_keys, limit));
+      C_p1 += __builtin_popcount(tcgen_i32_vector_lanes_below(C_keys, limit));
     }
 
     /* While A and B and C have entries left. */
@@ -377,20 +861,22 @@ int sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads) {
     goto done;
   }
   int64_t D_starts1[TCGEN_MOST_PARTS];
+  const bool j_in_stretches = j_size < 268435456 &&
+      (int64_t)i_size * 10 < (int64_t)A_pos1[i_size] + (int64_t)B_pos1[i_size] + (int64_t)C_pos1[i_size];
   if (team == 1) {
-    count_D_sum(0, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, D_starts1);
+    count_D_sum(0, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, j_in_stretches, D_starts1);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      count_D_sum(part, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, D_starts1);
+      count_D_sum(part, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, j_in_stretches, D_starts1);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      count_D_sum(part, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, D_starts1);
+      count_D_sum(part, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, j_in_stretches, D_starts1);
   }
   const int64_t D_count1 = tcgen_scan(D_starts1, parts);
   if (D_count1 > INT32_MAX) {
@@ -409,21 +895,21 @@ int sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads) {
   }
   if (team == 1) {
     fill_D_sum(0, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, D_pos1,
-        D_crd1, D_vals, D_starts1);
+        D_crd1, D_vals, D_starts1, j_in_stretches);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
       fill_D_sum(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, D_pos1,
-          D_crd1, D_vals, D_starts1);
+          D_crd1, D_vals, D_starts1, j_in_stretches);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
       fill_D_sum(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals, D_pos1,
-          D_crd1, D_vals, D_starts1);
+          D_crd1, D_vals, D_starts1, j_in_stretches);
   }
   D->pos1 = D_pos1;
   D->crd1 = D_crd1;
@@ -471,8 +957,8 @@ static int64_t split_i_sum_again(int part, int parts, int64_t i_size, const int3
 static void refill_D_sum_again(int part, int parts, int64_t i_size, const int32_t *restrict A_pos1,
     const int32_t *restrict A_crd1, const double *restrict A_vals, const int32_t *restrict B_pos1,
     const int32_t *restrict B_crd1, const double *restrict B_vals, const int32_t *restrict C_pos1,
-    const int32_t *restrict C_crd1, const double *restrict C_vals, int32_t *restrict D_pos1,
-    double *restrict D_vals) {
+    const int32_t *restrict C_crd1, const double *restrict C_vals, int32_t *restrict D_pos1, double *restrict D_vals,
+    bool j_in_stretches) {
   const int64_t i_begin = split_i_sum_again(part, parts, i_size, A_pos1, B_pos1, C_pos1);
   const int64_t i_end = split_i_sum_again(part + 1, parts, i_size, A_pos1, B_pos1, C_pos1);
   int64_t D_p = D_pos1[i_begin];
@@ -492,6 +978,46 @@ static void refill_D_sum_again(int part, int parts, int64_t i_size, const int32_
       A_p1++;
       B_p1++;
       C_p1++;
+    }
+
+    /* A stretch of each fiber at a time, merged in vectors. */
+    while (TCGEN_HAS_LANE_SETS && j_in_stretches && 1 < (A_p1 < A_end1) + (B_p1 < B_end1) + (C_p1 < C_end1) &&
+        (A_p1 < A_end1 || B_p1 < B_end1 || C_p1 < C_end1)) {
+      tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
+      tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
+      const tcgen_i32_vector A_keys = tcgen_i32_vector_keys(&A_crd1[A_p1], sizeof *A_crd1, A_end1 - A_p1, 0, 3);
+      tcgen_prefetch(B_crd1, B_p1 + 256, 1, sizeof *B_crd1);
+      tcgen_prefetch(B_vals, B_p1 + 256, 1, sizeof *B_vals);
+      const tcgen_i32_vector B_keys = tcgen_i32_vector_keys(&B_crd1[B_p1], sizeof *B_crd1, B_end1 - B_p1, 1, 3);
+      tcgen_prefetch(C_crd1, C_p1 + 256, 1, sizeof *C_crd1);
+      tcgen_prefetch(C_vals, C_p1 + 256, 1, sizeof *C_vals);
+      const tcgen_i32_vector C_keys = tcgen_i32_vector_keys(&C_crd1[C_p1], sizeof *C_crd1, C_end1 - C_p1, 2, 3);
+      const tcgen_i32_vector keys = tcgen_i32_vector_least_of(tcgen_i32_vector_least_of(A_keys, B_keys), C_keys);
+      const uint32_t last_keys = tcgen_i32_vector_last_keys(keys, 3);
+      const tcgen_i32_vector stretch = tcgen_i32_vector_stretch(keys, last_keys, 3);
+      const uint32_t A_lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_splat(0), stretch & 1);
+      const double *A_stretch = tcgen_f64_vector_spread((double[TCGEN_I32_VECTOR_LANES]){0}, &A_vals[A_p1], A_lanes,
+          0.0);
+      const uint32_t B_lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_splat(0), stretch & 2);
+      const double *B_stretch = tcgen_f64_vector_spread((double[TCGEN_I32_VECTOR_LANES]){0}, &B_vals[B_p1], B_lanes,
+          0.0);
+      const uint32_t C_lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_splat(0), stretch & 4);
+      const double *C_stretch = tcgen_f64_vector_spread((double[TCGEN_I32_VECTOR_LANES]){0}, &C_vals[C_p1], C_lanes,
+          0.0);
+      const int64_t count = __builtin_popcount(last_keys);
+#pragma GCC unroll TCGEN_I32_VECTOR_LANES
+      for (int64_t lane = 0; lane + TCGEN_F64_VECTOR_LANES <=
+          TCGEN_I32_VECTOR_LANES; lane += TCGEN_F64_VECTOR_LANES) {
+        const int64_t left = count - lane;
+        tcgen_f64_vector_store_where(tcgen_i64_vector_below(0, left), &D_vals[D_p + lane],
+            *(const tcgen_f64_vector *)&A_stretch[lane] + *(const tcgen_f64_vector *)&B_stretch[lane] +
+            *(const tcgen_f64_vector *)&C_stretch[lane]);
+      }
+      D_p += count;
+      const tcgen_i32_vector limit = tcgen_i32_vector_limit(keys, 3);
+      A_p1 += __builtin_popcount(tcgen_i32_vector_lanes_below(A_keys, limit));
+      B_p1 += __builtin_popcount(tcgen_i32_vector_lanes_below(B_keys, limit));
+      C_p1 += __builtin_popcount(tcgen_i32_vector_lanes_below(C_keys, limit));
     }
 
     /* While A and B and C have entries left. */
@@ -593,23 +1119,25 @@ int sum_again(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int thre
   const double work = (double)A_pos1[i_size] + (double)B_pos1[i_size] + (double)C_pos1[i_size];
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
+  const bool j_in_stretches = j_size < 268435456 &&
+      (int64_t)i_size * 10 < (int64_t)A_pos1[i_size] + (int64_t)B_pos1[i_size] + (int64_t)C_pos1[i_size];
   if (team == 1) {
     refill_D_sum_again(0, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
-        D_pos1, D_vals);
+        D_pos1, D_vals, j_in_stretches);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
       refill_D_sum_again(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
-          D_pos1, D_vals);
+          D_pos1, D_vals, j_in_stretches);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
       refill_D_sum_again(part, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
-          D_pos1, D_vals);
+          D_pos1, D_vals, j_in_stretches);
   }
   return TCGEN_OK;
 }

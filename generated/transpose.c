@@ -235,14 +235,11 @@ static void count_B_transpose(int part, int team, int shift, int64_t i_size, con
   const int64_t i_begin = split_i_transpose(part, team, i_size, A_pos1);
   const int64_t i_end = split_i_transpose(part + 1, team, i_size, A_pos1);
   int64_t total = 0;
-  for (int64_t i = i_begin; i < i_end; i++) {
-    const int64_t A_end1 = A_pos1[i + 1];
-    for (int64_t A_p1 = A_pos1[i]; A_p1 < A_end1; A_p1++) {
-      const int64_t j = A_crd1[A_p1];
-      tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
-      B_cursors[part * (buckets + 16) + (j >> shift)] += 1;
-      total++;
-    }
+  for (int64_t A_p1 = A_pos1[i_begin]; A_p1 < A_pos1[i_end]; A_p1++) {
+    const int64_t j = A_crd1[A_p1];
+    tcgen_prefetch(A_crd1, A_p1 + 512, 1, sizeof *A_crd1);
+    B_cursors[part * (buckets + 16) + (j >> shift)] += 1;
+    total++;
   }
   B_totals[part] = total;
 }

@@ -36,6 +36,54 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 }
 #endif
 
+#ifndef TCGEN_TARGET_A1C800B9
+#define TCGEN_TARGET_A1C800B9
+/* The processor. The sizes of its caches can be given with -D. */
+#if defined(__AVX512VL__) && defined(__AMX_TILE__)
+#define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 1
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+#elif defined(__AVX512F__)
+#define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 0
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+#elif defined(__AVX__)
+#define TCGEN_VECTOR_BYTES 32
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
+#elif defined(__aarch64__)
+#define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
+#else
+#define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
+#endif
+#define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
+#ifndef TCGEN_L1_BYTES
+#define TCGEN_L1_BYTES (TCGEN_L1_KIB * 1024)
+#endif
+#ifndef TCGEN_L2_BYTES
+#define TCGEN_L2_BYTES (TCGEN_L2_KIB * 1024)
+#endif
+#endif
+
+#ifndef TCGEN_SIEVE_16985E86
+#define TCGEN_SIEVE_16985E86
+/* Sets, in 32 clear words, a bit for the last ten bits of each coordinate of a fiber. Null if they would stop too little. */
+static inline const uint32_t *tcgen_sieve_int32(const int32_t *crd, uint32_t *words, int64_t begin, int64_t end) {
+  if (end - begin > 512) return NULL;
+  for (int64_t at = begin; at < end; at++) words[crd[at] / 32u % 32] |= (uint32_t)1 << crd[at] % 32u;
+  return words;
+}
+#endif
+
 #ifndef TCGEN_ENTER_9C66497A
 #define TCGEN_ENTER_9C66497A
 /* Enters each coordinate of a fiber in a table, as one more than its first position. */
@@ -62,6 +110,152 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
     if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
   /* A row that does not start on a line ends in one more. */
   if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
+}
+#endif
+
+#ifndef TCGEN_VECTOR_D89B383A
+#define TCGEN_VECTOR_D89B383A
+typedef int32_t tcgen_i32_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(int32_t))));
+enum { TCGEN_I32_VECTOR_LANES = sizeof(tcgen_i32_vector) / sizeof(int32_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_B95EE518
+#define TCGEN_ROUTINE_B95EE518
+/* The lanes in which `x` is the smaller, as the bits of a number. */
+static inline uint32_t tcgen_i32_vector_lanes_below(tcgen_i32_vector x, tcgen_i32_vector y) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  return __builtin_ia32_cmpd512_mask(x, y, 1, -1);
+#else
+  uint32_t lanes = 0;
+  for (int n = 0; n < TCGEN_I32_VECTOR_LANES; n++) lanes |= (uint32_t)(x[n] < y[n]) << n;
+  return lanes;
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_923A6B78
+#define TCGEN_ROUTINE_923A6B78
+static inline tcgen_i32_vector tcgen_i32_vector_counting(int32_t first) {
+  static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+  return first + *(const tcgen_i32_vector *)numbers;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_BABEC5A9
+#define TCGEN_ROUTINE_BABEC5A9
+static inline tcgen_i32_vector tcgen_i32_vector_select(tcgen_i32_vector mask, tcgen_i32_vector chosen,
+    tcgen_i32_vector other) {
+  return (tcgen_i32_vector)(((tcgen_i32_vector)chosen & mask) | ((tcgen_i32_vector)other & ~mask));
+}
+#endif
+
+#ifndef TCGEN_LANES_1A27CBAA
+#define TCGEN_LANES_1A27CBAA
+/* An expression for each lane from `first` on. It knows its lane as tcgen_lane. */
+#define TCGEN_1_LANES(first, x) __extension__({ const int tcgen_lane = first; x; })
+#define TCGEN_2_LANES(first, x) TCGEN_1_LANES(first, x), TCGEN_1_LANES(first + 1, x)
+#define TCGEN_4_LANES(first, x) TCGEN_2_LANES(first, x), TCGEN_2_LANES(first + 2, x)
+#define TCGEN_8_LANES(first, x) TCGEN_4_LANES(first, x), TCGEN_4_LANES(first + 4, x)
+#define TCGEN_16_LANES(first, x) TCGEN_8_LANES(first, x), TCGEN_8_LANES(first + 8, x)
+#endif
+
+#ifndef TCGEN_ROUTINE_BF35954C
+#define TCGEN_ROUTINE_BF35954C
+/* The vector that has the value of `x` for each tcgen_lane. */
+#if TCGEN_VECTOR_BYTES == 64
+#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_16_LANES(0, x)})
+#elif TCGEN_VECTOR_BYTES == 32
+#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_8_LANES(0, x)})
+#else
+#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_4_LANES(0, x)})
+#endif
+#endif
+
+#ifndef TCGEN_ROUTINE_7DF4AE63
+#define TCGEN_ROUTINE_7DF4AE63
+/* Each lane takes the lane of `x` that the last bits of `from` name. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_permuted(tcgen_i32_vector x,
+    tcgen_i32_vector from) {
+#ifdef __clang__
+  return tcgen_i32_vector_each(x[from[tcgen_lane] & (TCGEN_I32_VECTOR_LANES - 1)]);
+#else
+  return __builtin_shuffle(x, from);
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_D2638E0A
+#define TCGEN_ROUTINE_D2638E0A
+/* Each lane takes the lane of `low`, and then of `high`, that the last bits of `from` name. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_permuted_pair(tcgen_i32_vector low,
+    tcgen_i32_vector high, tcgen_i32_vector from) {
+  (void)tcgen_i32_vector_select, (void)tcgen_i32_vector_permuted; /* not every machine has a use for these */
+#if defined(__clang__) && defined(__AVX512F__)
+  return __builtin_ia32_vpermi2vard512(low, from, high);
+#elif defined(__clang__)
+  return tcgen_i32_vector_select((from & TCGEN_I32_VECTOR_LANES) == 0, tcgen_i32_vector_permuted(low, from),
+      tcgen_i32_vector_permuted(high, from));
+#else
+  return __builtin_shuffle(low, high, from);
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_6BAA7395
+#define TCGEN_ROUTINE_6BAA7395
+static inline tcgen_i32_vector tcgen_i32_vector_splat(int32_t x) { return x - (tcgen_i32_vector){0}; }
+#endif
+
+#ifndef TCGEN_ROUTINE_0324861D
+#define TCGEN_ROUTINE_0324861D
+/* Up to `left` coordinates of 4 or 8 bytes each, of which nothing further is read, and then `beyond`. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_coordinates(const void *crd,
+    size_t size, int64_t left, int32_t beyond) {
+  (void)tcgen_i32_vector_lanes_below, (void)tcgen_i32_vector_counting, (void)tcgen_i32_vector_permuted_pair; /* not every machine has a use for these */
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  typedef long long wide __attribute__((vector_size(64)));
+  const uint32_t lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_counting(0),
+      tcgen_i32_vector_splat((int32_t)left));
+  if (size == 4) return __builtin_ia32_loaddqusi512_mask(crd, tcgen_i32_vector_splat(beyond), lanes);
+  const tcgen_i32_vector low =
+      (tcgen_i32_vector)__builtin_ia32_loaddqudi512_mask(crd, (wide)tcgen_i32_vector_splat(beyond), lanes);
+  const tcgen_i32_vector high =
+      (tcgen_i32_vector)__builtin_ia32_loaddqudi512_mask((const void *)((uintptr_t)crd + 64),
+      (wide)tcgen_i32_vector_splat(beyond), lanes >> 8);
+  return tcgen_i32_vector_permuted_pair(low, high, 2 * tcgen_i32_vector_counting(0));
+#else
+  tcgen_i32_vector found = tcgen_i32_vector_splat(beyond);
+  for (int n = 0; n < TCGEN_I32_VECTOR_LANES && n < left; n++) found[n] = size == 4 ? ((const int32_t *)crd)[n] :
+      (int32_t)((const int64_t *)crd)[n];
+  return found;
+#endif
+}
+#endif
+
+#ifndef TCGEN_VECTOR_94B5DCA4
+#define TCGEN_VECTOR_94B5DCA4
+typedef uint32_t tcgen_u32_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(uint32_t))));
+enum { TCGEN_U32_VECTOR_LANES = sizeof(tcgen_u32_vector) / sizeof(uint32_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_EACB9700
+#define TCGEN_ROUTINE_EACB9700
+/* The lanes, among the next two vectors of a fiber's coordinates, that have their bit in a sieve. */
+__attribute__((always_inline)) static inline uint32_t tcgen_i32_vector_sifted(const uint32_t *sieve, const void *crd,
+    size_t size, int64_t left) {
+  const int32_t count = (int32_t)(left < 2 * TCGEN_I32_VECTOR_LANES ? left : 2 * TCGEN_I32_VECTOR_LANES);
+  uint32_t lanes = 0;
+#pragma GCC unroll 2
+  for (int first = 0; first < 2 * TCGEN_I32_VECTOR_LANES; first += TCGEN_I32_VECTOR_LANES) {
+    const tcgen_i32_vector next =
+        tcgen_i32_vector_coordinates((const void *)((uintptr_t)crd + (size_t)first * size), size, count - first, 0);
+    const tcgen_u32_vector words =
+        (tcgen_u32_vector)tcgen_i32_vector_permuted_pair(*(const tcgen_i32_vector *)sieve,
+        *(const tcgen_i32_vector *)&sieve[TCGEN_I32_VECTOR_LANES], next >> 5);
+    lanes |= tcgen_i32_vector_lanes_below((tcgen_i32_vector)(words << (tcgen_u32_vector)(~next & 31)),
+        tcgen_i32_vector_splat(0)) << first;
+  }
+  return lanes & (uint32_t)(((uint64_t)1 << count) - 1);
 }
 #endif
 
@@ -139,31 +333,6 @@ static int tcgen_pieces(int team, double work) {
 enum { TCGEN_MOST_PARTS = 1024 };
 #endif
 
-#ifndef TCGEN_TARGET_D0FD107E
-#define TCGEN_TARGET_D0FD107E
-/* The processor. The sizes of its caches can be given with -D. */
-#if defined(__AVX512F__)
-#define TCGEN_VECTOR_BYTES 64
-enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
-#elif defined(__AVX__)
-#define TCGEN_VECTOR_BYTES 32
-enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
-#elif defined(__aarch64__)
-#define TCGEN_VECTOR_BYTES 16
-enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
-#else
-#define TCGEN_VECTOR_BYTES 16
-enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
-#endif
-#define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
-#ifndef TCGEN_L1_BYTES
-#define TCGEN_L1_BYTES (TCGEN_L1_KIB * 1024)
-#endif
-#ifndef TCGEN_L2_BYTES
-#define TCGEN_L2_BYTES (TCGEN_L2_KIB * 1024)
-#endif
-#endif
-
 #ifndef TCGEN_SPREAD_ECB8F376
 #define TCGEN_SPREAD_ECB8F376
 /* The share of a dimension over which a run of neighbouring entries jumps about: the most among a few runs.
@@ -228,14 +397,16 @@ static int64_t split_i_triangles(int part, int parts, int64_t i_size, const int3
 }
 
 static void compute_count_triangles(int part, int parts, int worker, int64_t i_size, const int32_t *restrict L_pos1,
-    const int32_t *restrict L_crd1, const bool *restrict L_vals, uint32_t *restrict L_tables1, bool L_scatters1,
-    int64_t L_last1, int64_t *restrict totals) {
+    const int32_t *restrict L_crd1, const bool *restrict L_vals, bool L_is_sifted1, uint32_t *restrict L_tables1,
+    bool L_scatters1, int64_t L_last1, int64_t *restrict totals) {
   const int64_t i_begin = split_i_triangles(part, parts, i_size, L_pos1);
   const int64_t i_end = split_i_triangles(part + 1, parts, i_size, L_pos1);
   int64_t sum_i = 0;
   for (int64_t i = i_begin; i < i_end; i++) {
     int64_t sum_j = 0;
     const int64_t L_end1 = L_pos1[i + 1];
+    const uint32_t *L_sieve1 = TCGEN_HAS_LANE_SETS && L_is_sifted1 ?
+        tcgen_sieve_int32(L_crd1, (uint32_t[32]){0}, L_pos1[i], L_pos1[i + 1]) : NULL;
     uint32_t *L_table1 = L_tables1 ? &L_tables1[worker * i_size] : NULL;
     tcgen_enter_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1]);
     for (int64_t L_p1 = L_pos1[i]; L_p1 < L_end1; L_p1++) {
@@ -244,19 +415,41 @@ static void compute_count_triangles(int part, int parts, int worker, int64_t i_s
         const int64_t j_ahead = L_crd1[tcgen_min(L_p1 + 16, L_last1)];
         const int64_t j_ahead_v2 = L_crd1[tcgen_min(L_p1 + 32, L_last1)];
         tcgen_prefetch(L_pos1, j_ahead_v2, 1, sizeof *L_pos1);
-        tcgen_prefetch(L_crd1, L_pos1[j_ahead], 16, sizeof *L_crd1);
+        tcgen_prefetch(L_crd1, L_pos1[j_ahead], 32, sizeof *L_crd1);
         tcgen_prefetch(L_vals, L_pos1[j_ahead], 16, sizeof *L_vals);
       }
       int64_t sum_k = 0;
       if ((int64_t)(L_pos1[j + 1] - L_pos1[j]) < 16 * ((int64_t)(L_pos1[i + 1] - L_pos1[i]) + 2)) {
         /* Fibers of like lengths are walked in full. */
-        const int64_t L_end1_v2 = L_pos1[j + 1];
-        for (int64_t L_p1_v2 = L_pos1[j]; L_p1_v2 < L_end1_v2; L_p1_v2++) {
-          const int64_t k = L_crd1[L_p1_v2];
-          const int64_t L_p1_v3 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k);
-          const bool in_L = L_p1_v3 < L_pos1[i + 1];
-          if (in_L) sum_k = tcgen_add_i64(sum_k,
-              tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_v3]), (int64_t)L_vals[L_p1_v2]));
+        if (L_sieve1) {
+          /* Only the entries that pass the sieve are looked up. */
+          int64_t L_p1_v2 = L_pos1[j];
+          const int64_t L_end1_v2 = L_pos1[j + 1];
+          while (L_p1_v2 < L_end1_v2) {
+            uint32_t lanes_left = tcgen_i32_vector_sifted(L_sieve1, &L_crd1[L_p1_v2], sizeof *L_crd1,
+                L_end1_v2 - L_p1_v2);
+            while (lanes_left) {
+              const int64_t lane = __builtin_ctz(lanes_left);
+              const int64_t L_at1 = L_p1_v2 + lane;
+              const int64_t k = L_crd1[L_at1];
+              const int64_t L_p1_v3 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k);
+              const bool in_L = L_p1_v3 < L_pos1[i + 1];
+              if (in_L) sum_k = tcgen_add_i64(sum_k,
+                  tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_v3]), (int64_t)L_vals[L_at1]));
+              lanes_left = lanes_left & (lanes_left - 1);
+            }
+            L_p1_v2 += 2 * TCGEN_I32_VECTOR_LANES;
+          }
+        } else {
+          /* Every entry is looked up. */
+          const int64_t L_end1_v2 = L_pos1[j + 1];
+          for (int64_t L_p1_v2 = L_pos1[j]; L_p1_v2 < L_end1_v2; L_p1_v2++) {
+            const int64_t k = L_crd1[L_p1_v2];
+            const int64_t L_p1_v3 = tcgen_find_int32(L_crd1, L_table1, L_pos1[i], L_pos1[i + 1], k);
+            const bool in_L = L_p1_v3 < L_pos1[i + 1];
+            if (in_L) sum_k = tcgen_add_i64(sum_k,
+                tcgen_multiply_i64((int64_t)(L_vals[L_p1] && L_vals[L_p1_v3]), (int64_t)L_vals[L_p1_v2]));
+          }
         }
       } else {
         /* One fiber is far longer, so gallop through it. */
@@ -303,23 +496,25 @@ int triangles(int64_t *count, const triangles_L *L, int threads) {
       (work < (double)L_pos1[i_size] * 2 ||
       TCGEN_L2_BYTES < tcgen_spread_int32(L_crd1, L_pos1[i_size], i_size) * (double)L_pos1[i_size]);
   const int64_t L_last1 = L_pos1[i_size] - 1;
+  const bool L_is_sifted1 = 0 < tcgen_spread_int32(L_crd1, L_pos1[i_size], i_size);
   L_tables1 = tcgen_table(i_size, team, sizeof *L_tables1, work);
   if (team == 1) {
-    compute_count_triangles(0, parts, 0, i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1, L_last1, totals);
+    compute_count_triangles(0, parts, 0, i_size, L_pos1, L_crd1, L_vals, L_is_sifted1, L_tables1, L_scatters1,
+        L_last1, totals);
   } else if (parts > team) {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(dynamic)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_count_triangles(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1,
-          L_last1, totals);
+      compute_count_triangles(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_is_sifted1, L_tables1,
+          L_scatters1, L_last1, totals);
   } else {
 #ifdef _OPENMP
 #pragma omp parallel for num_threads(team) schedule(static)
 #endif
     for (int part = 0; part < parts; part++)
-      compute_count_triangles(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_tables1, L_scatters1,
-          L_last1, totals);
+      compute_count_triangles(part, parts, tcgen_worker(), i_size, L_pos1, L_crd1, L_vals, L_is_sifted1, L_tables1,
+          L_scatters1, L_last1, totals);
   }
   int64_t total = 0;
   for (int part = 0; part < parts; part++) {

@@ -50,15 +50,53 @@ static inline int64_t tcgen_seek_int32(const int32_t *crd, int64_t at, int64_t e
 }
 #endif
 
-#ifndef TCGEN_VECTOR_5D8571BF
-#define TCGEN_VECTOR_5D8571BF
-typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double))));
-enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
+#ifndef TCGEN_TARGET_A1C800B9
+#define TCGEN_TARGET_A1C800B9
+/* The processor. The sizes of its caches can be given with -D. */
+#if defined(__AVX512VL__) && defined(__AMX_TILE__)
+#define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 1
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+#elif defined(__AVX512F__)
+#define TCGEN_VECTOR_BYTES 64
+#define TCGEN_HAS_LANE_SETS 1
+#define TCGEN_GATHERS 0
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+#elif defined(__AVX__)
+#define TCGEN_VECTOR_BYTES 32
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
+#elif defined(__aarch64__)
+#define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
+#else
+#define TCGEN_VECTOR_BYTES 16
+#define TCGEN_HAS_LANE_SETS 0
+#define TCGEN_GATHERS 0
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
+#endif
+#define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
+#ifndef TCGEN_L1_BYTES
+#define TCGEN_L1_BYTES (TCGEN_L1_KIB * 1024)
+#endif
+#ifndef TCGEN_L2_BYTES
+#define TCGEN_L2_BYTES (TCGEN_L2_KIB * 1024)
+#endif
 #endif
 
-#ifndef TCGEN_ROUTINE_D800A67F
-#define TCGEN_ROUTINE_D800A67F
-static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
+#ifndef TCGEN_VECTOR_7DFF889A
+#define TCGEN_VECTOR_7DFF889A
+typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(double))));
+enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
+#endif
+
+#ifndef TCGEN_ROUTINE_FF6A0B18
+#define TCGEN_ROUTINE_FF6A0B18
+static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
 #endif
 
 #ifndef TCGEN_PREFETCH_0D44093B
@@ -74,6 +112,122 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
   /* A row that does not start on a line ends in one more. */
   if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
 }
+#endif
+
+#ifndef TCGEN_VECTOR_3445ECF5
+#define TCGEN_VECTOR_3445ECF5
+typedef int64_t tcgen_i64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(int64_t))));
+enum { TCGEN_I64_VECTOR_LANES = sizeof(tcgen_i64_vector) / sizeof(int64_t) };
+#endif
+
+#ifndef TCGEN_ROUTINE_C68D65E9
+#define TCGEN_ROUTINE_C68D65E9
+static inline tcgen_f64_vector tcgen_f64_vector_select(tcgen_i64_vector mask, tcgen_f64_vector chosen,
+    tcgen_f64_vector other) {
+  return (tcgen_f64_vector)(((tcgen_i64_vector)chosen & mask) | ((tcgen_i64_vector)other & ~mask));
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_DF94D37F
+#define TCGEN_ROUTINE_DF94D37F
+static inline tcgen_i64_vector tcgen_i64_vector_counting(int64_t first) {
+  static const int64_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
+  return first + *(const tcgen_i64_vector *)numbers;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_FCE1C2E4
+#define TCGEN_ROUTINE_FCE1C2E4
+/* The mask of the lanes that are below `end`, if they are numbered from `first`. */
+static inline tcgen_i64_vector tcgen_i64_vector_below(int64_t first, int64_t end) {
+  return tcgen_i64_vector_counting(first) < (int64_t)end;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_D87645D7
+#define TCGEN_ROUTINE_D87645D7
+/* Lanes outside the mask are zero, and their elements need not exist. */
+static inline tcgen_f64_vector tcgen_f64_vector_load_where(tcgen_i64_vector mask, const double *at) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512DQ__)
+  typedef long long integers __attribute__((vector_size(sizeof mask)));
+  return __builtin_ia32_loadupd512_mask(at, (tcgen_f64_vector){0}, __builtin_ia32_cvtq2mask512((integers)mask));
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__AVX__)
+  typedef long long integers __attribute__((vector_size(sizeof mask)));
+  return __builtin_ia32_maskloadpd256((const void *)at, (integers)mask);
+#else
+  tcgen_f64_vector x = {0};
+  for (int n = 0; n < TCGEN_F64_VECTOR_LANES; n++)
+    if (mask[n]) x[n] = at[n];
+  return x;
+#endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_79BD4AFD
+#define TCGEN_ROUTINE_79BD4AFD
+/* The elements that the next coordinates name. Lanes outside the mask are zero, and their coordinates need not exist. */
+__attribute__((always_inline)) static inline tcgen_f64_vector tcgen_f64_vector_gathered(tcgen_i64_vector mask,
+    const double *values, const int32_t *crd) {
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512DQ__) && defined(__AVX512VL__)
+  typedef long long integers __attribute__((vector_size(sizeof mask)));
+  typedef int32_t indices __attribute__((vector_size(4 * TCGEN_F64_VECTOR_LANES)));
+  const uint8_t lanes = __builtin_ia32_cvtq2mask512((integers)mask);
+  const indices at = __builtin_ia32_loaddqusi256_mask((const void *)crd, (indices){0}, lanes);
+  return __builtin_ia32_gathersiv8df((tcgen_f64_vector){0}, values, at, lanes, sizeof(double));
+#else
+  tcgen_f64_vector found = {0};
+  for (int n = 0; n < TCGEN_F64_VECTOR_LANES; n++)
+    if (mask[n]) found[n] = values[crd[n]];
+  return found;
+#endif
+}
+#endif
+
+#ifndef TCGEN_VECTOR_8BED42A8
+#define TCGEN_VECTOR_8BED42A8
+typedef double tcgen_f64_half __attribute__((vector_size(TCGEN_HALF_BYTES), aligned(sizeof(double))));
+enum { TCGEN_F64_HALF_LANES = sizeof(tcgen_f64_half) / sizeof(double) };
+#endif
+
+#ifndef TCGEN_FOLD_72225EDF
+#define TCGEN_FOLD_72225EDF
+static inline tcgen_f64_half tcgen_f64_vector_add_to_half(tcgen_f64_vector x) {
+  const union { tcgen_f64_vector whole; tcgen_f64_half pieces[sizeof x / sizeof(tcgen_f64_half)]; } split = {x};
+  tcgen_f64_half total = split.pieces[0];
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
+  return total;
+}
+#endif
+
+#ifndef TCGEN_VECTOR_5D8571BF
+#define TCGEN_VECTOR_5D8571BF
+typedef double tcgen_f64x2 __attribute__((vector_size(16), aligned(sizeof(double))));
+enum { TCGEN_F64X2_LANES = sizeof(tcgen_f64x2) / sizeof(double) };
+#endif
+
+#ifndef TCGEN_FOLD_BCB11331
+#define TCGEN_FOLD_BCB11331
+static inline tcgen_f64x2 tcgen_f64_half_add_to_x2(tcgen_f64_half x) {
+  const union { tcgen_f64_half whole; tcgen_f64x2 pieces[sizeof x / sizeof(tcgen_f64x2)]; } split = {x};
+  tcgen_f64x2 total = split.pieces[0];
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
+  return total;
+}
+#endif
+
+#ifndef TCGEN_FOLD_0199CFD1
+#define TCGEN_FOLD_0199CFD1
+static inline double tcgen_f64x2_add_lanes(tcgen_f64x2 x) {
+  const union { tcgen_f64x2 whole; double pieces[sizeof x / sizeof(double)]; } split = {x};
+  double total = split.pieces[0];
+  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
+  return total;
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_D800A67F
+#define TCGEN_ROUTINE_D800A67F
+static inline tcgen_f64x2 tcgen_f64x2_splat(double x) { return x - (tcgen_f64x2){0}; }
 #endif
 
 #ifndef TCGEN_FUSES_A3870DB3
@@ -148,16 +302,6 @@ static inline tcgen_i64x2 tcgen_i64x2_counting(int64_t first) {
 /* The mask of the lanes that are below `end`, if they are numbered from `first`. */
 static inline tcgen_i64x2 tcgen_i64x2_below(int64_t first, int64_t end) {
   return tcgen_i64x2_counting(first) < (int64_t)end;
-}
-#endif
-
-#ifndef TCGEN_FOLD_0199CFD1
-#define TCGEN_FOLD_0199CFD1
-static inline double tcgen_f64x2_add_lanes(tcgen_f64x2 x) {
-  const union { tcgen_f64x2 whole; double pieces[sizeof x / sizeof(double)]; } split = {x};
-  double total = split.pieces[0];
-  for (size_t n = 1; n < sizeof x / sizeof total; n++) total = total + split.pieces[n];
-  return total;
 }
 #endif
 
@@ -253,56 +397,75 @@ static void compute_Y_ttv(int part, int parts, int64_t i_size, const int32_t *re
     for (int64_t B_p1 = B_pos1[B_p0]; B_p1 < B_end1; B_p1++) {
       double sum_k = 0.0;
       const int64_t B_end2 = B_pos2[B_p1 + 1];
-      int64_t B_p2 = B_pos2[B_p1];
-      if (B_p2 + 8 <= B_readable_end2 || B_p2 + 8 <= B_end2) {
-        tcgen_f64x2 sum_k_part0 = tcgen_f64x2_splat(0.0);
-        tcgen_f64x2 sum_k_part1 = tcgen_f64x2_splat(0.0);
-
-        /* Along B_p2, 8 entries at a time, gathered into 4 vectors of 2 lanes. */
-        for (; B_p2 + 4 * TCGEN_F64X2_LANES <= B_end2; B_p2 += 4 * TCGEN_F64X2_LANES) {
-          tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
-          tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
-          sum_k_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2],
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + tcgen_lane]]), sum_k_part0);
-          sum_k_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 2],
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 2 + tcgen_lane]]), sum_k_part1);
-          sum_k_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 4],
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 4 + tcgen_lane]]), sum_k_part0);
-          sum_k_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 6],
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 6 + tcgen_lane]]), sum_k_part1);
-        }
-
-        /* The tail of B_p2: one more step, with the lanes beyond the fiber masked off. */
-        if (B_p2 + 8 <= B_readable_end2) {
+      if (TCGEN_GATHERS && B_readable_end2) {
+        /* Along B_p2, a vector at a time, with the lanes beyond the fiber masked off. */
+        tcgen_f64_vector sum_k_part0 = tcgen_f64_vector_splat(0.0);
+        int64_t B_p2 = B_pos2[B_p1];
+        while (B_p2 < B_end2) {
           const int64_t left = B_end2 - B_p2;
           tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
           tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
-          sum_k_part0 += tcgen_f64x2_select(tcgen_i64x2_below(0, left),
-              *(const tcgen_f64x2 *)&B_vals[B_p2] * tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + tcgen_lane]]),
-              tcgen_f64x2_splat(0.0));
-          sum_k_part1 += tcgen_f64x2_select(tcgen_i64x2_below(2, left),
-              *(const tcgen_f64x2 *)&B_vals[B_p2 + 2] *
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 2 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
-          sum_k_part0 += tcgen_f64x2_select(tcgen_i64x2_below(4, left),
-              *(const tcgen_f64x2 *)&B_vals[B_p2 + 4] *
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 4 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
-          sum_k_part1 += tcgen_f64x2_select(tcgen_i64x2_below(6, left),
-              *(const tcgen_f64x2 *)&B_vals[B_p2 + 6] *
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 6 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
-          B_p2 = B_end2;
+          sum_k_part0 += tcgen_f64_vector_select(tcgen_i64_vector_below(0, left),
+              tcgen_f64_vector_load_where(tcgen_i64_vector_below(0, left), &B_vals[B_p2]) *
+              tcgen_f64_vector_gathered(tcgen_i64_vector_below(0, left), x_vals, &B_crd2[B_p2]),
+              tcgen_f64_vector_splat(0.0));
+          B_p2 += TCGEN_F64_VECTOR_LANES;
         }
-        sum_k += tcgen_f64x2_add_lanes(sum_k_part0 + sum_k_part1);
-      }
+        const tcgen_f64_half sum_k_half = tcgen_f64_vector_add_to_half(sum_k_part0);
+        const tcgen_f64x2 sum_k_x2 = tcgen_f64_half_add_to_x2(sum_k_half);
+        sum_k += tcgen_f64x2_add_lanes(sum_k_x2);
+      } else {
+        int64_t B_p2 = B_pos2[B_p1];
+        if (B_p2 + 8 <= B_readable_end2 || B_p2 + 8 <= B_end2) {
+          tcgen_f64x2 sum_k_part0 = tcgen_f64x2_splat(0.0);
+          tcgen_f64x2 sum_k_part1 = tcgen_f64x2_splat(0.0);
 
-      /* The tail of B_p2: single entries. */
-      tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
-      tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
+          /* Along B_p2, 8 entries at a time, gathered into 4 vectors of 2 lanes. */
+          for (; B_p2 + 4 * TCGEN_F64X2_LANES <= B_end2; B_p2 += 4 * TCGEN_F64X2_LANES) {
+            tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
+            tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
+            sum_k_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2],
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + tcgen_lane]]), sum_k_part0);
+            sum_k_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 2],
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 2 + tcgen_lane]]), sum_k_part1);
+            sum_k_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 4],
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 4 + tcgen_lane]]), sum_k_part0);
+            sum_k_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 6],
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 6 + tcgen_lane]]), sum_k_part1);
+          }
+
+          /* The tail of B_p2: one more step, with the lanes beyond the fiber masked off. */
+          if (B_p2 + 8 <= B_readable_end2) {
+            const int64_t left = B_end2 - B_p2;
+            tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
+            tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
+            sum_k_part0 += tcgen_f64x2_select(tcgen_i64x2_below(0, left),
+                *(const tcgen_f64x2 *)&B_vals[B_p2] * tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + tcgen_lane]]),
+                tcgen_f64x2_splat(0.0));
+            sum_k_part1 += tcgen_f64x2_select(tcgen_i64x2_below(2, left),
+                *(const tcgen_f64x2 *)&B_vals[B_p2 + 2] *
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 2 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
+            sum_k_part0 += tcgen_f64x2_select(tcgen_i64x2_below(4, left),
+                *(const tcgen_f64x2 *)&B_vals[B_p2 + 4] *
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 4 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
+            sum_k_part1 += tcgen_f64x2_select(tcgen_i64x2_below(6, left),
+                *(const tcgen_f64x2 *)&B_vals[B_p2 + 6] *
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 6 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
+            B_p2 = B_end2;
+          }
+          sum_k += tcgen_f64x2_add_lanes(sum_k_part0 + sum_k_part1);
+        }
+
+        /* The tail of B_p2: single entries. */
+        tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
+        tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
 #pragma GCC unroll 7
-      for (int64_t single = 0; single < 7; single++) {
-        if (B_p2 >= B_end2) break;
-        const int64_t k = B_crd2[B_p2];
-        sum_k = tcgen_fma_f64(B_vals[B_p2], x_vals[k], sum_k);
-        B_p2++;
+        for (int64_t single = 0; single < 7; single++) {
+          if (B_p2 >= B_end2) break;
+          const int64_t k = B_crd2[B_p2];
+          sum_k = tcgen_fma_f64(B_vals[B_p2], x_vals[k], sum_k);
+          B_p2++;
+        }
       }
       Y_vals[B_p1] = sum_k;
     }
@@ -413,56 +576,75 @@ static void compute_Y_ttv_again(int part, int parts, int64_t i_size, const int32
     for (int64_t B_p1 = B_pos1[B_p0]; B_p1 < B_end1; B_p1++) {
       double sum_k = 0.0;
       const int64_t B_end2 = B_pos2[B_p1 + 1];
-      int64_t B_p2 = B_pos2[B_p1];
-      if (B_p2 + 8 <= B_readable_end2 || B_p2 + 8 <= B_end2) {
-        tcgen_f64x2 sum_k_part0 = tcgen_f64x2_splat(0.0);
-        tcgen_f64x2 sum_k_part1 = tcgen_f64x2_splat(0.0);
-
-        /* Along B_p2, 8 entries at a time, gathered into 4 vectors of 2 lanes. */
-        for (; B_p2 + 4 * TCGEN_F64X2_LANES <= B_end2; B_p2 += 4 * TCGEN_F64X2_LANES) {
-          tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
-          tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
-          sum_k_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2],
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + tcgen_lane]]), sum_k_part0);
-          sum_k_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 2],
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 2 + tcgen_lane]]), sum_k_part1);
-          sum_k_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 4],
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 4 + tcgen_lane]]), sum_k_part0);
-          sum_k_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 6],
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 6 + tcgen_lane]]), sum_k_part1);
-        }
-
-        /* The tail of B_p2: one more step, with the lanes beyond the fiber masked off. */
-        if (B_p2 + 8 <= B_readable_end2) {
+      if (TCGEN_GATHERS && B_readable_end2) {
+        /* Along B_p2, a vector at a time, with the lanes beyond the fiber masked off. */
+        tcgen_f64_vector sum_k_part0 = tcgen_f64_vector_splat(0.0);
+        int64_t B_p2 = B_pos2[B_p1];
+        while (B_p2 < B_end2) {
           const int64_t left = B_end2 - B_p2;
           tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
           tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
-          sum_k_part0 += tcgen_f64x2_select(tcgen_i64x2_below(0, left),
-              *(const tcgen_f64x2 *)&B_vals[B_p2] * tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + tcgen_lane]]),
-              tcgen_f64x2_splat(0.0));
-          sum_k_part1 += tcgen_f64x2_select(tcgen_i64x2_below(2, left),
-              *(const tcgen_f64x2 *)&B_vals[B_p2 + 2] *
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 2 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
-          sum_k_part0 += tcgen_f64x2_select(tcgen_i64x2_below(4, left),
-              *(const tcgen_f64x2 *)&B_vals[B_p2 + 4] *
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 4 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
-          sum_k_part1 += tcgen_f64x2_select(tcgen_i64x2_below(6, left),
-              *(const tcgen_f64x2 *)&B_vals[B_p2 + 6] *
-              tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 6 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
-          B_p2 = B_end2;
+          sum_k_part0 += tcgen_f64_vector_select(tcgen_i64_vector_below(0, left),
+              tcgen_f64_vector_load_where(tcgen_i64_vector_below(0, left), &B_vals[B_p2]) *
+              tcgen_f64_vector_gathered(tcgen_i64_vector_below(0, left), x_vals, &B_crd2[B_p2]),
+              tcgen_f64_vector_splat(0.0));
+          B_p2 += TCGEN_F64_VECTOR_LANES;
         }
-        sum_k += tcgen_f64x2_add_lanes(sum_k_part0 + sum_k_part1);
-      }
+        const tcgen_f64_half sum_k_half = tcgen_f64_vector_add_to_half(sum_k_part0);
+        const tcgen_f64x2 sum_k_x2 = tcgen_f64_half_add_to_x2(sum_k_half);
+        sum_k += tcgen_f64x2_add_lanes(sum_k_x2);
+      } else {
+        int64_t B_p2 = B_pos2[B_p1];
+        if (B_p2 + 8 <= B_readable_end2 || B_p2 + 8 <= B_end2) {
+          tcgen_f64x2 sum_k_part0 = tcgen_f64x2_splat(0.0);
+          tcgen_f64x2 sum_k_part1 = tcgen_f64x2_splat(0.0);
 
-      /* The tail of B_p2: single entries. */
-      tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
-      tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
+          /* Along B_p2, 8 entries at a time, gathered into 4 vectors of 2 lanes. */
+          for (; B_p2 + 4 * TCGEN_F64X2_LANES <= B_end2; B_p2 += 4 * TCGEN_F64X2_LANES) {
+            tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
+            tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
+            sum_k_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2],
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + tcgen_lane]]), sum_k_part0);
+            sum_k_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 2],
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 2 + tcgen_lane]]), sum_k_part1);
+            sum_k_part0 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 4],
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 4 + tcgen_lane]]), sum_k_part0);
+            sum_k_part1 = tcgen_f64x2_fma(*(const tcgen_f64x2 *)&B_vals[B_p2 + 6],
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 6 + tcgen_lane]]), sum_k_part1);
+          }
+
+          /* The tail of B_p2: one more step, with the lanes beyond the fiber masked off. */
+          if (B_p2 + 8 <= B_readable_end2) {
+            const int64_t left = B_end2 - B_p2;
+            tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
+            tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
+            sum_k_part0 += tcgen_f64x2_select(tcgen_i64x2_below(0, left),
+                *(const tcgen_f64x2 *)&B_vals[B_p2] * tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + tcgen_lane]]),
+                tcgen_f64x2_splat(0.0));
+            sum_k_part1 += tcgen_f64x2_select(tcgen_i64x2_below(2, left),
+                *(const tcgen_f64x2 *)&B_vals[B_p2 + 2] *
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 2 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
+            sum_k_part0 += tcgen_f64x2_select(tcgen_i64x2_below(4, left),
+                *(const tcgen_f64x2 *)&B_vals[B_p2 + 4] *
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 4 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
+            sum_k_part1 += tcgen_f64x2_select(tcgen_i64x2_below(6, left),
+                *(const tcgen_f64x2 *)&B_vals[B_p2 + 6] *
+                tcgen_f64x2_each(x_vals[(int64_t)B_crd2[B_p2 + 6 + tcgen_lane]]), tcgen_f64x2_splat(0.0));
+            B_p2 = B_end2;
+          }
+          sum_k += tcgen_f64x2_add_lanes(sum_k_part0 + sum_k_part1);
+        }
+
+        /* The tail of B_p2: single entries. */
+        tcgen_prefetch(B_crd2, B_p2 + 512, 1, sizeof *B_crd2);
+        tcgen_prefetch(B_vals, B_p2 + 512, 1, sizeof *B_vals);
 #pragma GCC unroll 7
-      for (int64_t single = 0; single < 7; single++) {
-        if (B_p2 >= B_end2) break;
-        const int64_t k = B_crd2[B_p2];
-        sum_k = tcgen_fma_f64(B_vals[B_p2], x_vals[k], sum_k);
-        B_p2++;
+        for (int64_t single = 0; single < 7; single++) {
+          if (B_p2 >= B_end2) break;
+          const int64_t k = B_crd2[B_p2];
+          sum_k = tcgen_fma_f64(B_vals[B_p2], x_vals[k], sum_k);
+          B_p2++;
+        }
       }
       Y_vals[B_p1] = sum_k;
     }

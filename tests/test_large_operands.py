@@ -107,3 +107,13 @@ def test_short_scattered_rows_of_a_product_are_sorted_beside_long_ones(monkeypat
     A = sp.csr_array((np.ones(len(rows)), (rows, rng.integers(6000, size=len(rows)))), (6000, 6000))
     C, expected = tcgen.evaluate("C(i,j) = A(i,k) * A(k,j)", A=A, threads=2).to_scipy(), (A @ A).sorted_indices()
     assert all((getattr(C, name) == getattr(expected, name)).all() for name in ("indptr", "indices", "data"))
+
+
+@pytest.mark.parametrize("offset", [0, 2])
+def test_rows_that_are_read_many_times_are_right_wherever_they_start(offset):
+    A, i, j, a = scattered((3000, 1000), 60_000)
+    memory = dense(1000 * 16 + 16)
+    X = memory[-memory.ctypes.data % 64 // 8 + offset :][: 1000 * 16].reshape(1000, 16)
+    for threads in (1, 3):
+        Y = tcgen.compile("Y(i,k) = A(i,j) * X(j,k)")(A=A, X=X, threads=threads)
+        assert_array_equal(Y, summed(i, a[:, None] * X[j], 3000))

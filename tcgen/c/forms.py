@@ -70,4 +70,9 @@ class Collapse:
         return "joined with the loop inside"
 
 
-Form: TypeAlias = Strips | Gather | Tile | Registers | Unroll | Search | Collapse
+@dataclass(frozen=True)
+class Stretch:
+    """The coordinates of one stretch of a merge, in the lanes of vectors."""
+
+
+Form: TypeAlias = Strips | Gather | Stretch | Tile | Registers | Unroll | Search | Collapse

@@ -7,6 +7,7 @@ more step takes its place: it runs on into the following fibers, and masks off t
 from dataclasses import replace
 
 from tcgen.c import build
+from tcgen.c.lanes import address_of
 from tcgen.c.nodes import (
     Accumulate,
     Assign,
@@ -14,19 +15,24 @@ from tcgen.c.nodes import (
     Block,
     Break,
     Call,
+    Cast,
     Comment,
     Declare,
     Expr,
     For,
     If,
+    Load,
     Prefetch,
     Shape,
     Statement,
     Var,
+    While,
     declared_in,
 )
 from tcgen.c.replicate import Body
+from tcgen.c.target import GATHERS
 from tcgen.c.totals import Totals
+from tcgen.c.types import kind_of
 from tcgen.c.vectors import UnfitError, Vector
 from tcgen.c.widening import Widening, body_of, widest_type
 
@@ -47,9 +53,51 @@ def _gathered(loop: For) -> list[Statement]:
     if flags and loop.start:  # that an entry was met
         rest = tuple(statement for statement in loop.body if statement not in flags)
         return [If(build.less(loop.start, loop.stop), flags), *_gathered(replace(loop, body=rest))]
-    body, position = body_of(loop), loop.variable
+    body = body_of(loop)
     if not body.accumulators or not all(_may_run_in_vain(statement, body) for statement in body.statements):
         raise UnfitError
+    in_pairs = _in_narrow_vectors(loop, body)
+    if not (loop.readable_end and (by_instruction := _by_instruction(loop, body))):
+        return in_pairs
+    return [If(build.all_of([GATHERS, loop.readable_end()]), by_instruction, tuple(in_pairs))]
+
+
+def _by_instruction(loop: For, body: Body) -> Block | None:
+    """For fibers of uneven lengths, a short one of which then takes one step. None unless all it gathers is plain."""
+    (wide, *narrower), position, left = Vector.falling(widest_type(body)), loop.variable, Var("left")
+    totals, widening = Totals.begun(body, wide, 1), _GatheringAtOnce(body, wide, left=left)
+    try:
+        step = widening.iterations([position], totals.parts)
+    except UnfitError:
+        return None
+    step = (Declare(left, build.subtract(loop.stop, position)), *step, build.increment(position, wide.lanes()))
+    result = [
+        Comment(f"Along {position.name}, a vector at a time, with the lanes beyond the fiber masked off."),
+        *totals.declarations,
+        Declare(position, loop.start),
+        While(build.less(position, loop.stop), step),
+    ]
+    for vector in narrower:
+        totals = totals.narrowed(vector)
+        result += totals.declarations
+    return (*result, *totals.ended())
+
+
+class _GatheringAtOnce(Widening):
+    def statements(self, statement: Statement, n: int, copies: int) -> list[Statement]:
+        return [statement] if isinstance(statement, Prefetch) else super().statements(statement, n, copies)
+
+    def _by_lanes(self, expr: Expr, vector: Vector) -> Expr:
+        match expr, self._counted(vector):
+            case Load(Var() as values, Cast(_, Load(Var() as crd, at) as first)), Expr() as mask if not self.guards:
+                is_plain = crd.element == "int32_t" and self.steps_by_one(at) and vector == self.vector
+                if is_plain and kind_of(vector.element) == "f":
+                    return vector.function("gathered", mask, values, address_of(first))
+        raise UnfitError
+
+
+def _in_narrow_vectors(loop: For, body: Body) -> list[Statement]:
+    position = loop.variable
     # Filling a wider vector takes more shuffles than its arithmetic saves.
     vector = Vector.falling(widest_type(body))[-1]
     parts = 2 * PARTS if vector.lane_count == 1 else PARTS  # a complex product is added in two steps

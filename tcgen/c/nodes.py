@@ -315,6 +315,7 @@ class For(_Enclosing):
     readable_end: Callable[[], Expr] | None = None  # how far the body can read on, past `stop`
     form: Form | None = None  # that it is yet to be given
     partial_sum: int = 0  # the iterations for each partial sum that it is yet to be cut into
+    unrolls: int = 0  # the copies of its body that the C compiler is asked for
 
     @property
     def length(self) -> int | None:

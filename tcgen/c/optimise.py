@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tcgen.c.abreast import Abreast, abreast
 from tcgen.c.collapse import collapsed
-from tcgen.c.forms import Collapse, Gather, Registers, Search, Strips, Tile, Unroll
+from tcgen.c.forms import Collapse, Gather, Registers, Search, Stretch, Strips, Tile, Unroll
 from tcgen.c.functions import with_own_functions
 from tcgen.c.fusing import fused
 from tcgen.c.gathers import gathered
@@ -26,6 +26,7 @@ from tcgen.c.partial_sums import in_compensated_sums, in_partial_sums, with_sing
 from tcgen.c.prune import pruned
 from tcgen.c.registers import in_registers
 from tcgen.c.searches import in_blocks
+from tcgen.c.stretches import in_stretch
 from tcgen.c.strips import vectorised
 from tcgen.c.tiles import JAMMED_STRIPS, STRIPS, tiled
 from tcgen.c.unroll import unrolled
@@ -88,6 +89,8 @@ def in_form(scheduled: For) -> Sequence[Statement] | None:
             return vectorised(loop, strips)
         case Gather():
             return gathered(loop)
+        case Stretch():
+            return in_stretch(loop)
         case Search():
             return in_blocks(loop)
         case Tile(is_shared):

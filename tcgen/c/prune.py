@@ -58,7 +58,7 @@ class _Liveness:
             inner = [self.has_effect(s) for part in statement.blocks for s in reversed(part)]
             found = any(inner) or (isinstance(statement, For) and statement.start is None and target in self.needed)
             if found and isinstance(statement, For | While):
-                self.needed.update(*(header_of(s) for s in _outside_loops(statement.body) if _may_break(s)))
+                self.needed.update(*(header_of(s) for s in _outside_loops(statement.body) if may_break(s)))
         elif isinstance(statement, Break | Comment | Prefetch):
             found = id(statement) in self.wanted
         else:
@@ -71,7 +71,7 @@ class _Liveness:
     def kept(self, block: Sequence[Statement]) -> list[Statement]:
         result = []
         for statement in block:
-            if id(statement) in self.effective or isinstance(statement, Comment) or _may_break(statement):
+            if id(statement) in self.effective or isinstance(statement, Comment) or may_break(statement):
                 statement = statement.with_blocks(self.kept)
                 if isinstance(statement, If) and not statement.body:
                     statement = If(negation(statement.condition), statement.otherwise)
@@ -86,6 +86,6 @@ def _outside_loops(block: Sequence[Statement]) -> Iterator[Statement]:
             yield from _outside_loops(inner)
 
 
-def _may_break(statement: Statement) -> bool:
+def may_break(statement: Statement) -> bool:
     """Whether it can leave the loop around it."""
     return any(isinstance(inner, Break) for inner in _outside_loops([statement]))

@@ -10,21 +10,27 @@ KIB = 1024
 class Target(NamedTuple):
     """A family of processors, with the least that its common members have."""
 
-    macro: str  # by which C compilers name it
+    test: str  # for the preprocessor
     vector_bytes: int
     registers: int  # for vectors
     l1_bytes: int
     l2_bytes: int  # for each core
+    has_lane_sets: bool = False  # one instruction compares into a set of lanes, or packs or spreads such a set
+    gathers: bool = False  # its instruction beats single loads. Not so on AMD, nor on older Intel since a microcode fix
 
 
-USUAL = Target("__AVX__", 32, 16, 32 * KIB, 512 * KIB)  # plans are priced for it, and so are alike on all machines
+# Plans are priced for this one, and so are alike on all machines.
+USUAL = Target("defined(__AVX__)", 32, 16, 32 * KIB, 512 * KIB)
+_AVX512 = Target("defined(__AVX512F__)", 64, 32, 32 * KIB, 1024 * KIB, has_lane_sets=True)
 TARGETS = (
-    Target("__AVX512F__", 64, 32, 32 * KIB, 1024 * KIB),
+    _AVX512._replace(test="defined(__AVX512VL__) && defined(__AMX_TILE__)", gathers=True),  # since Sapphire Rapids
+    _AVX512,
     USUAL,
-    Target("__aarch64__", 16, 32, 64 * KIB, 1024 * KIB),
+    Target("defined(__aarch64__)", 16, 32, 64 * KIB, 1024 * KIB),
     Target("", 16, 16, 32 * KIB, 256 * KIB),
 )
 LINE_BYTES = 64
 
 TARGET = Helper("target", (("targets", TARGETS),))
 REGISTERS, L1_BYTES, L2_BYTES = (Const(f"TCGEN_{name}", TARGET) for name in ("REGISTERS", "L1_BYTES", "L2_BYTES"))
+HAS_LANE_SETS, GATHERS = (Const(f"TCGEN_{name}", TARGET) for name in ("HAS_LANE_SETS", "GATHERS"))

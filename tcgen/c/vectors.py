@@ -148,6 +148,9 @@ class Vector:
         return Call("__builtin_convertvector", (value, Const(self.type, self.helper)))
 
 
+KEYS = Vector("int32_t", "vector")  # for coordinates that are sorted, merged or sifted
+
+
 @cache
 def _templates() -> frozenset[str]:
     return frozenset(TEMPLATES.list_templates())

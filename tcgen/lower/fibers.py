@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
+from tcgen.c.target import HAS_LANE_SETS
 from tcgen.lower.frame import Frame
 from tcgen.lower.scope import Cursor, Scope, Span
 from tcgen.nest.nodes import Fiber
@@ -98,6 +99,20 @@ class Reader:
             home.tables[fiber] = table = home.declare(self.variable("table"), mine, tables.type)
             home.emit(cn.Evaluate(self._with_table("enter", table, *self.span(home))))
         return tables if is_shared else home.tables[fiber]
+
+    def sieve(self, leader: Fiber) -> cn.Var:
+        """A bitmap that turns away most coordinates of `leader` that the fiber lacks. It is null unless it pays.
+
+        On a mesh it does not: the branch after each look-up is foreseen.
+        """
+        home = self.parent.home
+        if self.fiber not in home.sieves:
+            jumps = c.less(c.ZERO, spread(home.frame, leader.tensor, leader.level))
+            pays = c.all_of([HAS_LANE_SETS, home.team.constant(self.variable("is_sifted"), jumps, "bool")])
+            filling = on_index_array("sieve", self.coordinates, cn.Const("(uint32_t[32]){0}"), *self.span(home))
+            sieve = c.select(pays, filling, c.NULL)
+            home.sieves[self.fiber] = home.declare(self.variable("sieve"), sieve, "const uint32_t *")
+        return home.sieves[self.fiber]
 
     def _wanted(self, scope: Scope) -> cn.Expr:
         return scope.coordinate(self.fiber.subscripts[-1])

@@ -4,7 +4,7 @@ from tcgen.c import build as c
 from tcgen.c.nodes import Assign, Call, Cast, Const, Evaluate, Expr, Fail, Helper, Statement, Var
 
 NO_MEMORY = Const("TCGEN_NO_MEMORY")
-_LINES = Helper("lines", needs=(Helper("allocate"),))
+LINES = Helper("lines", needs=(Helper("allocate"),))
 
 
 class Memory:
@@ -25,9 +25,12 @@ class Memory:
 
     def lines(self, array: Var, count: Expr) -> list[Statement]:
         """An allocation that starts on a cache line, for an array that no caller will free."""
-        self.own(array, Call("tcgen_free_lines", (array,), _LINES))
-        memory = Call("tcgen_allocate_lines", (count, c.element_size(array)), _LINES)
+        self.own_lines(array)
+        memory = Call("tcgen_allocate_lines", (count, c.element_size(array)), LINES)
         return [Assign(array, memory), self.failure(c.negation(array))]
+
+    def own_lines(self, array: Var) -> None:
+        self.own(array, Call("tcgen_free_lines", (array,), LINES))
 
     def own(self, array: Var, release: Call | None = None) -> None:
         self.owned[array] = Evaluate(release or Call("free", (array,)))

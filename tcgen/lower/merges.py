@@ -7,6 +7,7 @@ from itertools import pairwise
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.lower.scope import Scope
+from tcgen.lower.stretches import Stretches
 from tcgen.lower.traversal import Followers, Traversal, Walker
 from tcgen.nest.lattice import Lattice
 from tcgen.nest.nodes import Fiber, Merge
@@ -21,6 +22,8 @@ def merge(traversal: Traversal, walk: Merge, scope: Scope) -> None:
     if walk.starts_in_step:
         scope.emit(cn.Comment("For as long as the fibers have the same coordinates, they go in step."))
         merging.while_level()
+    if walk.in_stretches:
+        Stretches(traversal, walk, walkers, merging.followers).emit(scope)
     if not walk.by_points:
         return merging.while_left(lattice.atoms, lattice.required)
     for point in lattice.points():

@@ -94,6 +94,7 @@ class Passes:
         self.launch(c.substituted(self.functions.outlined(f"{verb}_{self.name}", scope.block), arguments or {}))
 
     def launch(self, call: cn.Call) -> None:
+        call = c.substituted(call, self.team.copies)
         alone = c.substituted(call, {self.part: c.ZERO, self.team.worker: c.ZERO})
         if self.parts == c.ONE:
             self.emit(cn.Evaluate(alone))

@@ -49,6 +49,7 @@ class Team:
     size: cn.Expr = c.ONE
     worker: cn.Var = field(default_factory=lambda: cn.Var("worker", "int"))
     written: dict[Symbol, cn.Var] = field(default_factory=dict)  # a private copy, in place of a tensor's values
+    copies: dict[cn.Var, cn.Expr] = field(default_factory=dict)  # what its passes get for an operand's values
     cut: dict[Index, Span] = field(default_factory=dict)  # a part's share of an inner loop
     tables: dict[Fiber, cn.Var] = field(default_factory=dict)
     constants: dict[cn.Expr, cn.Var] = field(default_factory=dict)
@@ -72,6 +73,7 @@ class Scope:
     reductions: dict[Reduce, Reduction] = field(default_factory=dict)  # how those that are known by now run
     whole: dict[Range, bool] = field(default_factory=dict)  # whether a range is known to leave its block whole
     tables: dict[Fiber, cn.Expr] = field(default_factory=dict)  # that this very block has filled
+    sieves: dict[Fiber, cn.Var] = field(default_factory=dict)  # likewise
     plain: Mapping[Subscript, Subscript] = field(default_factory=dict)  # what they come to in a loop's interior
     names: dict[cn.Expr, cn.Expr] = field(default_factory=dict)  # the variables that hold parts of subscripts
 

@@ -96,7 +96,7 @@ class Traversal:
         if self.loop.is_descending:
             statement = _reversed(statement)
         if self.loop.is_ordered or any(isinstance(way, Walker) for way in followers.values()):
-            return replace(statement, shape=cn.Shape.ORDERED)
+            return replace(statement, shape=cn.Shape.ORDERED, unrolls=self.loop.unrolls)
         return replace(statement, form=self.loop.form, partial_sum=self.loop.partial_sum)
 
 

@@ -7,8 +7,11 @@ from functools import partial
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.forms import Gather
+from tcgen.c.vectors import KEYS
 from tcgen.lower.fibers import Reader, on_index_array
+from tcgen.lower.lane_sets import for_each_lane
 from tcgen.lower.prefetch import prefetch, prefetch_gathered, prefetch_streams
+from tcgen.lower.realigning import realign
 from tcgen.lower.scope import Scope
 from tcgen.lower.traversal import Traversal
 from tcgen.nest.forms import BLOCK_SIDE
@@ -25,7 +28,8 @@ def count(traversal: Traversal, scope: Scope) -> None:
     prefetch_streams(inner, traversal.loop.streams)
     traversal.enter(inner, variable, followers)
     statement = traversal.in_form(cn.For(variable, first, end, tuple(inner.block)), followers)
-    if traversal.span and 0 < traversal.loop.block <= BLOCK_SIDE:
+    is_cut_short = any(scope.whole.get(one) is False for one in traversal.loop.ranges)
+    if is_cut_short and traversal.loop.block <= BLOCK_SIDE:
         statement = replace(statement, form=None)  # too short for one, and seldom run
     if traversal.loop.is_written_out and not traversal.span:
         statement = replace(statement, stop=c.integer(traversal.loop.block), shape=cn.Shape.SHORT)
@@ -33,6 +37,30 @@ def count(traversal: Traversal, scope: Scope) -> None:
 
 
 def follow(traversal: Traversal, walk: Follow, scope: Scope) -> None:
+    if not traversal.loop.sieve:
+        return _every_entry(traversal, walk, scope)
+    sieve = traversal.readers[traversal.loop.sieve].sieve(walk.leader)
+    comments = "Only the entries that pass the sieve are looked up.", "Every entry is looked up."
+    return scope.either(
+        sieve, partial(_sifted, traversal, walk, sieve), partial(_every_entry, traversal, walk), comments
+    )
+
+
+def _sifted(traversal: Traversal, walk: Follow, sieve: cn.Var, scope: Scope) -> None:
+    leader, followers = traversal.readers[walk.leader], traversal.followers(scope, [walk.leader])
+    walker, step, lane = traversal.walker(scope, walk.leader), scope.nested(), cn.Var("lane")
+    inner, index = step.nested(), traversal.loop.index
+    position = inner.declare(leader.variable("at"), c.add(walker.position, lane))
+    coordinate = inner.bound[index] = inner.declare(index.name, leader.coordinate_at(position))
+    leader.cursor(inner, position, walker.end, c.TRUE, is_readable=True)
+    traversal.enter(inner, coordinate, followers)
+    first, size = c.address(leader.coordinates, walker.position), c.element_size(leader.coordinates)
+    passing = KEYS.function("sifted", sieve, first, size, c.subtract(walker.end, walker.position))
+    for_each_lane(step, passing, lane, inner.block)
+    scope.emit(cn.While(walker.has_more, (*step.block, c.increment(walker.position, KEYS.lanes(2)))))
+
+
+def _every_entry(traversal: Traversal, walk: Follow, scope: Scope) -> None:
     leader, index = traversal.readers[walk.leader], traversal.loop.index
     followers = traversal.followers(scope, [walk.leader])
     first, end = traversal.positions(scope, walk.leader)
@@ -42,6 +70,8 @@ def follow(traversal: Traversal, walk: Follow, scope: Scope) -> None:
     variable = inner.bound[index] = inner.declare(index.name, traversal.coordinate(scope, walk.leader, position))
     run_end = leader.cursor(inner, position, end, c.TRUE, is_readable=True).run_end
     prefetch(scope, inner, walk, position, index)
+    for access in walk.rows:
+        realign(inner, walk.leader, access)
     traversal.enter(inner, variable, followers)
     if run_end:
         steps = cn.While(c.less(position, end), (*inner.block, cn.Assign(position, run_end)))

@@ -5,7 +5,6 @@ from functools import partial
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.c.forms import Tile
 from tcgen.lower.limits import is_not_negative
 from tcgen.lower.scope import Scope
 from tcgen.nest.nodes import Loop, Range, loops_within
@@ -15,7 +14,7 @@ from tcgen.notation.nodes import Coordinate, Expr, Index, Subscript
 
 def undecided(scope: Scope, loops: Sequence[Loop], value: Callable[[Expr], cn.Expr]) -> dict[Range, cn.Expr]:
     """Ranges of the first loop and of those inside it, each with the condition that it leaves its block whole."""
-    inside = [loop for loop in loops_within(tuple(loops)) if loop.block] if _gains(loops) else []
+    inside = [loop for loop in loops_within(tuple(loops)) if loop.block] if loops[0].has_whole_version else []
     blocks, found = {loop.index: loop.block for loop in inside}, {}
     for loop in inside:
         for one in loop.ranges:
@@ -24,13 +23,6 @@ def undecided(scope: Scope, loops: Sequence[Loop], value: Callable[[Expr], cn.Ex
             if is_known and one not in scope.whole:
                 found[one] = c.all_of(is_not_negative(margin, value) for margin in margins)
     return found
-
-
-def _gains(loops: Sequence[Loop]) -> bool:
-    """Tiles are too long to repeat for the loop around them, and the loop inside them gains only if written out."""
-    inside = list(loops_within(tuple(loops)))
-    is_shaped = any(loop.is_written_out or loop.form for loop in inside)
-    return bool(loops[0].block) and is_shaped and not any(isinstance(loop.form, Tile) for loop in inside)
 
 
 def in_two_versions(scope: Scope, conditions: Mapping[Range, cn.Expr], emit: Callable[[Scope], None]) -> None:

@@ -104,9 +104,11 @@ class _Chain:
         reductions = _formed(loop.reductions, inside, inner)
         first = replace(loop, form=form, reductions=reductions, partial_sum=self._partial_sum(form, around))
         is_streamed = isinstance(form, Unroll) and _steady_step(loop) == Count() and not self._inner
+        first = replace(first, sieve=None) if first.partial_sum else first
         first = replace(first, interior=interior, streams=self._streams if is_streamed else ())
         first = replace(first, is_written_out=not form and _steady_step(loop) == Count() and self._is_small_block)
-        return first, *replace(self, loops=self.loops[1:], bound=inside).formed(inner)
+        rest = replace(self, loops=self.loops[1:], bound=inside).formed(inner)
+        return replace(first, has_whole_version=_gains_from_whole_blocks((first, *rest))), *rest
 
     def _with_true(self, conditions: tuple[Expr, ...]) -> _Chain:
         """As its body is, where the conditions need no test."""
@@ -259,6 +261,13 @@ class _Chain:
         if isinstance(form, Strips | Gather):
             return SERIAL_TERMS * 8  # there are at least so many lanes in all
         return SERIAL_TERMS if around.tile else 0
+
+
+def _gains_from_whole_blocks(loops: tuple[Loop, ...]) -> bool:
+    """Tiles are too long to repeat for the loop around them, and the loop inside them gains only if written out."""
+    inside = list(loops_within(loops)) if loops[0].block else []
+    is_shaped = any(loop.is_written_out or loop.form for loop in inside)
+    return is_shaped and not any(isinstance(loop.form, Tile) for loop in inside)
 
 
 def _steady_step(loop: Loop) -> Count | Follow | None:

@@ -71,6 +71,8 @@ class Merge:
     lattice: Lattice
     starts_in_step: bool  # with a loop of its own for as long as all have the same coordinates
     by_points: bool  # with a loop for each point of the lattice
+    in_stretches: bool = False  # a vector of coordinates at a time, on machines that can
+    spread: frozenset[Fiber] = frozenset()  # whose values are laid beside the coordinates of a stretch
 
 
 @dataclass(frozen=True)
@@ -132,6 +134,8 @@ class Loop:
     reductions: tuple[Reduction, ...] = ()  # that it binds the last index of
     block: int = 0  # its size, if it runs within a block, which limits seldom cut
     is_written_out: bool = False  # by the C compiler, where its block is whole
+    has_whole_version: bool = False  # for whole blocks, in which it and the loops inside have no limits
+    unrolls: int = 0  # the copies of its body that the C compiler is asked for, one after another
     form: Form | None = None
     partial_sum: int = 0  # the terms of each sum in single precision, if it does not add each in double
     polls: bool = False  # at each step it looks whether the call is to stop
@@ -139,6 +143,7 @@ class Loop:
     interior: Interior | None = None
     gathered: tuple[Gathered, ...] = ()  # rows that it asks for early
     streams: tuple[Access, ...] = ()  # that it counts along, and whose later elements it asks for
+    sieve: Fiber | None = None  # that must have each coordinate, and whose bitmap turns most away before the look-up
 
     @property
     def limits(self) -> tuple[Limit, ...]:

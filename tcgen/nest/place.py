@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from tcgen.nest.guards import NO_GUARDS, Guards
 from tcgen.nest.lattice import ALWAYS, Lattice
 from tcgen.nest.nodes import Fiber, Loop
-from tcgen.notation.nodes import Access, Call, Expr, Index, Reduce, Symbol
+from tcgen.notation.nodes import Access, Call, Dimension, Expr, Index, Reduce, Symbol
 from tcgen.notation.sparsity import fold_presence, is_sparse
 from tcgen.plan.graph import reached
 
@@ -19,6 +20,7 @@ VERSIONS = 4  # copies of an innermost body that loops may make, to choose betwe
 class Place:
     is_portable: bool
     entries: Mapping[Symbol, float]  # that the plan expects of each sparse tensor
+    sizes: Mapping[Dimension, float]  # and of each dimension
     bound: tuple[Index, ...] = ()
     present: frozenset[object] = frozenset()  # atoms of `presence` that the loops around have made sure of
     computed: frozenset[Expr] = frozenset()  # reductions that are already scheduled
@@ -44,6 +46,11 @@ class Place:
         inner = replace(self, bound=(*self.bound, index), versions=self.versions // versions)
         sure = (atom for atom in inner.presence(domain).required if not (isinstance(atom, Expr) and index in atom.free))
         return replace(inner, present=self.present.union(sure, loop.settled))
+
+    def length(self, fiber: Fiber) -> float:
+        """That the plan expects of a fiber in the last level, if each coordinate above has one."""
+        above = (self.sizes.get(fiber.tensor.shape[level.mode], 1) for level in fiber.tensor.levels[:-1])
+        return self.entries.get(fiber.tensor, 0) / max(math.prod(above), 1)
 
     def home(self, fiber: Fiber) -> tuple[Index, ...]:
         """The loops that it takes to know the fiber."""

@@ -96,6 +96,8 @@ def _chain(verb: str, loops: tuple[Loop, ...], plan: Plan) -> Iterator[str]:
         forms.append("with its interior apart")
     if loop.is_written_out:
         forms.append("written out")
+    if loop.unrolls:
+        forms.append("unrolled")
     if loop.form:
         forms.append(str(loop.form))
     if loop.partial_sum:
@@ -115,9 +117,11 @@ def _walk(walk: Walk, loop: Loop, plan: Plan) -> str:
             return f"walks {_atom(leader, plan)} {'back' if is_backwards else 'on'} to the limit{found}"
         case Follow(leader):
             tables = [_atom(fiber, plan) for fiber in loop.fibers if fiber != leader and fiber in loop.looked_up]
-            return f"walks {_atom(leader, plan)}" + (f", and looks up {', '.join(tables)}" if tables else "")
-        case Merge(lattice, _, by_points):
-            return "merges in a loop for each point" if by_points and len(list(lattice.points())) > 1 else "merges"
+            looking = f", and looks up {', '.join(tables)}" if tables else ""
+            return f"walks {_atom(leader, plan)}{looking}{' behind a sieve' if loop.sieve else ''}"
+        case Merge(lattice, _, by_points, in_stretches):
+            text = "merges in a loop for each point" if by_points and len(list(lattice.points())) > 1 else "merges"
+            return f"{text}, or a stretch at a time in vectors" if in_stretches else text
         case Leap():
             return "leaps to each coordinate that may be stored, galloping"
         case UnlessSkewed(steady):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tcgen.nest.bands import with_bands
 from tcgen.nest.blocks import nest_in_blocks
-from tcgen.nest.forms import with_forms
+from tcgen.nest.forms import ENTRIES, with_forms
 from tcgen.nest.guards import Guards
 from tcgen.nest.nodes import Loop, Nest, Reduction
 from tcgen.nest.place import Place
@@ -18,9 +18,12 @@ from tcgen.notation.operators import REDUCERS
 from tcgen.plan.expansions import likely_children
 from tcgen.plan.nodes import Plan, Stage, Sweep, Writer
 
+LONG_FIBER = 16  # entries; the branches that enter an unrolled loop cost a shorter one more than it gains
+
 
 def nests_of(plan: Plan, is_stoppable: bool = False) -> tuple[Nest, ...]:
-    top = Place(plan.portable, plan.estimates.entries, guards=Guards(plan.program.guards, plan.constants))
+    guards = Guards(plan.program.guards, plan.constants)
+    top = Place(plan.portable, plan.estimates.entries, plan.estimates.sizes, guards=guards)
     nests = (_nest(stage, top) for stage in plan.stages)
     return with_bands(list(map(with_polls, nests) if is_stoppable else nests), plan)
 
@@ -44,7 +47,15 @@ def _nest(stage: Stage, top: Place) -> Nest:
         knows_workspace=stage.writer is Writer.WORKSPACE and not top.is_portable,
         twin=_nest(stage.twin, top) if stage.twin else None,
     )
-    return nest if top.is_portable else with_forms(nest)
+    return nest if top.is_portable else _with_unrolled_terms(with_forms(nest), top)
+
+
+def _with_unrolled_terms(nest: Nest, top: Place) -> Nest:
+    """A long fiber that goes into a workspace takes few instructions for each term, so those of the loop count."""
+    if not nest.knows_workspace or (last := nest.loops[-1]).reductions or len(last.fibers) != 1:
+        return nest
+    is_long = top.length(last.fibers[0]) > LONG_FIBER
+    return replace(nest, loops=(*nest.loops[:-1], replace(last, unrolls=ENTRIES))) if is_long else nest
 
 
 def _recurrence(stage: Stage, sweep: Sweep, top: Place) -> Nest:

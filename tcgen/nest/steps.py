@@ -13,7 +13,7 @@ def as_step(loop: Loop, sweep: Sweep) -> Loop:
     """Fibers follow a loop only upwards. On the way down, all but the one that it walks are searched."""
     if loop.index in sweep.descending:
         walked = tuple(fiber for fiber in loop.fibers if fiber in loop.lattice.atoms)
-        loop = replace(loop, fibers=walked, looked_up=frozenset(), is_descending=True)
+        loop = replace(loop, fibers=walked, looked_up=frozenset(), sieve=None, is_descending=True)
     return with_scans(loop) if loop.index in sweep.steps else loop
 
 

@@ -14,9 +14,11 @@ from tcgen.notation.conditions import solved
 from tcgen.notation.nodes import Access, Expr, Index
 from tcgen.notation.sparsity import fold_presence
 from tcgen.plan.graph import walked_level
+from tcgen.plan.recurrences import Carried
 
 SKEW = 16  # galloping wins where one fiber is so many times as long as another
 EXPANDED = 3  # a merge of up to so many fibers gets a loop for each point of its lattice
+STRETCHED = 8  # and one of up to so many runs in stretches
 
 
 def walked_loop(place: Place, index: Index, domain: Expr, is_ordered: bool, scattered: Access | None = None) -> Loop:
@@ -33,10 +35,11 @@ def walked_loop(place: Place, index: Index, domain: Expr, is_ordered: bool, scat
     block = 0 if place.is_portable or is_ordered else place.guards.block(index)
     looked_up = frozenset(fiber for fiber in fibers if _is_worth_a_table(place, fiber))
     loop = Loop(index, domain, ranges, lattice, fibers, looked_up, None, is_ordered, block=block)
-    walk, touched = _Choice(place, loop, scattered).walk(lattice, place.versions), [*domain.accesses, scattered]
+    choice = _Choice(place, loop, scattered)
+    walk, touched = choice.walk(lattice, place.versions), [*domain.accesses, scattered]
     is_steady = walk == Count() and not place.is_portable
     rows = gathered_rows(filter(None, touched), place.bound, index) if is_steady else ()
-    return replace(loop, walk=walk, gathered=tuple(rows))
+    return replace(loop, walk=walk, gathered=tuple(rows), sieve=choice.sieve(walk))
 
 
 def versions_of(walk: Walk) -> int:
@@ -94,6 +97,16 @@ class _Choice:
             return Leap(lattice)
         return Count() if lattice == ALWAYS else None if lattice == NEVER else self._over_fibers(lattice, versions)
 
+    def sieve(self, walk: Walk) -> Fiber | None:
+        """A fiber that is looked up for each entry of another, and without which the entry is skipped."""
+        match walk:
+            case When(_, usual, None) | UnlessSkewed(usual):
+                return self.sieve(usual)
+            case Follow(leader) if self._fits_vectors(leader):
+                held = (f for f in self.loop.lattice.required if f != leader and f in self.loop.looked_up)
+                return next((fiber for fiber in held if fiber.subscripts[-1].bare), None)
+        return None
+
     def _over_fibers(self, lattice: Lattice, versions: int) -> Walk:
         fibers: tuple[Fiber, ...] = lattice.atoms
         bound = self.place.bound
@@ -126,7 +139,19 @@ class _Choice:
     def _merge(self, lattice: Lattice) -> Merge:
         """A body with loops in it, or a wide lattice, is not worth repeating."""
         is_small = len(lattice.atoms) <= EXPANDED
-        return Merge(lattice, is_small and self._is_worth_repeating, is_small and self._is_innermost)
+        merge = Merge(lattice, is_small and self._is_worth_repeating, is_small and self._is_innermost)
+        if len(lattice.atoms) > STRETCHED or not all(map(self._fits_vectors, lattice.atoms)):
+            return merge
+        spread = (f for f in lattice.atoms if lattice.is_union and f.tensor.dtype.name in ("float32", "float64"))
+        return replace(merge, in_stretches=True, spread=frozenset(spread))
+
+    def _fits_vectors(self, fiber: Fiber) -> bool:
+        """Whether its coordinates are the loop's own, and lie in an array that vectors can load."""
+        tensor, width = fiber.tensor, fiber.tensor.format.coordinates
+        is_last = fiber.level + 1 == len(tensor.levels) and not fiber.repeats
+        is_plain = is_last and fiber.subscripts[-1].bare is not None and width is not None and width.itemsize >= 4
+        is_read_ahead = not any(isinstance(access, Carried) for access in self.loop.domain.accesses)
+        return is_plain and is_read_ahead and self._is_worth_repeating
 
     def _unless_skewed(
         self, lattice: Lattice, versions: int, steady: Walk, walked: Sequence[Fiber], limiting: Sequence[Fiber]

@@ -3,10 +3,11 @@
 Where the entries jump about among many fibers, neighbouring fibers share a bucket, which is sorted afterwards.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
+from tcgen.c.forms import Collapse
 from tcgen.c.names import identifier
 from tcgen.lower.fibers import spread
 from tcgen.lower.frame import Arrays
@@ -14,6 +15,7 @@ from tcgen.lower.passes import MOST_PARTS, PADDING, Passes
 from tcgen.lower.scope import Scope, Span
 from tcgen.lower.writers.block import for_each_value
 from tcgen.lower.writers.overflow import position_check
+from tcgen.nest.nodes import Nest
 
 AHEAD = 12  # entries, at which to ask for the memory that a bucket will fill next
 CACHED = 400_000  # entries, for which asking costs more than it saves
@@ -40,6 +42,12 @@ def write_buckets(passes: Passes) -> None:
     entries = buckets.counted()
     buckets.scan(fibers)
     buckets.fill(entries, fibers)
+
+
+def _collapsed(nest: Nest) -> Nest:
+    """To count its entries, a transpose need not know where each of the operand's fibers ends."""
+    outer, *inner = nest.loops
+    return replace(nest, loops=(replace(outer, form=outer.form or Collapse(), is_ordered=False), *inner))
 
 
 def _shift(passes: Passes, fibers: cn.Expr) -> cn.Expr:
@@ -78,7 +86,7 @@ class _Buckets:
                 inner.emit(c.increment(cursor), c.increment(total))
 
             total = scope.declare("total", c.ZERO)
-            for_each_value(scope, passes.nest, 0, span, one)
+            for_each_value(scope, _collapsed(passes.nest), 0, span, one)
             scope.emit(cn.Assign(cn.Load(totals, passes.part), total))
 
         passes.emit(cn.Declare(totals, length=MOST_PARTS))

@@ -5,11 +5,14 @@ from functools import partial
 
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
-from tcgen.c.target import L2_BYTES, TARGET
+from tcgen.c.render import helpers_in, printed
+from tcgen.c.target import L2_BYTES
+from tcgen.c.vectors import KEYS
 from tcgen.dtypes import DType
 from tcgen.lower.arithmetic import accumulation, accumulator_type, converted, identity_of
 from tcgen.lower.fibers import advance, spread
 from tcgen.lower.passes import Passes
+from tcgen.lower.prefetch import STREAM_AHEAD
 from tcgen.lower.scope import Scope, Span, Value
 from tcgen.lower.values import evaluate
 from tcgen.lower.writers.append import Appender, Assembly, assemble
@@ -23,11 +26,12 @@ SHORT_FIBER = 32  # terms
 class Workspace:
     """One for each thread, with values of the given type."""
 
-    def __init__(self, passes: Passes, dtype: DType) -> None:
-        self._passes, self._kind = passes, f"tcgen_workspace_{c.type_suffix(dtype)}"
-        settings, is_portable = (("name", self._kind), ("type", c.type_name(dtype))), passes.frame.plan.portable
-        order = cn.Helper("order", (("portable", is_portable),), () if is_portable else (TARGET,))
-        self._helper = cn.Helper("workspace", settings, (order, cn.Helper("affords"), cn.Helper("allocate")))
+    def __init__(self, passes: Passes, dtype: DType, is_summed: bool = False) -> None:
+        """`is_summed` if floating-point terms are added to every slot that is listed."""
+        self._passes, self._kind = passes, f"tcgen_{'sums' if is_summed else 'workspace'}_{c.type_suffix(dtype)}"
+        settings = (("name", self._kind), ("type", c.type_name(dtype)), ("is_summed", is_summed))
+        needs = (_ordering(passes.frame.plan.portable), cn.Helper("affords"), cn.Helper("allocate"))
+        self._helper = cn.Helper("workspace", settings, needs)
         self._own = cn.Var("workspace", self._kind, self._helper)
 
     def call(self, name: str, *arguments: cn.Expr) -> cn.Call:
@@ -60,6 +64,12 @@ class Workspace:
         return cn.Call(f"{self._kind}_{name}", arguments, self._helper)
 
 
+def _ordering(is_portable: bool) -> cn.Helper:
+    network = KEYS.function("sort_list")
+    settings = (("portable", is_portable), ("network", network.function), ("lanes", printed(KEYS.lanes())))
+    return cn.Helper("order", settings, () if is_portable else tuple(helpers_in([network])))
+
+
 def _is_unsorted(stage: Stage) -> bool:
     """A selection that is offered all of the list takes it in any order."""
     return stage.selects and not stage.drain
@@ -70,7 +80,8 @@ def write_gathered(passes: Passes) -> None:
     last, reducer = len(tensor.shape) - 1, stage.reducer or "sum"
     passes.start_threads()
     dtype = accumulator_type(reducer, stage.value.type)
-    workspace = Workspace(passes, dtype)
+    is_portable = passes.frame.plan.portable
+    workspace = Workspace(passes, dtype, is_summed=reducer == "sum" and dtype.kind in "fc" and not is_portable)
 
     def gather(appender: Appender, scope: Scope, span: Span | None) -> None:
         def add(is_hashed: cn.Expr, inner: Scope, value: cn.Expr) -> None:
@@ -97,6 +108,9 @@ def write_gathered(passes: Passes) -> None:
         else:
             at, inner = cn.Var("at"), scope.nested()
             coordinate = inner.declare("coordinate", cn.Load(workspace.member("list"), at))
+            if not is_portable:  # a fiber is written in a burst, which would otherwise wait for each line
+                arrays = appender.arrays.coordinates[last], appender.arrays.values
+                inner.emit(*(cn.Prefetch(cn.Load(a, c.add(appender.counter, STREAM_AHEAD // 2))) for a in arrays))
             take(appender, inner, coordinate)
             in_any_order = appender.is_counting or _is_unsorted(stage)
             count = scope.declare("count", workspace.member("count") if in_any_order else workspace.call("sort"))
