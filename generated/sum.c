@@ -149,15 +149,19 @@ static inline tcgen_i32_vector tcgen_i32_vector_select(tcgen_i32_vector mask, tc
 #endif
 #endif
 
-#ifndef TCGEN_ROUTINE_7DF4AE63
-#define TCGEN_ROUTINE_7DF4AE63
+#ifndef TCGEN_ROUTINE_696363AD
+#define TCGEN_ROUTINE_696363AD
 /* Each lane takes the lane of `x` that the last bits of `from` name. */
 __attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_permuted(tcgen_i32_vector x,
     tcgen_i32_vector from) {
-#ifdef __clang__
-  return tcgen_i32_vector_each(x[from[tcgen_lane] & (TCGEN_I32_VECTOR_LANES - 1)]);
-#else
+#ifndef __clang__
   return __builtin_shuffle(x, from);
+#elif TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  return __builtin_ia32_permvarsi512(x, from);
+#elif TCGEN_VECTOR_BYTES == 32 && defined(__AVX2__)
+  return __builtin_ia32_permvarsi256(x, from);
+#else
+  return tcgen_i32_vector_each(x[from[tcgen_lane] & (TCGEN_I32_VECTOR_LANES - 1)]);
 #endif
 }
 #endif
