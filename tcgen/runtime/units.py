@@ -1,6 +1,7 @@
 """The C that Python builds, laid out for speed: each distinct function once, in files that compile side by side."""
 
 import re
+from collections.abc import Mapping
 from itertools import count
 
 from tcgen.c.render import render
@@ -20,7 +21,10 @@ def entry_source(compiled: Compiled, is_stoppable: bool = False) -> str:
 def units_of(compiled: Compiled) -> list[str]:
     *passes, kernel = compiled.functions
     firsts: dict[str, Definition] = {}
-    models = {one: firsts.setdefault(_anonymous(one), one) for one in passes}
+    models: dict[Definition, Definition] = {}
+    for one in passes:  # each comes after those that it calls
+        callees = {other.name: model.name for other, model in models.items()}
+        models[one] = firsts.setdefault(_anonymous(one, callees), one)
     aliases = [f"#define {one.name} {model.name}" for one, model in models.items() if model is not one]
     # Each unit has the functions that passes call.
     called = {
@@ -50,14 +54,14 @@ def _exported(function: Definition) -> str:
     return re.sub("^static ", "", function.text, count=1, flags=re.MULTILINE)
 
 
-def _anonymous(function: Definition) -> str:
-    """Its text without comments, and with its own names numbered in the order in which they first stand."""
+def _anonymous(function: Definition, callees: Mapping[str, str]) -> str:
+    """Its text without comments, with each callee under its model's name, and its own names numbered in order."""
     numbers: dict[str, int] = {}
     serial = count()
 
     def plain(word: re.Match[str]) -> str:
         if word[0] not in function.own_names:
-            return "" if word[0].startswith("/*") else word[0]
+            return "" if word[0].startswith("/*") else callees.get(word[0], word[0])
         return f"${numbers.setdefault(word[0], next(serial))}"
 
     return " ".join(_COMMENT_OR_NAME.sub(plain, function.text).split())
