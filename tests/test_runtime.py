@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import os
+import re
 import select
 import sys
 import tempfile
@@ -178,6 +179,21 @@ def test_clearing_the_cache_removes_only_its_own_files(machine, tmp_path):
     elsewhere.rename(cache.folder())
     cache.shrink(0)
     assert [path.name for path in cache.folder().iterdir()] == ["mine.so"]
+
+
+def test_the_like_stages_of_a_long_program_are_compiled_once(machine, monkeypatch):
+    texts, built = [], toolchain.Toolchain.built
+
+    def watched(self, source, extras, **options):
+        texts.extend([source, *options.get("more", ())])
+        return built(self, source, extras, **options)
+
+    monkeypatch.setattr(toolchain.Toolchain, "built", watched)
+    operands = {f"A{n}": sparse((6, 7), "csr", seed=n).tensor() for n in range(43)}
+    total = tcgen.evaluate("C(i,j) = " + " + ".join(f"{name}(i,j)" for name in operands), operands)
+    assert_array_equal(total.to_numpy(), sum(x.to_numpy() for x in operands.values()))
+    bodies = re.findall(r"void fill_\w+\([^;{]*\{", "".join(texts))
+    assert 0 < len(bodies) <= 3  # of six stages: the first, the last, and one for those between
 
 
 def test_processes_race_on_one_cache(python, tmp_path):
