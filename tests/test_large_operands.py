@@ -88,6 +88,16 @@ def test_a_product_that_prefetches_fibers_up_to_the_last_entry():
     assert_array_equal(summed(rows, values * x[columns], len(x)), summed(i, a * summed(i, a * x[j], len(x))[j], len(x)))
 
 
+@pytest.mark.parametrize("format", ["dia", "bsr3x3"])
+def test_blocks_and_diagonals_are_prefetched_up_to_their_ends(format):
+    size, offsets = 3000, [-2990, -1, 0, 70, 2999]
+    diagonals, x = dense(len(offsets), size), dense(size)
+    A = sp.dia_array((diagonals, offsets), shape=(size, size)).toarray()
+    kernel = tcgen.compile("y(i) = A(i,j) * x(j)", {"A": format})
+    assert "tcgen_prefetch(A_vals" in kernel.source
+    assert_array_equal(kernel(A=tcgen.asarray(A, format), x=x), A @ x)
+
+
 @pytest.mark.parametrize("size", [40_000, 1 << 40], ids=["dense workspace", "hashed workspace"])
 def test_rows_of_a_product_are_sorted_at_every_length(size):
     """Row n of the product has the entries of the first n rows of B, which have one each."""

@@ -10,9 +10,9 @@ from tcgen.c.target import L2_BYTES, LINE_BYTES
 from tcgen.lower.fibers import Reader, spread
 from tcgen.lower.scope import Scope
 from tcgen.nest.gathers import Gathered
-from tcgen.nest.nodes import Follow
+from tcgen.nest.nodes import Follow, Piece
 from tcgen.notation.nodes import Access, Index, Symbol
-from tcgen.plan.graph import finders, reached
+from tcgen.plan.graph import reached
 
 ROW_AHEAD, STREAM_AHEAD = 16, 512  # how many entries ahead to ask for a row, and for the entries themselves
 DIAGONAL_AHEAD = 192  # less, since each diagonal is a stream of its own
@@ -31,7 +31,7 @@ def prefetch(before: Scope, scope: Scope, walk: Follow, position: cn.Var, index:
         later = inner.declare(f"{index.name}_ahead", leader.coordinate_at(c.lowest([c.add(position, entries), last])))
         return replace(inner, bound={**inner.bound, index: later})
 
-    scope.emit(*(request for access, size in walk.blocks for request in _later_block(scope, access, size, position)))
+    scope.emit(*(request for piece in walk.blocks for request in _later_block(scope, piece, position)))
     if not walk.rows:
         return scope.emit(*_streams(leader, walk, position))
     with scope.branch(_is_scattered(scope, leader, walk.rows)) as inner:
@@ -42,8 +42,8 @@ def prefetch(before: Scope, scope: Scope, walk: Follow, position: cn.Var, index:
     return _stream_by_fibers(before, leader, walk)
 
 
-def _later_block(scope: Scope, access: Access, size: int, position: cn.Expr) -> list[cn.Statement]:
-    tensor, within = access.tensor, access.free - finders(access)
+def _later_block(scope: Scope, piece: Piece, position: cn.Expr) -> list[cn.Statement]:
+    (access, within, size), tensor = piece, piece.access.tensor
     at_start = replace(scope, bound=scope.bound | dict.fromkeys(within, c.ZERO))
     start = at_start.position(access, range(tensor.sparse_depth, len(tensor.shape)), position)
     ahead = STREAM_AHEAD if access.by_level[-1].bare else DIAGONAL_AHEAD

@@ -52,6 +52,14 @@ class Count:
     """Through every coordinate."""
 
 
+class Piece(NamedTuple):
+    """The consecutive values that an access reads at one step of a walk: a block, or a part of a diagonal."""
+
+    access: Access
+    within: frozenset[Index]  # that move within it
+    size: int
+
+
 @dataclass(frozen=True)
 class Follow:
     """Along one fiber."""
@@ -59,8 +67,7 @@ class Follow:
     leader: Fiber
     rows: tuple[Access, ...] = ()  # reached through its coordinates, and so worth asking for early
     streams: tuple[Symbol, ...] = ()  # whose values at its own positions are asked for early, with its coordinates
-    # Accesses that read so many values at each step, and whose later ones are asked for early.
-    blocks: tuple[tuple[Access, int], ...] = field(default=(), kw_only=True)
+    blocks: tuple[Piece, ...] = field(default=(), kw_only=True)  # whose successors are asked for early
     reads_on: bool = False  # a last step may run on into the following fibers
 
 

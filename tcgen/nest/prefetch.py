@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from tcgen.nest.nodes import Fiber, Follow, Loop
+from tcgen.nest.nodes import Fiber, Follow, Loop, Piece
 from tcgen.nest.place import Place, is_new_in
 from tcgen.notation.nodes import Access, Index
 from tcgen.plan.graph import finders, reached
@@ -32,18 +32,17 @@ def with_prefetches(follow: Follow, place: Place, loop: Loop, scattered: Access 
     return replace(follow, rows=rows, streams=streams, blocks=blocks, reads_on=reads_on and is_present)
 
 
-def _blocks(leader: Fiber, place: Place, loop: Loop) -> tuple[tuple[Access, int], ...]:
-    """Accesses that read a new block at each step, or a new piece of a diagonal.
+def _blocks(leader: Fiber, place: Place, loop: Loop) -> tuple[Piece, ...]:
+    """The loops within a piece fill the processor's window with arithmetic, so that it does not see the next reads."""
+    bound, depth, block = {*place.bound, loop.index}, leader.level + 1, place.guards.block
 
-    The loops within it fill the processor's window with arithmetic, so that it does not see the next reads.
-    """
-    bound, depth = {*place.bound, loop.index}, leader.level + 1
-    sizes = {
-        access: math.prod(place.guards.block(index) for index in access.free - finders(access))
-        for access in loop.domain.accesses
-        if access.tensor.sparse_depth == depth and access.path(depth) == leader and not access.free <= bound
-    }
-    return tuple((access, size) for access, size in sizes.items() if 0 < size <= LARGEST_BLOCK)
+    def piece(access: Access) -> Piece:
+        within = frozenset(index for index in access.free - finders(access) if block(index) or index not in bound)
+        return Piece(access, within, math.prod(map(block, within)))
+
+    walked = (a for a in loop.domain.accesses if a.tensor.sparse_depth == depth and a.path(depth) == leader)
+    pieces = dict.fromkeys(piece(access) for access in walked if not access.free <= bound)
+    return tuple(one for one in pieces if 0 < one.size <= LARGEST_BLOCK)
 
 
 def _selects_rows(bound: tuple[Index, ...], access: Access, index: Index) -> bool:
