@@ -82,9 +82,12 @@ class _Ordering:
         """A dense vector, which can stand only for a diagonal without gaps."""
 
         def taken_out() -> Stored | None:
-            text = "result(r) = A(order(r), order(r))"
-            diagonal: Stored = evaluated(text, "s", A=self._tensor(matrix), order=self._tensor(order))._stored
-            return asarray(diagonal.values)._stored if diagonal.values.shape == diagonal.shape else None
+            # Searching the rows as they lie, and ordering afterwards, takes a quarter of the time.
+            diagonal: Stored = evaluated("result(i) = A(i,i)", "s", A=self._tensor(matrix))._stored
+            if diagonal.values.shape != diagonal.shape:
+                return None
+            ordered = evaluated("result(r) = d(order(r))", "d", d=diagonal.values, order=self._tensor(order))
+            return asarray(ordered)._stored
 
         origin = ("ordered diagonal", matrix, self.preparation.constants[order.name])
         diagonal = self.preparation.made(origin, taken_out) if self._is_kept(matrix) else None
