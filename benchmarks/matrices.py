@@ -27,6 +27,13 @@ def grid(rng: Generator, points: float) -> Sparse:
     return assembled(rng, np.nonzero(columns >= 0)[0], columns[columns >= 0], (side**3, side**3))
 
 
+def chain(rng: Generator, points: float) -> Sparse:
+    """Each point of a line is coupled to itself and its two neighbours."""
+    n = int(points)
+    rows = np.arange(n).repeat(3)
+    return assembled(rng, rows, (rows + np.tile([-1, 0, 1], n)).clip(0, n - 1), (n, n))
+
+
 def heavy_tailed(rng: Generator, size: int, count: int) -> Array:
     """Numbers below `size`, of which the small ones come far more often."""
     drawn: Array = (size * rng.power(0.4, count)).astype(np.int64).clip(max=size - 1)

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.random import Generator
 
 import tcgen
-from benchmarks.matrices import Sparse, events, grid, lower_edges, network, ratings
+from benchmarks.matrices import Sparse, chain, events, grid, lower_edges, network, ratings
 from benchmarks.timing import Call
 
 Operands = dict[str, Any]
@@ -70,6 +70,7 @@ def _networks(names: str, degree: int) -> Callable[[Generator, float], Operands]
 WORKLOADS = [
     _spmv("grid", lambda r, s: grid(r, 250_000 * s)),
     _spmv("network", lambda r, s: network(r, 400_000, 12 * s)),
+    _spmv("chain", lambda r, s: chain(r, 1_000_000 * s)),
     _spmv("64 by 64", lambda r, s: grid(r, 64), is_linear=False),
     Workload(
         "SpMV, transposed", "spmv_transposed", "y(j) = A(i,j) * x(i)", lambda r, s: beside(r, grid(r, 250_000 * s), x=0)
