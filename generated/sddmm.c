@@ -58,34 +58,24 @@ __attribute__((always_inline)) static inline void tcgen_prefetch(const void *arr
 static inline int64_t tcgen_min(int64_t a, int64_t b) { return a < b ? a : b; }
 #endif
 
-#ifndef TCGEN_TARGET_A1C800B9
-#define TCGEN_TARGET_A1C800B9
+#ifndef TCGEN_TARGET_F7C7BF68
+#define TCGEN_TARGET_F7C7BF68
 /* The processor. The sizes of its caches can be given with -D. */
 #if defined(__AVX512VL__) && defined(__AMX_TILE__)
 #define TCGEN_VECTOR_BYTES 64
-#define TCGEN_HAS_LANE_SETS 1
-#define TCGEN_GATHERS 1
-enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024, TCGEN_HAS_LANE_SETS = 1, TCGEN_GATHERS = 1 };
 #elif defined(__AVX512F__)
 #define TCGEN_VECTOR_BYTES 64
-#define TCGEN_HAS_LANE_SETS 1
-#define TCGEN_GATHERS 0
-enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024, TCGEN_HAS_LANE_SETS = 1, TCGEN_GATHERS = 0 };
 #elif defined(__AVX__)
 #define TCGEN_VECTOR_BYTES 32
-#define TCGEN_HAS_LANE_SETS 0
-#define TCGEN_GATHERS 0
-enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512, TCGEN_HAS_LANE_SETS = 0, TCGEN_GATHERS = 0 };
 #elif defined(__aarch64__)
 #define TCGEN_VECTOR_BYTES 16
-#define TCGEN_HAS_LANE_SETS 0
-#define TCGEN_GATHERS 0
-enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024, TCGEN_HAS_LANE_SETS = 0, TCGEN_GATHERS = 0 };
 #else
 #define TCGEN_VECTOR_BYTES 16
-#define TCGEN_HAS_LANE_SETS 0
-#define TCGEN_GATHERS 0
-enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256, TCGEN_HAS_LANE_SETS = 0, TCGEN_GATHERS = 0 };
 #endif
 #define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
 #ifndef TCGEN_L1_BYTES

@@ -38,34 +38,24 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 }
 #endif
 
-#ifndef TCGEN_TARGET_A1C800B9
-#define TCGEN_TARGET_A1C800B9
+#ifndef TCGEN_TARGET_F7C7BF68
+#define TCGEN_TARGET_F7C7BF68
 /* The processor. The sizes of its caches can be given with -D. */
 #if defined(__AVX512VL__) && defined(__AMX_TILE__)
 #define TCGEN_VECTOR_BYTES 64
-#define TCGEN_HAS_LANE_SETS 1
-#define TCGEN_GATHERS 1
-enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024, TCGEN_HAS_LANE_SETS = 1, TCGEN_GATHERS = 1 };
 #elif defined(__AVX512F__)
 #define TCGEN_VECTOR_BYTES 64
-#define TCGEN_HAS_LANE_SETS 1
-#define TCGEN_GATHERS 0
-enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024, TCGEN_HAS_LANE_SETS = 1, TCGEN_GATHERS = 0 };
 #elif defined(__AVX__)
 #define TCGEN_VECTOR_BYTES 32
-#define TCGEN_HAS_LANE_SETS 0
-#define TCGEN_GATHERS 0
-enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512, TCGEN_HAS_LANE_SETS = 0, TCGEN_GATHERS = 0 };
 #elif defined(__aarch64__)
 #define TCGEN_VECTOR_BYTES 16
-#define TCGEN_HAS_LANE_SETS 0
-#define TCGEN_GATHERS 0
-enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024, TCGEN_HAS_LANE_SETS = 0, TCGEN_GATHERS = 0 };
 #else
 #define TCGEN_VECTOR_BYTES 16
-#define TCGEN_HAS_LANE_SETS 0
-#define TCGEN_GATHERS 0
-enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256, TCGEN_HAS_LANE_SETS = 0, TCGEN_GATHERS = 0 };
 #endif
 #define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
 #ifndef TCGEN_L1_BYTES
@@ -74,21 +64,6 @@ enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
 #ifndef TCGEN_L2_BYTES
 #define TCGEN_L2_BYTES (TCGEN_L2_KIB * 1024)
 #endif
-#endif
-
-#ifndef TCGEN_PREFETCH_0D44093B
-#define TCGEN_PREFETCH_0D44093B
-/* Asks for `count` elements, which need not exist. Of a long row it asks for the start, and the hardware follows.
- * It is unrolled, or the hardware would follow a short row too, and fetch what lies beyond it. */
-__attribute__((always_inline)) static inline void tcgen_prefetch(const void *array, int64_t at, int64_t count, size_t size) {
-  const uintptr_t first = (uintptr_t)array + (uintptr_t)at * size;
-  const size_t bytes = (size_t)count * size <= 512 ? (size_t)count * size : 256;
-#pragma GCC unroll 8
-  for (size_t offset = 0; offset < 512; offset += 64)
-    if (offset < bytes) __builtin_prefetch((const void *)(first + offset));
-  /* A row that does not start on a line ends in one more. */
-  if (count > 1) __builtin_prefetch((const void *)(first + bytes - 1));
-}
 #endif
 
 #ifndef TCGEN_VECTOR_D89B383A
@@ -119,38 +94,46 @@ static inline tcgen_i32_vector tcgen_i32_vector_counting(int32_t first) {
 }
 #endif
 
-#ifndef TCGEN_ROUTINE_BABEC5A9
-#define TCGEN_ROUTINE_BABEC5A9
-static inline tcgen_i32_vector tcgen_i32_vector_select(tcgen_i32_vector mask, tcgen_i32_vector chosen,
-    tcgen_i32_vector other) {
-  return (tcgen_i32_vector)(((tcgen_i32_vector)chosen & mask) | ((tcgen_i32_vector)other & ~mask));
+#ifndef TCGEN_ROUTINE_6BAA7395
+#define TCGEN_ROUTINE_6BAA7395
+static inline tcgen_i32_vector tcgen_i32_vector_splat(int32_t x) { return x - (tcgen_i32_vector){0}; }
+#endif
+
+#ifndef TCGEN_ROUTINE_BBD35BD1
+#define TCGEN_ROUTINE_BBD35BD1
+/* Up to `left` coordinates of 4 or 8 bytes each, of which nothing further is read, and then `beyond`. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_coordinates(const void *crd,
+    size_t size, int64_t left, int32_t beyond) {
+  const uint32_t lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_counting(0),
+      tcgen_i32_vector_splat((int32_t)left));
+  tcgen_i32_vector found = tcgen_i32_vector_splat(beyond);
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  typedef long long half __attribute__((vector_size(64))), whole __attribute__((vector_size(128)));
+  if (size == 4) return __builtin_ia32_loaddqusi512_mask(crd, found, lanes);
+  const union { half halves[2]; whole all; } wide = {{
+    __builtin_ia32_loaddqudi512_mask(crd, (half)found, lanes),
+    __builtin_ia32_loaddqudi512_mask((const void *)((uintptr_t)crd + 64), (half)found, lanes >> 8)}};
+  return __builtin_convertvector(wide.all, tcgen_i32_vector);
+#else
+  for (int n = 0; lanes >> n; n++) found[n] = size == 4 ? ((const int32_t *)crd)[n] :
+      (int32_t)((const int64_t *)crd)[n];
+  return found;
+#endif
 }
 #endif
 
-#ifndef TCGEN_LANES_1A27CBAA
-#define TCGEN_LANES_1A27CBAA
-/* An expression for each lane from `first` on. It knows its lane as tcgen_lane. */
-#define TCGEN_1_LANES(first, x) __extension__({ const int tcgen_lane = first; x; })
-#define TCGEN_2_LANES(first, x) TCGEN_1_LANES(first, x), TCGEN_1_LANES(first + 1, x)
-#define TCGEN_4_LANES(first, x) TCGEN_2_LANES(first, x), TCGEN_2_LANES(first + 2, x)
-#define TCGEN_8_LANES(first, x) TCGEN_4_LANES(first, x), TCGEN_4_LANES(first + 4, x)
-#define TCGEN_16_LANES(first, x) TCGEN_8_LANES(first, x), TCGEN_8_LANES(first + 8, x)
+#ifndef TCGEN_ROUTINE_414A7CD4
+#define TCGEN_ROUTINE_414A7CD4
+/* The next coordinates of one of several fibers, each followed by a bit for every fiber, of which its own is set. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_keys(const void *crd, size_t size,
+    int64_t left, int fiber, int fibers) {
+  __builtin_prefetch((const void *)((uintptr_t)crd + 256 * size));
+  return tcgen_i32_vector_coordinates(crd, size, left, INT32_MAX >> fibers) << fibers | 1 << fiber;
+}
 #endif
 
-#ifndef TCGEN_ROUTINE_BF35954C
-#define TCGEN_ROUTINE_BF35954C
-/* The vector that has the value of `x` for each tcgen_lane. */
-#if TCGEN_VECTOR_BYTES == 64
-#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_16_LANES(0, x)})
-#elif TCGEN_VECTOR_BYTES == 32
-#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_8_LANES(0, x)})
-#else
-#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_4_LANES(0, x)})
-#endif
-#endif
-
-#ifndef TCGEN_ROUTINE_696363AD
-#define TCGEN_ROUTINE_696363AD
+#ifndef TCGEN_ROUTINE_DA9499B6
+#define TCGEN_ROUTINE_DA9499B6
 /* Each lane takes the lane of `x` that the last bits of `from` name. */
 __attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_permuted(tcgen_i32_vector x,
     tcgen_i32_vector from) {
@@ -161,65 +144,9 @@ __attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_p
 #elif TCGEN_VECTOR_BYTES == 32 && defined(__AVX2__)
   return __builtin_ia32_permvarsi256(x, from);
 #else
-  return tcgen_i32_vector_each(x[from[tcgen_lane] & (TCGEN_I32_VECTOR_LANES - 1)]);
+  for (int n = 0; n < TCGEN_I32_VECTOR_LANES; n++) from[n] = x[from[n] & (TCGEN_I32_VECTOR_LANES - 1)];
+  return from;
 #endif
-}
-#endif
-
-#ifndef TCGEN_ROUTINE_D2638E0A
-#define TCGEN_ROUTINE_D2638E0A
-/* Each lane takes the lane of `low`, and then of `high`, that the last bits of `from` name. */
-__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_permuted_pair(tcgen_i32_vector low,
-    tcgen_i32_vector high, tcgen_i32_vector from) {
-  (void)tcgen_i32_vector_select, (void)tcgen_i32_vector_permuted; /* not every machine has a use for these */
-#if defined(__clang__) && defined(__AVX512F__)
-  return __builtin_ia32_vpermi2vard512(low, from, high);
-#elif defined(__clang__)
-  return tcgen_i32_vector_select((from & TCGEN_I32_VECTOR_LANES) == 0, tcgen_i32_vector_permuted(low, from),
-      tcgen_i32_vector_permuted(high, from));
-#else
-  return __builtin_shuffle(low, high, from);
-#endif
-}
-#endif
-
-#ifndef TCGEN_ROUTINE_6BAA7395
-#define TCGEN_ROUTINE_6BAA7395
-static inline tcgen_i32_vector tcgen_i32_vector_splat(int32_t x) { return x - (tcgen_i32_vector){0}; }
-#endif
-
-#ifndef TCGEN_ROUTINE_0324861D
-#define TCGEN_ROUTINE_0324861D
-/* Up to `left` coordinates of 4 or 8 bytes each, of which nothing further is read, and then `beyond`. */
-__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_coordinates(const void *crd,
-    size_t size, int64_t left, int32_t beyond) {
-  (void)tcgen_i32_vector_lanes_below, (void)tcgen_i32_vector_counting, (void)tcgen_i32_vector_permuted_pair; /* not every machine has a use for these */
-#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__)
-  typedef long long wide __attribute__((vector_size(64)));
-  const uint32_t lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_counting(0),
-      tcgen_i32_vector_splat((int32_t)left));
-  if (size == 4) return __builtin_ia32_loaddqusi512_mask(crd, tcgen_i32_vector_splat(beyond), lanes);
-  const tcgen_i32_vector low =
-      (tcgen_i32_vector)__builtin_ia32_loaddqudi512_mask(crd, (wide)tcgen_i32_vector_splat(beyond), lanes);
-  const tcgen_i32_vector high =
-      (tcgen_i32_vector)__builtin_ia32_loaddqudi512_mask((const void *)((uintptr_t)crd + 64),
-      (wide)tcgen_i32_vector_splat(beyond), lanes >> 8);
-  return tcgen_i32_vector_permuted_pair(low, high, 2 * tcgen_i32_vector_counting(0));
-#else
-  tcgen_i32_vector found = tcgen_i32_vector_splat(beyond);
-  for (int n = 0; n < TCGEN_I32_VECTOR_LANES && n < left; n++) found[n] = size == 4 ? ((const int32_t *)crd)[n] :
-      (int32_t)((const int64_t *)crd)[n];
-  return found;
-#endif
-}
-#endif
-
-#ifndef TCGEN_ROUTINE_3265AFD1
-#define TCGEN_ROUTINE_3265AFD1
-/* The next coordinates of one of several fibers, each followed by a bit for every fiber, of which its own is set. */
-__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_keys(const void *crd, size_t size,
-    int64_t left, int fiber, int fibers) {
-  return tcgen_i32_vector_coordinates(crd, size, left, INT32_MAX >> fibers) << fibers | 1 << fiber;
 }
 #endif
 
@@ -236,6 +163,14 @@ static inline tcgen_i32_vector tcgen_i32_vector_smaller(tcgen_i32_vector x, tcge
   const tcgen_i32_vector is_smaller = x < y;
   return (tcgen_i32_vector)(((tcgen_i32_vector)x & is_smaller) | ((tcgen_i32_vector)y & ~is_smaller));
 #endif
+}
+#endif
+
+#ifndef TCGEN_ROUTINE_BABEC5A9
+#define TCGEN_ROUTINE_BABEC5A9
+static inline tcgen_i32_vector tcgen_i32_vector_select(tcgen_i32_vector mask, tcgen_i32_vector chosen,
+    tcgen_i32_vector other) {
+  return (tcgen_i32_vector)(((tcgen_i32_vector)chosen & mask) | ((tcgen_i32_vector)other & ~mask));
 }
 #endif
 
@@ -356,23 +291,19 @@ typedef double tcgen_f64_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), 
 enum { TCGEN_F64_VECTOR_LANES = sizeof(tcgen_f64_vector) / sizeof(double) };
 #endif
 
-#ifndef TCGEN_ROUTINE_FF6A0B18
-#define TCGEN_ROUTINE_FF6A0B18
-static inline tcgen_f64_vector tcgen_f64_vector_splat(double x) { return x - (tcgen_f64_vector){0}; }
-#endif
-
-#ifndef TCGEN_ROUTINE_F4466961
-#define TCGEN_ROUTINE_F4466961
-/* Consecutive values go to the lanes of a stretch that `lanes` names, and `fill` to the others. */
+#ifndef TCGEN_ROUTINE_B6604ECB
+#define TCGEN_ROUTINE_B6604ECB
+/* Consecutive values go to the lanes of a stretch in which `has` is set, and `fill` to the others. */
 __attribute__((always_inline)) static inline const double *tcgen_f64_vector_spread(double *room,
-    const double *values, uint32_t lanes, double fill) {
-  (void)tcgen_f64_vector_splat; /* not every machine has a use for it */
+    const double *values, tcgen_i32_vector has, double fill) {
+  __builtin_prefetch((const void *)((uintptr_t)values + 256 * sizeof(double)));
+  uint32_t lanes = tcgen_i32_vector_lanes_below((tcgen_i32_vector){0}, has);
 #pragma GCC unroll 2
   for (int first = 0; first < TCGEN_VECTOR_BYTES / 4; first += TCGEN_F64_VECTOR_LANES,
       lanes >>= TCGEN_F64_VECTOR_LANES) {
 #if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__)
     *(tcgen_f64_vector *)&room[first] =
-        __builtin_ia32_expandloaddf512_mask((const void *)values, tcgen_f64_vector_splat(fill), lanes);
+        __builtin_ia32_expandloaddf512_mask((const void *)values, fill - (tcgen_f64_vector){0}, lanes);
     values += __builtin_popcount(lanes & ((1 << TCGEN_F64_VECTOR_LANES) - 1));
 #else
     for (int n = 0; n < TCGEN_F64_VECTOR_LANES; n++) room[first + n] = lanes >> n & 1 ? *values++ : fill;
@@ -578,15 +509,11 @@ static void count_D_sum(int part, int parts, int64_t i_size, const int32_t *rest
     }
 
     /* A stretch of each fiber at a time, merged in vectors. */
-    while (TCGEN_HAS_LANE_SETS && j_in_stretches && 1 < (A_p1 < A_end1) + (B_p1 < B_end1) + (C_p1 < C_end1) &&
-        (A_p1 < A_end1 || B_p1 < B_end1 || C_p1 < C_end1)) {
-      tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
-      const tcgen_i32_vector A_keys = tcgen_i32_vector_keys(&A_crd1[A_p1], sizeof *A_crd1, A_end1 - A_p1, 0, 3);
-      tcgen_prefetch(B_crd1, B_p1 + 256, 1, sizeof *B_crd1);
-      const tcgen_i32_vector B_keys = tcgen_i32_vector_keys(&B_crd1[B_p1], sizeof *B_crd1, B_end1 - B_p1, 1, 3);
-      tcgen_prefetch(C_crd1, C_p1 + 256, 1, sizeof *C_crd1);
-      const tcgen_i32_vector C_keys = tcgen_i32_vector_keys(&C_crd1[C_p1], sizeof *C_crd1, C_end1 - C_p1, 2, 3);
-      const tcgen_i32_vector keys = tcgen_i32_vector_least_of(tcgen_i32_vector_least_of(A_keys, B_keys), C_keys);
+    while (TCGEN_HAS_LANE_SETS && j_in_stretches && 1 < (A_p1 < A_end1) + (B_p1 < B_end1) + (C_p1 < C_end1)) {
+      const tcgen_i32_vector A_keys = tcgen_i32_vector_keys(&A_crd1[A_p1], 4, A_end1 - A_p1, 0, 3);
+      const tcgen_i32_vector B_keys = tcgen_i32_vector_keys(&B_crd1[B_p1], 4, B_end1 - B_p1, 1, 3);
+      const tcgen_i32_vector C_keys = tcgen_i32_vector_keys(&C_crd1[C_p1], 4, C_end1 - C_p1, 2, 3);
+      const tcgen_i32_vector keys = tcgen_i32_vector_least_of(A_keys, tcgen_i32_vector_least_of(B_keys, C_keys));
       const uint32_t last_keys = tcgen_i32_vector_last_keys(keys, 3);
       const int64_t count = __builtin_popcount(last_keys);
       for (int64_t lane = 0; lane < count; lane++) {
@@ -695,30 +622,17 @@ static void fill_D_sum(int part, int parts, int64_t i_size, const int32_t *restr
     }
 
     /* A stretch of each fiber at a time, merged in vectors. */
-    while (TCGEN_HAS_LANE_SETS && j_in_stretches && 1 < (A_p1 < A_end1) + (B_p1 < B_end1) + (C_p1 < C_end1) &&
-        (A_p1 < A_end1 || B_p1 < B_end1 || C_p1 < C_end1)) {
-      tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
-      tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
-      const tcgen_i32_vector A_keys = tcgen_i32_vector_keys(&A_crd1[A_p1], sizeof *A_crd1, A_end1 - A_p1, 0, 3);
-      tcgen_prefetch(B_crd1, B_p1 + 256, 1, sizeof *B_crd1);
-      tcgen_prefetch(B_vals, B_p1 + 256, 1, sizeof *B_vals);
-      const tcgen_i32_vector B_keys = tcgen_i32_vector_keys(&B_crd1[B_p1], sizeof *B_crd1, B_end1 - B_p1, 1, 3);
-      tcgen_prefetch(C_crd1, C_p1 + 256, 1, sizeof *C_crd1);
-      tcgen_prefetch(C_vals, C_p1 + 256, 1, sizeof *C_vals);
-      const tcgen_i32_vector C_keys = tcgen_i32_vector_keys(&C_crd1[C_p1], sizeof *C_crd1, C_end1 - C_p1, 2, 3);
-      const tcgen_i32_vector keys = tcgen_i32_vector_least_of(tcgen_i32_vector_least_of(A_keys, B_keys), C_keys);
+    while (TCGEN_HAS_LANE_SETS && j_in_stretches && 1 < (A_p1 < A_end1) + (B_p1 < B_end1) + (C_p1 < C_end1)) {
+      const tcgen_i32_vector A_keys = tcgen_i32_vector_keys(&A_crd1[A_p1], 4, A_end1 - A_p1, 0, 3);
+      const tcgen_i32_vector B_keys = tcgen_i32_vector_keys(&B_crd1[B_p1], 4, B_end1 - B_p1, 1, 3);
+      const tcgen_i32_vector C_keys = tcgen_i32_vector_keys(&C_crd1[C_p1], 4, C_end1 - C_p1, 2, 3);
+      const tcgen_i32_vector keys = tcgen_i32_vector_least_of(A_keys, tcgen_i32_vector_least_of(B_keys, C_keys));
       const uint32_t last_keys = tcgen_i32_vector_last_keys(keys, 3);
       const tcgen_i32_vector stretch = tcgen_i32_vector_stretch(keys, last_keys, 3);
-      const int32_t *j_stretch = tcgen_i32_vector_stored((int32_t[TCGEN_I32_VECTOR_LANES]){0}, stretch >> 3);
-      const uint32_t A_lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_splat(0), stretch & 1);
-      const double *A_stretch = tcgen_f64_vector_spread((double[TCGEN_I32_VECTOR_LANES]){0}, &A_vals[A_p1], A_lanes,
-          0.0);
-      const uint32_t B_lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_splat(0), stretch & 2);
-      const double *B_stretch = tcgen_f64_vector_spread((double[TCGEN_I32_VECTOR_LANES]){0}, &B_vals[B_p1], B_lanes,
-          0.0);
-      const uint32_t C_lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_splat(0), stretch & 4);
-      const double *C_stretch = tcgen_f64_vector_spread((double[TCGEN_I32_VECTOR_LANES]){0}, &C_vals[C_p1], C_lanes,
-          0.0);
+      const int32_t *j_stretch = tcgen_i32_vector_stored((int32_t[16]){0}, stretch >> 3);
+      const double *A_stretch = tcgen_f64_vector_spread((double[16]){0}, &A_vals[A_p1], stretch & 1, 0.0);
+      const double *B_stretch = tcgen_f64_vector_spread((double[16]){0}, &B_vals[B_p1], stretch & 2, 0.0);
+      const double *C_stretch = tcgen_f64_vector_spread((double[16]){0}, &C_vals[C_p1], stretch & 4, 0.0);
       const int64_t count = __builtin_popcount(last_keys);
 #pragma GCC unroll TCGEN_I32_VECTOR_LANES
       for (int64_t lane = 0; lane + TCGEN_F64_VECTOR_LANES <=
@@ -866,7 +780,7 @@ int sum(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int threads) {
   }
   int64_t D_starts1[TCGEN_MOST_PARTS];
   const bool j_in_stretches = j_size < 268435456 &&
-      (int64_t)i_size * 10 < (int64_t)A_pos1[i_size] + (int64_t)B_pos1[i_size] + (int64_t)C_pos1[i_size];
+      (int64_t)i_size * 10 < (int64_t)A_pos1[i_size] + B_pos1[i_size] + C_pos1[i_size];
   if (team == 1) {
     count_D_sum(0, parts, i_size, A_pos1, A_crd1, B_pos1, B_crd1, C_pos1, C_crd1, j_in_stretches, D_starts1);
   } else if (parts > team) {
@@ -985,29 +899,16 @@ static void refill_D_sum_again(int part, int parts, int64_t i_size, const int32_
     }
 
     /* A stretch of each fiber at a time, merged in vectors. */
-    while (TCGEN_HAS_LANE_SETS && j_in_stretches && 1 < (A_p1 < A_end1) + (B_p1 < B_end1) + (C_p1 < C_end1) &&
-        (A_p1 < A_end1 || B_p1 < B_end1 || C_p1 < C_end1)) {
-      tcgen_prefetch(A_crd1, A_p1 + 256, 1, sizeof *A_crd1);
-      tcgen_prefetch(A_vals, A_p1 + 256, 1, sizeof *A_vals);
-      const tcgen_i32_vector A_keys = tcgen_i32_vector_keys(&A_crd1[A_p1], sizeof *A_crd1, A_end1 - A_p1, 0, 3);
-      tcgen_prefetch(B_crd1, B_p1 + 256, 1, sizeof *B_crd1);
-      tcgen_prefetch(B_vals, B_p1 + 256, 1, sizeof *B_vals);
-      const tcgen_i32_vector B_keys = tcgen_i32_vector_keys(&B_crd1[B_p1], sizeof *B_crd1, B_end1 - B_p1, 1, 3);
-      tcgen_prefetch(C_crd1, C_p1 + 256, 1, sizeof *C_crd1);
-      tcgen_prefetch(C_vals, C_p1 + 256, 1, sizeof *C_vals);
-      const tcgen_i32_vector C_keys = tcgen_i32_vector_keys(&C_crd1[C_p1], sizeof *C_crd1, C_end1 - C_p1, 2, 3);
-      const tcgen_i32_vector keys = tcgen_i32_vector_least_of(tcgen_i32_vector_least_of(A_keys, B_keys), C_keys);
+    while (TCGEN_HAS_LANE_SETS && j_in_stretches && 1 < (A_p1 < A_end1) + (B_p1 < B_end1) + (C_p1 < C_end1)) {
+      const tcgen_i32_vector A_keys = tcgen_i32_vector_keys(&A_crd1[A_p1], 4, A_end1 - A_p1, 0, 3);
+      const tcgen_i32_vector B_keys = tcgen_i32_vector_keys(&B_crd1[B_p1], 4, B_end1 - B_p1, 1, 3);
+      const tcgen_i32_vector C_keys = tcgen_i32_vector_keys(&C_crd1[C_p1], 4, C_end1 - C_p1, 2, 3);
+      const tcgen_i32_vector keys = tcgen_i32_vector_least_of(A_keys, tcgen_i32_vector_least_of(B_keys, C_keys));
       const uint32_t last_keys = tcgen_i32_vector_last_keys(keys, 3);
       const tcgen_i32_vector stretch = tcgen_i32_vector_stretch(keys, last_keys, 3);
-      const uint32_t A_lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_splat(0), stretch & 1);
-      const double *A_stretch = tcgen_f64_vector_spread((double[TCGEN_I32_VECTOR_LANES]){0}, &A_vals[A_p1], A_lanes,
-          0.0);
-      const uint32_t B_lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_splat(0), stretch & 2);
-      const double *B_stretch = tcgen_f64_vector_spread((double[TCGEN_I32_VECTOR_LANES]){0}, &B_vals[B_p1], B_lanes,
-          0.0);
-      const uint32_t C_lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_splat(0), stretch & 4);
-      const double *C_stretch = tcgen_f64_vector_spread((double[TCGEN_I32_VECTOR_LANES]){0}, &C_vals[C_p1], C_lanes,
-          0.0);
+      const double *A_stretch = tcgen_f64_vector_spread((double[16]){0}, &A_vals[A_p1], stretch & 1, 0.0);
+      const double *B_stretch = tcgen_f64_vector_spread((double[16]){0}, &B_vals[B_p1], stretch & 2, 0.0);
+      const double *C_stretch = tcgen_f64_vector_spread((double[16]){0}, &C_vals[C_p1], stretch & 4, 0.0);
       const int64_t count = __builtin_popcount(last_keys);
 #pragma GCC unroll TCGEN_I32_VECTOR_LANES
       for (int64_t lane = 0; lane + TCGEN_F64_VECTOR_LANES <=
@@ -1124,7 +1025,7 @@ int sum_again(sum_D *D, const sum_A *A, const sum_B *B, const sum_C *C, int thre
   const int team = tcgen_team(threads, work);
   const int parts = tcgen_pieces(team, work);
   const bool j_in_stretches = j_size < 268435456 &&
-      (int64_t)i_size * 10 < (int64_t)A_pos1[i_size] + (int64_t)B_pos1[i_size] + (int64_t)C_pos1[i_size];
+      (int64_t)i_size * 10 < (int64_t)A_pos1[i_size] + B_pos1[i_size] + C_pos1[i_size];
   if (team == 1) {
     refill_D_sum_again(0, parts, i_size, A_pos1, A_crd1, A_vals, B_pos1, B_crd1, B_vals, C_pos1, C_crd1, C_vals,
         D_pos1, D_vals, j_in_stretches);

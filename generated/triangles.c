@@ -36,34 +36,24 @@ static int64_t tcgen_share(int64_t count, int part, int parts) {
 }
 #endif
 
-#ifndef TCGEN_TARGET_A1C800B9
-#define TCGEN_TARGET_A1C800B9
+#ifndef TCGEN_TARGET_F7C7BF68
+#define TCGEN_TARGET_F7C7BF68
 /* The processor. The sizes of its caches can be given with -D. */
 #if defined(__AVX512VL__) && defined(__AMX_TILE__)
 #define TCGEN_VECTOR_BYTES 64
-#define TCGEN_HAS_LANE_SETS 1
-#define TCGEN_GATHERS 1
-enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024, TCGEN_HAS_LANE_SETS = 1, TCGEN_GATHERS = 1 };
 #elif defined(__AVX512F__)
 #define TCGEN_VECTOR_BYTES 64
-#define TCGEN_HAS_LANE_SETS 1
-#define TCGEN_GATHERS 0
-enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024 };
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 1024, TCGEN_HAS_LANE_SETS = 1, TCGEN_GATHERS = 0 };
 #elif defined(__AVX__)
 #define TCGEN_VECTOR_BYTES 32
-#define TCGEN_HAS_LANE_SETS 0
-#define TCGEN_GATHERS 0
-enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512 };
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 512, TCGEN_HAS_LANE_SETS = 0, TCGEN_GATHERS = 0 };
 #elif defined(__aarch64__)
 #define TCGEN_VECTOR_BYTES 16
-#define TCGEN_HAS_LANE_SETS 0
-#define TCGEN_GATHERS 0
-enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024 };
+enum { TCGEN_REGISTERS = 32, TCGEN_L1_KIB = 64, TCGEN_L2_KIB = 1024, TCGEN_HAS_LANE_SETS = 0, TCGEN_GATHERS = 0 };
 #else
 #define TCGEN_VECTOR_BYTES 16
-#define TCGEN_HAS_LANE_SETS 0
-#define TCGEN_GATHERS 0
-enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256 };
+enum { TCGEN_REGISTERS = 16, TCGEN_L1_KIB = 32, TCGEN_L2_KIB = 256, TCGEN_HAS_LANE_SETS = 0, TCGEN_GATHERS = 0 };
 #endif
 #define TCGEN_HALF_BYTES (TCGEN_VECTOR_BYTES > 16 ? TCGEN_VECTOR_BYTES / 2 : 16)
 #ifndef TCGEN_L1_BYTES
@@ -141,6 +131,40 @@ static inline tcgen_i32_vector tcgen_i32_vector_counting(int32_t first) {
 }
 #endif
 
+#ifndef TCGEN_ROUTINE_6BAA7395
+#define TCGEN_ROUTINE_6BAA7395
+static inline tcgen_i32_vector tcgen_i32_vector_splat(int32_t x) { return x - (tcgen_i32_vector){0}; }
+#endif
+
+#ifndef TCGEN_ROUTINE_BBD35BD1
+#define TCGEN_ROUTINE_BBD35BD1
+/* Up to `left` coordinates of 4 or 8 bytes each, of which nothing further is read, and then `beyond`. */
+__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_coordinates(const void *crd,
+    size_t size, int64_t left, int32_t beyond) {
+  const uint32_t lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_counting(0),
+      tcgen_i32_vector_splat((int32_t)left));
+  tcgen_i32_vector found = tcgen_i32_vector_splat(beyond);
+#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__)
+  typedef long long half __attribute__((vector_size(64))), whole __attribute__((vector_size(128)));
+  if (size == 4) return __builtin_ia32_loaddqusi512_mask(crd, found, lanes);
+  const union { half halves[2]; whole all; } wide = {{
+    __builtin_ia32_loaddqudi512_mask(crd, (half)found, lanes),
+    __builtin_ia32_loaddqudi512_mask((const void *)((uintptr_t)crd + 64), (half)found, lanes >> 8)}};
+  return __builtin_convertvector(wide.all, tcgen_i32_vector);
+#else
+  for (int n = 0; lanes >> n; n++) found[n] = size == 4 ? ((const int32_t *)crd)[n] :
+      (int32_t)((const int64_t *)crd)[n];
+  return found;
+#endif
+}
+#endif
+
+#ifndef TCGEN_VECTOR_94B5DCA4
+#define TCGEN_VECTOR_94B5DCA4
+typedef uint32_t tcgen_u32_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(uint32_t))));
+enum { TCGEN_U32_VECTOR_LANES = sizeof(tcgen_u32_vector) / sizeof(uint32_t) };
+#endif
+
 #ifndef TCGEN_ROUTINE_BABEC5A9
 #define TCGEN_ROUTINE_BABEC5A9
 static inline tcgen_i32_vector tcgen_i32_vector_select(tcgen_i32_vector mask, tcgen_i32_vector chosen,
@@ -149,30 +173,8 @@ static inline tcgen_i32_vector tcgen_i32_vector_select(tcgen_i32_vector mask, tc
 }
 #endif
 
-#ifndef TCGEN_LANES_1A27CBAA
-#define TCGEN_LANES_1A27CBAA
-/* An expression for each lane from `first` on. It knows its lane as tcgen_lane. */
-#define TCGEN_1_LANES(first, x) __extension__({ const int tcgen_lane = first; x; })
-#define TCGEN_2_LANES(first, x) TCGEN_1_LANES(first, x), TCGEN_1_LANES(first + 1, x)
-#define TCGEN_4_LANES(first, x) TCGEN_2_LANES(first, x), TCGEN_2_LANES(first + 2, x)
-#define TCGEN_8_LANES(first, x) TCGEN_4_LANES(first, x), TCGEN_4_LANES(first + 4, x)
-#define TCGEN_16_LANES(first, x) TCGEN_8_LANES(first, x), TCGEN_8_LANES(first + 8, x)
-#endif
-
-#ifndef TCGEN_ROUTINE_BF35954C
-#define TCGEN_ROUTINE_BF35954C
-/* The vector that has the value of `x` for each tcgen_lane. */
-#if TCGEN_VECTOR_BYTES == 64
-#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_16_LANES(0, x)})
-#elif TCGEN_VECTOR_BYTES == 32
-#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_8_LANES(0, x)})
-#else
-#define tcgen_i32_vector_each(x) ((tcgen_i32_vector){TCGEN_4_LANES(0, x)})
-#endif
-#endif
-
-#ifndef TCGEN_ROUTINE_696363AD
-#define TCGEN_ROUTINE_696363AD
+#ifndef TCGEN_ROUTINE_DA9499B6
+#define TCGEN_ROUTINE_DA9499B6
 /* Each lane takes the lane of `x` that the last bits of `from` name. */
 __attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_permuted(tcgen_i32_vector x,
     tcgen_i32_vector from) {
@@ -183,7 +185,8 @@ __attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_p
 #elif TCGEN_VECTOR_BYTES == 32 && defined(__AVX2__)
   return __builtin_ia32_permvarsi256(x, from);
 #else
-  return tcgen_i32_vector_each(x[from[tcgen_lane] & (TCGEN_I32_VECTOR_LANES - 1)]);
+  for (int n = 0; n < TCGEN_I32_VECTOR_LANES; n++) from[n] = x[from[n] & (TCGEN_I32_VECTOR_LANES - 1)];
+  return from;
 #endif
 }
 #endif
@@ -203,43 +206,6 @@ __attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_p
   return __builtin_shuffle(low, high, from);
 #endif
 }
-#endif
-
-#ifndef TCGEN_ROUTINE_6BAA7395
-#define TCGEN_ROUTINE_6BAA7395
-static inline tcgen_i32_vector tcgen_i32_vector_splat(int32_t x) { return x - (tcgen_i32_vector){0}; }
-#endif
-
-#ifndef TCGEN_ROUTINE_0324861D
-#define TCGEN_ROUTINE_0324861D
-/* Up to `left` coordinates of 4 or 8 bytes each, of which nothing further is read, and then `beyond`. */
-__attribute__((always_inline)) static inline tcgen_i32_vector tcgen_i32_vector_coordinates(const void *crd,
-    size_t size, int64_t left, int32_t beyond) {
-  (void)tcgen_i32_vector_lanes_below, (void)tcgen_i32_vector_counting, (void)tcgen_i32_vector_permuted_pair; /* not every machine has a use for these */
-#if TCGEN_VECTOR_BYTES == 64 && defined(__AVX512F__)
-  typedef long long wide __attribute__((vector_size(64)));
-  const uint32_t lanes = tcgen_i32_vector_lanes_below(tcgen_i32_vector_counting(0),
-      tcgen_i32_vector_splat((int32_t)left));
-  if (size == 4) return __builtin_ia32_loaddqusi512_mask(crd, tcgen_i32_vector_splat(beyond), lanes);
-  const tcgen_i32_vector low =
-      (tcgen_i32_vector)__builtin_ia32_loaddqudi512_mask(crd, (wide)tcgen_i32_vector_splat(beyond), lanes);
-  const tcgen_i32_vector high =
-      (tcgen_i32_vector)__builtin_ia32_loaddqudi512_mask((const void *)((uintptr_t)crd + 64),
-      (wide)tcgen_i32_vector_splat(beyond), lanes >> 8);
-  return tcgen_i32_vector_permuted_pair(low, high, 2 * tcgen_i32_vector_counting(0));
-#else
-  tcgen_i32_vector found = tcgen_i32_vector_splat(beyond);
-  for (int n = 0; n < TCGEN_I32_VECTOR_LANES && n < left; n++) found[n] = size == 4 ? ((const int32_t *)crd)[n] :
-      (int32_t)((const int64_t *)crd)[n];
-  return found;
-#endif
-}
-#endif
-
-#ifndef TCGEN_VECTOR_94B5DCA4
-#define TCGEN_VECTOR_94B5DCA4
-typedef uint32_t tcgen_u32_vector __attribute__((vector_size(TCGEN_VECTOR_BYTES), aligned(sizeof(uint32_t))));
-enum { TCGEN_U32_VECTOR_LANES = sizeof(tcgen_u32_vector) / sizeof(uint32_t) };
 #endif
 
 #ifndef TCGEN_ROUTINE_EACB9700

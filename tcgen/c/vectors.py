@@ -4,7 +4,7 @@ A routine is a template in `templates/vectors/` or `templates/complex/`. It is C
 
     V  the vector               M  the mask that comparing two gives     U  its bits, as unsigned integers
     T  an element               D  as many bytes, in double precision    R  as many lanes, real
-    P  complex numbers' parts   N  the mask of those
+    P  complex numbers' parts   N  the mask of those                 K  as many bytes, as keys
 
 `V_exp` is the routine `exp` for V, and a file gets it if it is mentioned. PD is x86's ps or pd, LANES counts the lanes,
 and INLINE marks a routine that is long, but gains from being inlined. `V_exp_polynomial` has the coefficients `exp`.
@@ -28,7 +28,7 @@ from tcgen.c.types import BOOL, NUMBERS, bytes_of, kind_of, part_of, suffix_of
 FUSES = Helper("fuses")
 LANE = Const("tcgen_lane")  # in the argument of the routine `each`
 _SIZES = {"vector": (64, 32, 16), "half": (32, 16)}  # in bytes, from machine to machine
-_PLACEHOLDER = re.compile(r"\b([VMUDRPN])(?:_([a-z]\w*))?\b")
+_PLACEHOLDER = re.compile(r"\b([VMUDRPNK])(?:_([a-z]\w*))?\b")
 
 
 class UnfitError(Exception):
@@ -172,6 +172,7 @@ def _routine(vector: Vector, name: str) -> Helper:
         "R": lambda: vector.of(part_of(vector.element)),
         "P": lambda: vector.parts,
         "N": lambda: vector.parts.mask,
+        "K": lambda: vector.as_large(KEYS.element),
     }
     needs = [vector.helper]
 

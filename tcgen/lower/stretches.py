@@ -3,7 +3,7 @@
 A *key* is a coordinate followed by one bit for each fiber. No branch or load waits for a comparison of two entries.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
@@ -12,6 +12,7 @@ from tcgen.c import nodes as cn
 from tcgen.c.forms import Stretch
 from tcgen.c.prune import may_break
 from tcgen.c.target import HAS_LANE_SETS
+from tcgen.c.types import bytes_of
 from tcgen.c.vectors import KEYS, Vector
 from tcgen.lower.lane_sets import LANE_SET, count_of, for_each_lane
 from tcgen.lower.prefetch import STREAM_AHEAD
@@ -33,7 +34,7 @@ class Stretches:
         """Runs while several fibers have entries left. The loops after it do the rest, or all of it."""
         inner, fibers = scope.nested(), c.integer(len(self.walkers))
         keys = {fiber: self._keys(inner, fiber, n) for n, fiber in enumerate(self.walkers)}
-        merged = _vector(inner, "keys", reduce(lambda x, y: KEYS.function("least_of", x, y), keys.values()))
+        merged = _vector(inner, "keys", _least_of([*keys.values()]))
         last_keys = inner.declare("last_keys", KEYS.function("last_keys", merged, fibers), LANE_SET)
         self._body(inner, _vector(inner, "stretch", KEYS.function("stretch", merged, last_keys, fibers)), last_keys)
         limit = _vector(inner, "limit", KEYS.function("limit", merged, fibers))
@@ -41,27 +42,28 @@ class Stretches:
             inner.emit(c.increment(walker.position, count_of(KEYS.function("lanes_below", keys[fiber], limit))))
         more = {fiber: walker.has_more for fiber, walker in self.walkers.items()}
         are_several = c.less(c.ONE, reduce(c.add, more.values())) if len(more) > 2 else c.all_of(more.values())
-        may_hold = self.walk.lattice.fold(more.__getitem__, c.all_of, c.any_of)
+        lattice = self.walk.lattice
+        may_hold = c.TRUE if lattice.is_union else lattice.fold(more.__getitem__, c.all_of, c.any_of)
         scope.emit(cn.Comment("A stretch of each fiber at a time, merged in vectors."))
         scope.emit(cn.While(c.all_of([self._pays(scope), are_several, may_hold]), tuple(inner.block)))
 
     def _pays(self, scope: Scope) -> cn.Expr:
         """Whether the machine has the instructions, the keys fit a lane, and the fibers are long enough."""
         frame, index = scope.frame, self.traversal.loop.index
-        entries, parents = (
-            [c.multiply(cn.Cast("int64_t", frame.count(f.tensor, f.level - up)), times) for f in self.walkers]
-            for up, times in ((0, 1), (1, SHORT_FIBERS))
-        )
+        entries, parents = ([frame.count(f.tensor, f.level - up) for f in self.walkers] for up in (0, 1))
+        total = reduce(c.add, [cn.Cast("int64_t", entries[0]), *entries[1:]])
+        least = c.multiply(cn.Cast("int64_t", c.highest(list(dict.fromkeys(parents)))), SHORT_FIBERS)
         limit = c.integer(2 ** (31 - len(self.walkers)))
         fit = (c.less(frame.level_size(fiber.tensor, fiber.level), limit) for fiber in self.walkers)
-        suits = c.all_of([*fit, c.less(c.highest(parents), reduce(c.add, entries))])
+        suits = c.all_of([*fit, c.less(least, total)])
         return c.all_of([HAS_LANE_SETS, scope.team.constant(f"{index.name}_in_stretches", suits, "bool")])
 
     def _keys(self, scope: Scope, fiber: Fiber, number: int) -> cn.Expr:
         reader, walker = self.traversal.readers[fiber], self.walkers[fiber]
-        for array in reader.coordinates, scope.frame.arrays(fiber.tensor).values:
-            scope.emit(cn.Prefetch(cn.Load(array, c.add(walker.position, STREAM_AHEAD // 2))))
-        first, size = c.address(reader.coordinates, walker.position), c.element_size(reader.coordinates)
+        if fiber not in self.walk.spread:  # `keys` and `spread` ask for their own streams
+            values = scope.frame.arrays(fiber.tensor).values
+            scope.emit(cn.Prefetch(cn.Load(values, c.add(walker.position, STREAM_AHEAD // 2))))
+        first, size = c.address(reader.coordinates, walker.position), c.integer(bytes_of(reader.coordinates.element))
         numbers = map(c.integer, (number, len(self.walkers)))
         keys = KEYS.function("keys", first, size, c.subtract(walker.end, walker.position), *numbers)
         return _vector(scope, f"{reader.name}_keys", keys)
@@ -97,12 +99,18 @@ class Stretches:
         if fiber in self.walk.spread:
             values, fill = scope.frame.arrays(tensor).values, c.number(tensor.fill, tensor.dtype)
             vector, first = Vector(values.element, "vector"), c.address(values, walker.position)
-            spread = vector.function("spread", _room(values.element), first, lanes, fill)
+            spread = vector.function("spread", _room(values.element), first, bits, fill)
             value = cn.Load(scope.declare(f"{reader.name}_stretch", spread, f"const {values.element} *"), lane)
             for access in self.traversal.loop.domain.accesses:
                 if access.tensor == tensor and access.path(fiber.level + 1) == fiber:
                     inner.values[access] = Value(value, present, value)
         return lanes
+
+
+def _least_of(keys: Sequence[cn.Expr]) -> cn.Expr:
+    """In pairs, which need not wait for each other."""
+    half = len(keys) // 2
+    return KEYS.function("least_of", _least_of(keys[:half]), _least_of(keys[half:])) if half else keys[0]
 
 
 def _vector(scope: Scope, name: str, value: cn.Expr) -> cn.Var:
@@ -117,4 +125,4 @@ def _in_memory(scope: Scope, name: str, vector: cn.Expr) -> cn.Var:
 
 def _room(element: str) -> cn.Expr:
     """An array for one stretch. As a literal, it goes when the declaration that uses it is pruned."""
-    return cn.Const(f"({element}[{KEYS.type.upper()}_LANES]){{0}}", KEYS.helper)
+    return cn.Const(f"({element}[{max(KEYS.sizes) // bytes_of(KEYS.element)}]){{0}}")
