@@ -1,5 +1,6 @@
 """A prepared kernel keeps its operands, stores them as suits them, and gives the plain kernel's answers."""
 
+import ctypes
 import gc
 import pickle
 import tracemalloc
@@ -11,7 +12,10 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tcgen
-from tcgen.prepare import slicing
+from tcgen.c.render import render_helper
+from tcgen.c.target import INTERLEAVE
+from tcgen.prepare import preparation, slicing
+from tcgen.runtime.toolchain import Toolchain
 
 SPMV, PRODUCT = "y(i) = A(i,j) * x(j)", "C(i,j) = A(i,k) * B(k,j)"
 spmv = tcgen.compile(SPMV)
@@ -109,6 +113,35 @@ def test_a_layout_follows_from_the_matrix_and_its_padding_never_shows(name):
     assert_allclose(fast(x=x), A @ x, atol=1e-12)
     for threads in (1, 3):
         assert_allclose(fast(x=with_specials(x), threads=threads), A @ with_specials(x), atol=1e-12)
+
+
+@pytest.mark.parametrize(("name", "interleaves"), [("stencil", True), ("blocks", True), ("scattered", False)])
+def test_values_are_asked_for_from_several_pages_where_few_columns_are_fetched(name, interleaves, monkeypatch):
+    sources, load = [], preparation.load
+    monkeypatch.setattr(preparation, "load", lambda *units: sources.extend(units) or load(*units))
+    A = MATRICES[name][0]()
+    x = vector(A.shape[1])
+    assert_allclose(tcgen.compile(SPMV).prepare(A=A)(x=x), A @ x)
+    assert ("tcgen_interleave(A_" in "".join(sources)) == interleaves
+
+
+def test_interleaving_asks_once_for_each_later_line_and_goes_round_the_pages():
+    source = f"""#include <stddef.h>
+        #include <stdint.h>
+        #define __AVX512VL__ 1
+        #define __AMX_TILE__ 1
+        #define __builtin_prefetch(line) (*asked++ = (uintptr_t)(line))
+        static uint64_t *asked;
+        {render_helper(INTERLEAVE)}
+        __attribute__((visibility("default"))) void record(uint64_t *lines) {{
+          asked = lines;
+          for (int at = 0; at < 8192; at += 32) tcgen_interleave(NULL, at, 32, sizeof(double));
+        }}"""
+    lines = np.zeros(1024, np.uint64)
+    with Toolchain.from_environment().built(source, ()) as library:
+        ctypes.CDLL(library).record(lines.ctypes)
+    assert_array_equal(np.sort(lines), 32768 + 64 * np.arange(1024))
+    assert_array_equal(lines[:16] // 4096, 8 + np.arange(16) % 8)
 
 
 def row_maxima(A, x):

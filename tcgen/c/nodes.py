@@ -224,7 +224,7 @@ class Prefetch(Statement):
 
     element: Load
     count: Expr | None = None
-    helper: Helper = Helper("prefetch")
+    helper: Helper = Helper("prefetch")  # or another that takes the same arguments
 
 
 @dataclass(frozen=True)

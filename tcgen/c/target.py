@@ -17,13 +17,15 @@ class Target(NamedTuple):
     l2_bytes: int  # for each core
     has_lane_sets: bool = False  # one instruction compares into a set of lanes, or packs or spreads such a set
     gathers: bool = False  # its instruction beats single loads. Not so on AMD, nor on older Intel since a microcode fix
+    interleaves: bool = False  # a core draws half as much again from memory by reading several pages in turn
 
 
 # Plans are priced for this one, and so are alike on all machines.
 USUAL = Target("defined(__AVX__)", 32, 16, 32 * KIB, 512 * KIB)
 _AVX512 = Target("defined(__AVX512F__)", 64, 32, 32 * KIB, 1024 * KIB, has_lane_sets=True)
 TARGETS = (
-    _AVX512._replace(test="defined(__AVX512VL__) && defined(__AMX_TILE__)", gathers=True),  # since Sapphire Rapids
+    # Since Sapphire Rapids.
+    _AVX512._replace(test="defined(__AVX512VL__) && defined(__AMX_TILE__)", gathers=True, interleaves=True),
     _AVX512,
     USUAL,
     Target("defined(__aarch64__)", 16, 32, 64 * KIB, 1024 * KIB),
@@ -34,3 +36,4 @@ LINE_BYTES = 64
 TARGET = Helper("target", (("targets", TARGETS),))
 REGISTERS, L1_BYTES, L2_BYTES = (Const(f"TCGEN_{name}", TARGET) for name in ("REGISTERS", "L1_BYTES", "L2_BYTES"))
 HAS_LANE_SETS, GATHERS = (Const(f"TCGEN_{name}", TARGET) for name in ("HAS_LANE_SETS", "GATHERS"))
+INTERLEAVE = Helper("interleave", (("targets", TARGETS),), (Helper("prefetch"),))

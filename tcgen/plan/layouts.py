@@ -30,6 +30,7 @@ class Part:
     bits: Symbol | None = None  # for a diagonal, the lanes that have an entry
     bases: Symbol | None = None  # for each slice, what its columns are counted from
     masks: Symbol | None = None  # for each block, the places that hold entries, unless all do
+    interleaves: bool = False  # its values are asked for from several pages in turn
 
     @property
     def tensors(self) -> list[Symbol]:

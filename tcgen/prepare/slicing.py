@@ -55,6 +55,11 @@ class SlicedMatrix:
             work += part.starts * (0.25 if part.each is Values.SLOT else 1)
         return np.searchsorted(work, np.linspace(0, work[-1], SHARES + 1)).astype(INT32)
 
+    def interleaves(self, part: PartArrays) -> bool:
+        """That delays other reads, so it pays only if the values come from memory and few columns are fetched."""
+        is_orderly = part.bits is not None or (part.bases is not None and self.block > 1)
+        return is_orderly and part.values.nbytes > 3 * CACHED_BYTES
+
     @property
     def nbytes(self) -> int:
         arrays = [self.lengths, self.rows, *(array for part in self.parts for array in part)]

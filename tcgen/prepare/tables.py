@@ -112,9 +112,8 @@ def _in_slices(stage: Stage, matrix: Access, is_last: bool, preparation: Prepara
         kind = "rest" if arrays.bits is None else "diagonal"
         starts, columns = held(f"{kind} pos", arrays.starts), held(f"{kind} crd", arrays.columns)
         bits, bases = held_if_any("bits", arrays.bits), held_if_any("bases", arrays.bases)
-        return Part(
-            starts, columns, held(kind, arrays.values), arrays.each, bits, bases, held_if_any("masks", arrays.masks)
-        )
+        values, masks = held(kind, arrays.values), held_if_any("masks", arrays.masks)
+        return Part(starts, columns, values, arrays.each, bits, bases, masks, found.interleaves(arrays))
 
     lane_bits = held("lanes", 1 << np.arange(found.height, dtype=np.int64))
     lengths, rows = held_if_any("lengths", found.lengths), held_if_any("rows", found.rows)

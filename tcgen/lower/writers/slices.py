@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tcgen.c import build as c
 from tcgen.c import nodes as cn
 from tcgen.c.forms import Form
-from tcgen.c.target import LINE_BYTES
+from tcgen.c.target import INTERLEAVE, LINE_BYTES
 from tcgen.dtypes import BOOL, INT32, INT64
 from tcgen.lower.arithmetic import accumulation, accumulator_type, applied, converted, identity_of
 from tcgen.lower.fibers import advance
@@ -156,19 +156,21 @@ class _Lane:
     def _value(self, inner: Scope, part: Part, slot: cn.Var, place: int) -> cn.Expr:
         dtype = part.values.dtype
         if part.each is Values.LANE:
-            value: cn.Expr = self._streamed(inner, part.values, c.add(c.multiply(slot, self.slices.block**2), place))
+            line = c.add(c.multiply(slot, self.slices.block**2), place)
+            value: cn.Expr = self._streamed(inner, part.values, line, part.interleaves)
         else:
             value = self._load(part.values, slot if part.each is Values.SLOT else c.ZERO)
         if dtype.kind in "iu" and dtype.itemsize < 4:  # processors convert no narrower integer
             value, dtype = converted(value, dtype, INT32), INT32
         return converted(value, dtype, self.slices.matrix.type)
 
-    def _streamed(self, inner: Scope, tensor: Symbol, line: cn.Expr) -> cn.Load:
+    def _streamed(self, inner: Scope, tensor: Symbol, line: cn.Expr, interleaves: bool = False) -> cn.Load:
         """The lane's element in a line that has one for each lane."""
         height, size = self.slices.height, tensor.dtype.itemsize
         first = c.multiply(line, height)
         for offset in range(0, height * size, LINE_BYTES):
-            inner.emit(cn.Prefetch(self._load(tensor, c.add(first, (AHEAD_BYTES + offset) // size))))
+            request = cn.Prefetch(self._load(tensor, c.add(first, (AHEAD_BYTES + offset) // size)))
+            inner.emit(replace(request, helper=INTERLEAVE) if interleaves else request)
         return self._load(tensor, c.add(first, self.lane))
 
     def _load(self, tensor: Symbol, at: cn.Expr) -> cn.Load:
