@@ -45,9 +45,10 @@ def gradient_recipe(forward: Recipe, variables: Sequence[str]) -> Recipe:
 
 def _derived(forward: Recipe, variables: Sequence[str]) -> tuple[Program, dict[str, Traits]]:
     """The gradient's program, and what its seeds are unless a call gives others."""
-    from tcgen.gradients.reverse import differentiated  # it needs SymPy, which is slow to import
-
     with exclusively():
+        # It needs SymPy, which is slow to import, and slower still while garbage is collected.
+        from tcgen.gradients.reverse import differentiated
+
         results = _real_results(forward)
         program = differentiated(forward.program, variables, results)
         seeds = program.operands[-len(results) :]
