@@ -56,6 +56,12 @@ def test_a_contraction_in_any_order_equals_einsum(subscripts, dtype):
     assert_array_equal(result, np.einsum(subscripts, *operands.values()), strict=True)
 
 
+def test_a_few_rows_times_a_wide_matrix_go_in_thin_layers(monkeypatch):
+    monkeypatch.setenv("TCGEN_CFLAGS", "-O0")  # small caches would make the layers thinner still
+    operands = operands_of(A=(11, 301), B=(301, 1501))
+    assert_array_equal(blocked("Y(i,j) = A(i,k) * B(k,j)", operands), operands["A"] @ operands["B"])
+
+
 @pytest.mark.parametrize(
     "text, expected",
     [
