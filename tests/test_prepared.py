@@ -126,13 +126,14 @@ def test_values_are_asked_for_from_several_pages_where_few_columns_are_fetched(n
 
 
 def test_interleaving_asks_once_for_each_later_line_and_goes_round_the_pages():
+    helpers = "\n".join(map(render_helper, (*INTERLEAVE.needs, INTERLEAVE)))
     source = f"""#include <stddef.h>
         #include <stdint.h>
         #define __AVX512VL__ 1
         #define __AMX_TILE__ 1
         #define __builtin_prefetch(line) (*asked++ = (uintptr_t)(line))
         static uint64_t *asked;
-        {render_helper(INTERLEAVE)}
+        {helpers}
         __attribute__((visibility("default"))) void record(uint64_t *lines) {{
           asked = lines;
           for (int at = 0; at < 8192; at += 32) tcgen_interleave(NULL, at, 32, sizeof(double));

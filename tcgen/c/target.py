@@ -37,4 +37,4 @@ LINE_BYTES = 64
 TARGET = Helper("target", (("targets", TARGETS),))
 REGISTERS, L1_BYTES, L2_BYTES = (Const(f"TCGEN_{name}", TARGET) for name in ("REGISTERS", "L1_BYTES", "L2_BYTES"))
 HAS_LANE_SETS, GATHERS = (Const(f"TCGEN_{name}", TARGET) for name in ("HAS_LANE_SETS", "GATHERS"))
-INTERLEAVE = Helper("interleave", (("targets", TARGETS),), (Helper("prefetch"),))
+INTERLEAVE = Helper("interleave", needs=(TARGET, Helper("prefetch")))
